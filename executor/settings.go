@@ -1,0 +1,133 @@
+package executor
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"time"
+)
+
+// Unbounded lifts the limit on [Settings.Max] or [Settings.QueueCapacity].
+const Unbounded = math.MaxInt
+
+// Settings describe a pool. Every value is literal: zero never means unlimited.
+type Settings struct {
+	// Name identifies the pool in errors, logs and profiles.
+	Name string
+	// Core is how many workers start before any task queues, and stay when
+	// idle. Max is the most workers there can be: at least 1 and at least Core.
+	Core, Max int
+	// QueueCapacity is how many tasks may wait. With 0, a task is accepted only
+	// if a worker can take it at once.
+	QueueCapacity int
+	// KeepAlive is how long a worker above Core may idle. With 0 it retires as
+	// soon as it finds no task.
+	KeepAlive time.Duration
+	// AllowCoreTimeout lets core workers retire too. It needs a KeepAlive.
+	AllowCoreTimeout bool
+	// ThreadNamePrefix starts each worker's name, and a counter from 1 ends it.
+	// The default is Name + "-".
+	ThreadNamePrefix string
+	// Policy decides the fate of a task for which there is no room.
+	Policy Policy
+	// Order decides which waiting task runs next.
+	Order Order
+	// Growth decides whether the queue fills or the workers grow first.
+	Growth Growth
+	// TaskTimeout cancels a task's context that long after the task starts.
+	// QueueTimeout drops a task that has waited that long. 0 turns each off.
+	TaskTimeout, QueueTimeout time.Duration
+}
+
+// Policy is what a pool does with a task when its workers and queue are full.
+type Policy int
+
+const (
+	// Abort refuses the task with [ErrRejected].
+	Abort Policy = iota
+	// CallerRuns runs the task on the submitting goroutine. If the task's [Key]
+	// is busy, the submitter waits for queue room or for the key instead.
+	CallerRuns
+	// Discard accepts the task and drops it.
+	Discard
+	// DiscardOldest makes room by dropping the task that has waited longest.
+	// Under [ByPriority] it drops the task that would run last, which may be
+	// the new one. It needs a queue.
+	DiscardOldest
+	// Block makes the submitter wait for room, first come first served, until
+	// its context ends or the pool shuts down. A task that submits to its own
+	// full pool can deadlock it: use CallerRuns and [Future.Join] for that.
+	Block
+)
+
+// String returns the policy as YAML spells it, such as "caller-runs".
+func (p Policy) String() string {
+	return enumName(p, "abort", "caller-runs", "discard", "discard-oldest", "block")
+}
+
+// Order is the order in which waiting tasks run.
+type Order int
+
+const (
+	// FIFO runs the oldest task first. Only this order supports [Key].
+	FIFO Order = iota
+	// LIFO runs the newest task first.
+	LIFO
+	// ByPriority runs the highest [Priority] first, and the oldest among equals.
+	ByPriority
+)
+
+// String returns the order as YAML spells it, such as "priority".
+func (o Order) String() string { return enumName(o, "fifo", "lifo", "priority") }
+
+// Growth is when a pool starts workers beyond its core.
+type Growth int
+
+const (
+	// QueueFirst grows only once the queue is full, as the JDK does.
+	QueueFirst Growth = iota
+	// Eager grows whenever no worker is idle and queues only at Max, as Tomcat does.
+	Eager
+)
+
+// String returns the growth as YAML spells it, such as "queue-first".
+func (g Growth) String() string { return enumName(g, "queue-first", "eager") }
+
+func enumName[E ~int](value E, names ...string) string {
+	if value < 0 || int(value) >= len(names) {
+		return fmt.Sprintf("unknown(%d)", int(value))
+	}
+	return names[value]
+}
+
+func (s Settings) withDefaults() Settings {
+	if s.ThreadNamePrefix == "" {
+		s.ThreadNamePrefix = s.Name + "-"
+	}
+	return s
+}
+
+// validate reports every fault at once.
+func (s Settings) validate() error {
+	var faults []error
+	need := func(holds bool, fault error) {
+		if !holds {
+			faults = append(faults, fmt.Errorf("pool %q: %w", s.Name, fault))
+		}
+	}
+	need(s.Core >= 0, fmt.Errorf("core is %d; it must be 0 or more", s.Core))
+	need(s.Core != Unbounded, errors.New("core cannot be unbounded; only max and queueCapacity can"))
+	need(s.Max >= 1, fmt.Errorf("max is %d; it must be 1 or more", s.Max))
+	need(s.Max < 1 || s.Core <= s.Max, fmt.Errorf("core (%d) is above max (%d)", s.Core, s.Max))
+	need(s.QueueCapacity >= 0, fmt.Errorf("queueCapacity is %d; it must be 0 or more, or Unbounded", s.QueueCapacity))
+	need(s.KeepAlive >= 0, fmt.Errorf("keepAlive is %v; it must not be negative", s.KeepAlive))
+	need(s.KeepAlive != 0 || !s.AllowCoreTimeout, errors.New("allowCoreTimeout needs a keepAlive above 0"))
+	need(s.TaskTimeout >= 0, fmt.Errorf("taskTimeout is %v; it must not be negative", s.TaskTimeout))
+	need(s.QueueTimeout >= 0, fmt.Errorf("queueTimeout is %v; it must not be negative", s.QueueTimeout))
+	need(s.Policy >= Abort && s.Policy <= Block, fmt.Errorf("policy is %v", s.Policy))
+	need(s.Order >= FIFO && s.Order <= ByPriority, fmt.Errorf("order is %v", s.Order))
+	need(s.Growth >= QueueFirst && s.Growth <= Eager, fmt.Errorf("growth is %v", s.Growth))
+	need(s.Policy != DiscardOldest || s.QueueCapacity != 0,
+		errors.New("policy discard-oldest needs a queue, but queueCapacity is 0"))
+	return errors.Join(faults...)
+}
