@@ -1,0 +1,62 @@
+// Package config reads pool settings from YAML and checks them.
+//
+//	executors:
+//	  default: email
+//	  defaults:
+//	    awaitTermination: 10s
+//	  pools:
+//	    email:
+//	      core: 20
+//	      max: ${EMAIL_MAX:100}
+//	      policy: caller-runs
+//
+// Top-level keys other than executors belong to the application and are
+// ignored. The repository's docs/configuration.md describes every key.
+package config
+
+import (
+	"runtime"
+	"time"
+
+	"github.com/poolhouse/poolhouse/executor"
+)
+
+// Config is a set of named pools. It comes from [Load] or [Parse], or is built
+// in code and checked with [Config.Validate].
+type Config struct {
+	// Default names the pool that serves the empty name. It may be empty.
+	Default string
+	// Pools holds each pool under its name.
+	Pools map[string]Pool
+}
+
+// Pool is the configuration of one pool. Every value is literal, so start from
+// [DefaultPool]. Its key in [Config.Pools] names it, whatever Name holds.
+type Pool struct {
+	executor.Settings
+	// Prestart starts the core workers with the application, not with the
+	// first tasks.
+	Prestart bool
+	// AwaitTermination is how long a drain waits for the pool's work. With 0
+	// it does not wait.
+	AwaitTermination time.Duration
+	// WaitForTasksToCompleteOnShutdown lets the pool finish its queue during a
+	// drain. If false, the pool is stopped as the drain begins, and only its
+	// running tasks are awaited.
+	WaitForTasksToCompleteOnShutdown bool
+	// StuckAfter is how long a task may run before a warning with its stack is
+	// logged. 0 turns the warning off.
+	StuckAfter time.Duration
+}
+
+// DefaultPool returns the settings of a pool that sets no key: a worker for
+// each CPU (GOMAXPROCS), a queue of 1000, a keep-alive of 60s and a drain of
+// up to 10s.
+func DefaultPool() Pool {
+	cpus := runtime.GOMAXPROCS(0)
+	return Pool{
+		Settings:                         executor.Settings{Core: cpus, Max: cpus, QueueCapacity: 1000, KeepAlive: time.Minute},
+		AwaitTermination:                 10 * time.Second,
+		WaitForTasksToCompleteOnShutdown: true,
+	}
+}

@@ -1,0 +1,32 @@
+package poolkey
+
+import (
+	"fmt"
+
+	"github.com/poolhouse/poolhouse/executor"
+)
+
+// Conflict is two keys whose values cannot stand together.
+type Conflict struct {
+	Key, Other *Key
+	Message    string
+}
+
+// Conflicts returns the conflicts in p. One that involves a value which is
+// wrong by itself says nothing new, so callers skip it.
+func Conflicts(p *Pool) []Conflict {
+	var conflicts []Conflict
+	if p.Core > p.Max {
+		conflicts = append(conflicts, Conflict{Core, Max,
+			fmt.Sprintf("core (%d) is above max (%d); lower core or raise max", p.Core, p.Max)})
+	}
+	if p.AllowCoreTimeout && p.KeepAlive == 0 {
+		conflicts = append(conflicts, Conflict{KeepAlive, AllowCoreTimeout,
+			"keepAlive is 0, but allowCoreTimeout needs one above 0, such as 60s"})
+	}
+	if p.Policy == executor.DiscardOldest && p.QueueCapacity == 0 {
+		conflicts = append(conflicts, Conflict{Policy, QueueCapacity,
+			"policy discard-oldest needs a queue, but queueCapacity is 0; raise it or use policy discard"})
+	}
+	return conflicts
+}

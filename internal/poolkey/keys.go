@@ -1,0 +1,44 @@
+// Package poolkey states each key of a pool once: its names, its field, the
+// values it takes and the rules they obey.
+package poolkey
+
+import (
+	"time"
+
+	"github.com/poolhouse/poolhouse/executor"
+)
+
+// Pool has the fields of config.Pool, which this package cannot import. The
+// two convert to each other, so the compiler keeps them alike.
+type Pool struct {
+	executor.Settings
+	Prestart                         bool
+	AwaitTermination                 time.Duration
+	WaitForTasksToCompleteOnShutdown bool
+	StuckAfter                       time.Duration
+}
+
+// The keys. The names after a key's kind are Spring's.
+var (
+	Core             = define("core", func(p *Pool) *int { return &p.Core }, coreCount, "corePoolSize", "coreSize")
+	Max              = define("max", func(p *Pool) *int { return &p.Max }, maxCount, "maxPoolSize", "maxSize")
+	QueueCapacity    = define("queueCapacity", func(p *Pool) *int { return &p.QueueCapacity }, capacity)
+	KeepAlive        = define("keepAlive", func(p *Pool) *time.Duration { return &p.KeepAlive }, duration, "keepAliveSeconds")
+	AllowCoreTimeout = define("allowCoreTimeout", func(p *Pool) *bool { return &p.AllowCoreTimeout }, boolean, "allowCoreThreadTimeOut")
+	Prestart         = define("prestart", func(p *Pool) *bool { return &p.Prestart }, boolean, "prestartAllCoreThreads")
+	ThreadNamePrefix = define("threadNamePrefix", func(p *Pool) *string { return &p.ThreadNamePrefix }, freeText)
+	Policy           = define("policy", func(p *Pool) *executor.Policy { return &p.Policy }, policy, "rejectedExecutionHandler")
+	Order            = define("order", func(p *Pool) *executor.Order { return &p.Order }, choice(executor.ByPriority))
+	Growth           = define("growth", func(p *Pool) *executor.Growth { return &p.Growth }, choice(executor.Eager))
+	TaskTimeout      = define("taskTimeout", func(p *Pool) *time.Duration { return &p.TaskTimeout }, timeout)
+	QueueTimeout     = define("queueTimeout", func(p *Pool) *time.Duration { return &p.QueueTimeout }, timeout)
+	StuckAfter       = define("stuckAfter", func(p *Pool) *time.Duration { return &p.StuckAfter }, timeout)
+	AwaitTermination = define("awaitTermination", func(p *Pool) *time.Duration { return &p.AwaitTermination }, drainTime, "awaitTerminationSeconds")
+	WaitForTasks     = define("waitForTasksToCompleteOnShutdown", func(p *Pool) *bool { return &p.WaitForTasksToCompleteOnShutdown }, boolean)
+)
+
+// All holds every key, in the order in which settings are shown.
+var All = []*Key{
+	Core, Max, QueueCapacity, KeepAlive, AllowCoreTimeout, Prestart, ThreadNamePrefix, Policy, Order, Growth,
+	TaskTimeout, QueueTimeout, StuckAfter, AwaitTermination, WaitForTasks,
+}
