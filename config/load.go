@@ -1,0 +1,46 @@
+package config
+
+import (
+	"errors"
+	"os"
+
+	"github.com/poolhouse/poolhouse/internal/fault"
+	"github.com/poolhouse/poolhouse/internal/yamlfile"
+)
+
+// parsedName stands for the file's name in the errors of [Parse].
+const parsedName = "<yaml>"
+
+// Load reads the pools under the executors key of the given YAML files. Later
+// documents and files override earlier ones, key by key, and variables such as
+// EXECUTORS_POOLS_EMAIL_MAX override them all. Values may hold ${VAR} and
+// ${VAR:default}.
+//
+// Each pool comes back complete and valid, with its Name and ThreadNamePrefix
+// filled in. Otherwise the error has a line for each fault, in file order:
+//
+//	app.yaml:5:13: executors.pools.email.core: found "2.9", want a whole number...
+//
+// The error for a missing file matches [io/fs.ErrNotExist].
+func Load(paths ...string) (*Config, error) {
+	if len(paths) == 0 {
+		return nil, errors.New("no configuration file was given")
+	}
+	r := newReader(paths)
+	for _, path := range paths {
+		if data, err := yamlfile.Read(path); err != nil {
+			r.faults.AddCause(fault.Position{File: path}, err)
+			r.incomplete = true
+		} else {
+			r.readFile(path, data)
+		}
+	}
+	return r.finish(os.Environ())
+}
+
+// Parse is [Load] for the text of one file. The environment applies here too.
+func Parse(data []byte) (*Config, error) {
+	r := newReader([]string{parsedName})
+	r.readFile(parsedName, data)
+	return r.finish(os.Environ())
+}

@@ -1,0 +1,1 @@
+executors.pools.email.max: 100

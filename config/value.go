@@ -1,0 +1,67 @@
+package config
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/poolhouse/poolhouse/internal/fault"
+	"github.com/poolhouse/poolhouse/internal/placeholder"
+	"github.com/poolhouse/poolhouse/internal/yamlfile"
+)
+
+// value is the text given for a key, and its origin.
+type value struct {
+	text     string
+	template string // the text before its placeholders were expanded, if it had any
+	// unexpanded says why there is no text. It is a fault only if nothing
+	// overrides the value, so that an overlay can stand in for a variable.
+	unexpanded error
+	broken     bool // there is no text, and that has been reported
+
+	at    fault.Position
+	path  string
+	layer int
+}
+
+func readValue(file *yamlfile.File, e entry) (value, error) {
+	want := "the name of a pool (the settings that all pools share go under defaults)"
+	if e.Place.level == atSetting {
+		want = e.Place.key.Want
+	}
+	written, err := yamlfile.Text(e.Value, want)
+	if err != nil {
+		return value{}, err
+	}
+	template, err := placeholder.Parse(written)
+	if err != nil {
+		return value{}, fmt.Errorf("found %s: %w", fault.Quote(written), err)
+	}
+	v := value{at: file.At(e.Value)}
+	if v.text, v.unexpanded = template.Expand(os.LookupEnv); v.text != written {
+		v.template = written
+	}
+	v.text = trimLineBreaks(v.text)
+	return v, nil
+}
+
+// trimLineBreaks drops what a block scalar, a mounted secret or an env file
+// with CRLF leaves at the end of a value.
+func trimLineBreaks(text string) string { return strings.TrimRight(text, "\r\n") }
+
+func (v value) hasText() bool { return strings.TrimSpace(v.text) != "" }
+
+// isEmpty reports whether the value means "not set".
+func (v value) isEmpty() bool { return !v.hasText() && v.unexpanded == nil && !v.broken }
+
+// provenance explains a wrong value that is not to be seen in the file.
+func (v value) provenance() string {
+	if v.template == "" {
+		return ""
+	}
+	provenance := "it came from " + fault.Quote(v.template)
+	if strings.Contains(v.template, ":-") {
+		provenance += `, where a default follows ":" alone, not a shell's ":-"`
+	}
+	return provenance
+}

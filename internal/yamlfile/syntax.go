@@ -1,0 +1,67 @@
+package yamlfile
+
+import (
+	"regexp"
+	"sort"
+	"strings"
+
+	"github.com/poolhouse/poolhouse/internal/fault"
+	"github.com/poolhouse/poolhouse/internal/spelling"
+)
+
+var (
+	yamlPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
+	// The NUL is the second half of a line break in Windows' UTF-16.
+	lineEnd = regexp.MustCompile(`\r?\n\x00?|\r\x00\n\x00|\r|$`)
+)
+
+// lineHints name the usual causes of a syntax error, by the look of its line.
+var lineHints = []struct {
+	line *regexp.Regexp
+	hint string
+}{
+	{regexp.MustCompile(`^ *\t`), "indent with spaces, not tabs"},
+	{regexp.MustCompile(`^ *[\x{a0}\x{3000}]`), "indent with ordinary spaces; this line has a no-break or wide one"},
+	{regexp.MustCompile(`[{\[].*\$\{`), "inside { } or [ ], put a placeholder in quotes"},
+	{regexp.MustCompile(`\$\{[^}]*: `), "write no space after a placeholder's colon, or put the value in quotes"},
+	{regexp.MustCompile(`(?m)^\s*[\w.-]+(:[^\s]|\s*=|：)`), "write a colon and a space after each key"},
+}
+
+// explainSyntax locates and words a parse error. yaml.v3 gives the line where
+// the enclosing block began, or none, so the line is found as the end of the
+// shortest part of the file that fails in the same way.
+func explainSyntax(data []byte, err error) (line int, message string) {
+	ends := lineEnd.FindAllIndex(data, -1)
+	i := sort.Search(len(ends)-1, func(i int) bool {
+		_, partErr := decode(data[:ends[i][1]])
+		return partErr != nil && partErr.Error() == err.Error()
+	})
+	// A key without ": " is noticed only on the line after it.
+	var suspects [][]byte
+	for j := i; j >= max(i-1, 0); j-- {
+		start := 0
+		if j > 0 {
+			start = ends[j-1][1]
+		}
+		suspects = append(suspects, data[start:ends[j][0]])
+	}
+	problem := yamlPrefix.ReplaceAllString(err.Error(), "")
+	return i + 1, spelling.WithHint("invalid YAML: "+fault.Name(problem), syntaxHint(problem, suspects))
+}
+
+func syntaxHint(problem string, suspects [][]byte) string {
+	if strings.Contains(problem, "UTF-") || strings.Contains(problem, "Unicode") || strings.Contains(problem, "control characters") {
+		return "save the file as plain UTF-8 text"
+	}
+	for _, line := range suspects {
+		for _, known := range lineHints {
+			if known.line.Match(line) {
+				return known.hint
+			}
+		}
+	}
+	if strings.Contains(problem, "expected key") || strings.Contains(problem, "mapping values") {
+		return "check the indentation of this line and the one before"
+	}
+	return ""
+}
