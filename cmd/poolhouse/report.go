@@ -1,0 +1,73 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+
+	"gopkg.in/yaml.v3"
+
+	"github.com/poolhouse/poolhouse/config"
+	"github.com/poolhouse/poolhouse/internal/describe"
+	"github.com/poolhouse/poolhouse/internal/fault"
+)
+
+// report is what check --json prints. No member is ever null or left out.
+type report struct {
+	OK            bool                         `json:"ok"`
+	Default       string                       `json:"default"`
+	Pools         map[string]map[string]scalar `json:"pools"`
+	Warnings      []warning                    `json:"warnings"`
+	Faults        []fault.Fault                `json:"faults"`
+	OmittedFaults int                          `json:"omittedFaults"`
+}
+
+type warning struct {
+	Pool    string `json:"pool"`
+	Message string `json:"message"`
+}
+
+// scalar is a value as YAML spells it.
+type scalar string
+
+// MarshalJSON gives the value the type that it has in YAML: a number, a
+// boolean or a string.
+func (s scalar) MarshalJSON() ([]byte, error) {
+	var value any
+	if err := yaml.Unmarshal([]byte(s), &value); err != nil {
+		return nil, err
+	}
+	return json.Marshal(value)
+}
+
+// printReport prints the outcome of [config.Load].
+func printReport(w io.Writer, cfg *config.Config, loadErr error) error {
+	r := report{Pools: map[string]map[string]scalar{}, Warnings: []warning{}, Faults: []fault.Fault{}}
+	if faults, hasFaults := errors.AsType[*fault.List](loadErr); hasFaults {
+		r.Faults, r.OmittedFaults = faults.Shown()
+	} else if loadErr != nil {
+		return loadErr
+	} else {
+		r.describe(cfg)
+	}
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(r); err != nil || r.OK {
+		return err
+	}
+	return errReported
+}
+
+func (r *report) describe(cfg *config.Config) {
+	r.OK, r.Default = true, cfg.Default
+	for name, pool := range cfg.Pools {
+		r.Pools[name] = map[string]scalar{}
+		for _, setting := range describe.Settings(pool) {
+			r.Pools[name][setting.Key] = scalar(setting.Value)
+		}
+	}
+	for _, w := range describe.Warnings(cfg) {
+		r.Warnings = append(r.Warnings, warning(w))
+	}
+}
