@@ -39,7 +39,7 @@ var (
 	wholeNumber = regexp.MustCompile(`^[-+]?\d+(_+\d+)*$`)
 	fraction    = regexp.MustCompile(`^[-+]?[\d_]*\.\d+$`)
 	grouped     = regexp.MustCompile(`^[1-9]\d{0,2}([,.' \x{a0}\x{202f}]\d{3})+$`)
-	cpuFormula  = regexp.MustCompile(`(?i)^(?:(\d+)\*)?cpus?(?:\*(\d+))?(?:/(\d+))?([-+]\d+)?$`)
+	cpuFormula  = regexp.MustCompile(`(?i)^(?:(\d+) *\* *)?cpus?(?: *\* *(\d+))?(?: */ *(\d+))?(?: *([-+]) *(\d+))?$`)
 
 	errFraction = errors.New("a fraction is not allowed")
 	errTooLarge = errors.New("it is too large")
@@ -75,7 +75,7 @@ func parseCount(text string) (int, error) {
 
 // parseWorkers reads a count or a formula of the CPU count.
 func parseWorkers(text string) (int, error) {
-	formula := cpuFormula.FindStringSubmatch(strings.Join(strings.Fields(text), ""))
+	formula := cpuFormula.FindStringSubmatch(strings.TrimSpace(text))
 	if formula == nil {
 		return parseCount(text)
 	}
@@ -85,7 +85,7 @@ func parseWorkers(text string) (int, error) {
 		return n
 	}
 	factor := term(formula[1], "1") * term(formula[2], "1")
-	divisor, offset := term(formula[3], "1"), term(formula[4], "0")
+	divisor, offset := term(formula[3], "1"), term(formula[4]+formula[5], "0")
 	if factor == 0 || divisor == 0 {
 		return 0, errors.New("cpu cannot be multiplied or divided by 0")
 	}

@@ -21,7 +21,7 @@ func Fold(word string) string {
 // Closest returns the candidate that word is most likely a slip for: the first
 // of the nearest, if a few edits reach it.
 func Closest(word string, candidates []string) (closest string, found bool) {
-	word = Fold(word)
+	word = Fold(strings.Map(narrow, word))
 	allowed := min(1+len(word)/5, 3)
 	for _, candidate := range candidates {
 		folded := Fold(candidate)
@@ -33,6 +33,14 @@ func Closest(word string, candidates []string) (closest string, found bool) {
 		}
 	}
 	return closest, found
+}
+
+// narrow turns the full-width letters of East Asian keyboards into ASCII.
+func narrow(r rune) rune {
+	if '！' <= r && r <= '～' {
+		return r - '！' + '!'
+	}
+	return r
 }
 
 // Suggest returns `did you mean "x"?` for the candidate that word is a slip

@@ -21,10 +21,11 @@ var lineHints = []struct {
 	hint string
 }{
 	{regexp.MustCompile(`^ *\t`), "indent with spaces, not tabs"},
-	{regexp.MustCompile(`^ *[\x{a0}\x{3000}]`), "indent with ordinary spaces; this line has a no-break or wide one"},
+	{regexp.MustCompile(`^[^#]*[\x{a0}\x{3000}]`), "replace the no-break or wide space on this line or the one before with an ordinary one"},
+	{regexp.MustCompile("^ *```"), "remove the Markdown fence (```)"},
 	{regexp.MustCompile(`[{\[].*\$\{`), "inside { } or [ ], put a placeholder in quotes"},
 	{regexp.MustCompile(`\$\{[^}]*: `), "write no space after a placeholder's colon, or put the value in quotes"},
-	{regexp.MustCompile(`(?m)^\s*[\w.-]+(:[^\s]|\s*=|：)`), "write a colon and a space after each key"},
+	{regexp.MustCompile(`^\s*[\w.-]+(:[^\s]|\s*=|：)`), "write a colon and a space after each key"},
 }
 
 // explainSyntax locates and words a parse error. yaml.v3 gives the line where

@@ -1,0 +1,115 @@
+package config_test
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"gopkg.in/yaml.v3"
+
+	"github.com/poolhouse/poolhouse/config"
+	"github.com/poolhouse/poolhouse/internal/describe"
+	"github.com/poolhouse/poolhouse/internal/poolkey"
+)
+
+func compileSchema(t *testing.T, fragment string) *jsonschema.Schema {
+	t.Helper()
+	schema, err := jsonschema.NewCompiler().Compile("../configs/poolhouse.schema.json" + fragment)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return schema
+}
+
+func wantAgreement(t *testing.T, schema *jsonschema.Schema, text string) {
+	t.Helper()
+	var document any
+	if err := yaml.Unmarshal([]byte(text), &document); err != nil {
+		t.Fatal(err)
+	}
+	_, readerErr := config.Parse([]byte(text))
+	if schemaErr := schema.Validate(document); (schemaErr == nil) != (readerErr == nil) {
+		t.Errorf("for\n%s\nthe reader says %v\nbut the schema says %.200v", text, readerErr, schemaErr)
+	}
+}
+
+func TestSchemaAgreesWithTheReaderOnEveryKeyAndValue(t *testing.T) {
+	schema := compileSchema(t, "")
+	values := strings.Fields(`~ "" 0 1 7 "7" 1_0 -1 2.5 [1] {} cpu 2*cpu+1 cpu/2 0*cpu unbounded Unbounded
+		60s 1m30s 1.5h 2d 1d12h 500ms PT30S P1DT2H PT P1M -1s 60x none off true False yes maybe
+		abort caller-runs CALLER_RUNS CallerRunsPolicy discard discardOldest block fifo LIFO priority queue-first eager`)
+	humps := regexp.MustCompile(`([a-z])([A-Z])`)
+	names := []string{"bogus"}
+	for _, key := range poolkey.All {
+		for _, name := range append([]string{key.Name}, key.Aliases...) {
+			names = append(names, name, strings.ToLower(humps.ReplaceAllString(name, "$1-$2")))
+		}
+	}
+	for _, name := range names {
+		for _, value := range values {
+			// The defaults keep clear of the rules across keys, which a schema cannot state.
+			wantAgreement(t, schema, emailPool(name+": "+value)+"  defaults: {core: 0, max: 100000}")
+		}
+	}
+}
+
+func TestSchemaAgreesWithTheReaderOnStructure(t *testing.T) {
+	schema := compileSchema(t, "")
+	for _, text := range []string{
+		"server: 1\nexecutors: {default: a, defaults: , pools: {a: }}",
+		"executors.pools.a.core: 1",
+		"executors: {pools.a: {core: '${TEST_UNSET:4}'}}",
+		"executors: {Pools: {a: }}",
+		"executors: {pools: {a: }, bogus: 1}",
+		"executors: {pools: {a: }, defaults: {bogus: 1}}",
+		"executors: {pools: {a b: }}",
+		"executors: {pools: {a: 4}}",
+		"executors: {pools: [a]}",
+	} {
+		wantAgreement(t, schema, text)
+	}
+}
+
+func TestSchemaOffersEachKeyWithItsDefault(t *testing.T) {
+	properties := compileSchema(t, "#/definitions/pool").Properties
+	if len(properties) != len(poolkey.All) {
+		t.Errorf("the schema offers %d keys of %d", len(properties), len(poolkey.All))
+	}
+	want := mustParse(t, emailPool()).Pools["email"]
+	computed := []*poolkey.Key{poolkey.Core, poolkey.Max, poolkey.ThreadNamePrefix}
+	for _, key := range poolkey.All {
+		property := properties[key.Name]
+		if property == nil || property.Description == "" || (property.Default == nil) != slices.Contains(computed, key) {
+			t.Fatalf("%s lacks a description or a default", key.Name)
+		}
+		value, err := yaml.Marshal(property.Default)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := mustParse(t, emailPool(key.Name+": "+string(value))).Pools["email"]; got != want {
+			t.Errorf("the schema's default for %s, %s, is not the reader's", key.Name, value)
+		}
+	}
+}
+
+func TestShippedFilesAreValidAndGiveNoWarning(t *testing.T) {
+	schema := compileSchema(t, "")
+	paths, err := filepath.Glob("../configs/*.yaml")
+	if err != nil || len(paths) == 0 {
+		t.Fatalf("found %v, %v", paths, err)
+	}
+	for _, path := range paths {
+		data, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		wantAgreement(t, schema, string(data))
+		if warnings := describe.Warnings(mustParse(t, string(data))); len(warnings) > 0 {
+			t.Errorf("%s: %v", path, warnings)
+		}
+	}
+}

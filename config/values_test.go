@@ -1,0 +1,142 @@
+package config_test
+
+import (
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/poolhouse/poolhouse/config"
+	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/describe"
+)
+
+func TestAPoolWithoutKeysGetsTheDefaults(t *testing.T) {
+	cpus := runtime.GOMAXPROCS(0)
+	want := config.Pool{
+		Settings: executor.Settings{
+			Name: "email", Core: cpus, Max: cpus, QueueCapacity: 1000, KeepAlive: time.Minute, ThreadNamePrefix: "email-",
+		},
+		AwaitTermination: 10 * time.Second, WaitForTasksToCompleteOnShutdown: true,
+	}
+	for _, body := range []string{"", "{}", "core:", "core: ~", `threadNamePrefix: ""`, `policy: " "`, "max: ${TEST_UNSET:}"} {
+		if got := mustParse(t, emailPool(body)).Pools["email"]; got != want {
+			t.Errorf("%q gave %+v", body, got)
+		}
+	}
+}
+
+func TestEveryKeyReachesItsOwnField(t *testing.T) {
+	got := mustParse(t, emailPool("core: 2", "max: 3", "queueCapacity: 4", "keepAlive: 5s", "allowCoreTimeout: true",
+		"threadNamePrefix: m", "policy: block", "order: lifo", "growth: eager", "taskTimeout: 6s", "queueTimeout: 7s",
+		"stuckAfter: 8s", "awaitTermination: 9s", "waitForTasksToCompleteOnShutdown: false", "prestart: true")).Pools["email"]
+	want := config.Pool{
+		Settings: executor.Settings{
+			Name: "email", Core: 2, Max: 3, QueueCapacity: 4, KeepAlive: 5 * time.Second, AllowCoreTimeout: true,
+			ThreadNamePrefix: "m", Policy: executor.Block, Order: executor.LIFO, Growth: executor.Eager,
+			TaskTimeout: 6 * time.Second, QueueTimeout: 7 * time.Second,
+		},
+		Prestart: true, StuckAfter: 8 * time.Second, AwaitTermination: 9 * time.Second,
+	}
+	if got != want {
+		t.Errorf("got  %+v\nwant %+v", got, want)
+	}
+}
+
+func TestKeysAndValuesAreReadAsPeopleSpellThem(t *testing.T) {
+	cpus := runtime.GOMAXPROCS(0)
+	for meaning, spellings := range map[string][]string{
+		"core: 10":                 {"CORE: 10", "corePoolSize: 010", `core-size: "10"`, "core_pool_size: 1_0", "core: +10", "max: 10", "core: !!str 10"},
+		"max: 10":                  {"maxPoolSize: 10", "MAX_SIZE: ' 10 '", "core: 10"},
+		"core: 1":                  {"core: cpu-5000", "core: cpu/5000"},
+		"queueCapacity: unbounded": {"queue-capacity: Unbounded"},
+		"queueCapacity: 0":         {"queueCapacity: 00"},
+		"keepAlive: 1m30s": {
+			"keepAlive: 90s", "keep-alive: PT1M30S", "keepAlive: pt90s", "keepAlive: 1.5m", "keepAlive: 90 S", "keepAlive: 1m 30s",
+			"keepAlive: 90_000ms", "keepAliveSeconds: 90", `keep_alive_seconds: "090"`, "keepAliveSeconds: 90s",
+		},
+		"keepAlive: 36h":         {"keepAlive: 1.5d", "keepAlive: 1d12h", "keepAlive: P1DT12H"},
+		"keepAlive: 48h":         {"keepAlive: 2d", "keepAlive: P2D"},
+		"keepAlive: 500ms":       {"keepAlive: PT0.5S", "keepAlive: PT0,5S"},
+		"keepAlive: 0s":          {"keepAlive: 0", "keepAlive: PT0S", "keepAliveSeconds: 0"},
+		"awaitTermination: 20s":  {"awaitTerminationSeconds: 20"},
+		"taskTimeout: none":      {"taskTimeout: 0", "taskTimeout: None", "taskTimeout: off"},
+		"allowCoreTimeout: true": {"allowCoreThreadTimeOut: TRUE", "allow-core-thread-timeout: yes", `allowCoreTimeout: "on"`},
+		"prestart: true":         {"prestartAllCoreThreads: true"},
+		"policy: caller-runs": {
+			"policy: CALLER_RUNS", "policy: callerRuns", "rejectedExecutionHandler: CallerRunsPolicy", "policy: CALLER_RUNS_POLICY",
+			"policy: ThreadPoolExecutor.CallerRunsPolicy", "policy: java.util.concurrent.ThreadPoolExecutor$CallerRunsPolicy",
+		},
+		"policy: discard-oldest":   {"policy: DiscardOldestPolicy"},
+		"order: priority":          {"order: PRIORITY"},
+		`threadNamePrefix: "010"`:  {"threadNamePrefix: 010"},
+		"threadNamePrefix: почта-": {"threadNamePrefix: |\n        почта-"},
+
+		fmt.Sprint("core: ", cpus):     {"core: cpu", "core: CPUs"},
+		fmt.Sprint("core: ", 2*cpus+1): {"core: 2*cpu+1", "core: cpu * 2 + 1"},
+	} {
+		key, value, _ := strings.Cut(meaning, ": ")
+		for _, spelling := range spellings {
+			got := describe.Settings(mustParse(t, emailPool(spelling)).Pools["email"])
+			if !slices.Contains(got, describe.Setting{Key: key, Value: value}) {
+				t.Errorf("%q gave %v, want %s", spelling, got, meaning)
+			}
+		}
+	}
+}
+
+func TestAWrongValueIsRefusedWithItsPlaceAndTheFix(t *testing.T) {
+	for line, fragments := range map[string][]string{
+		"core: 2.9":                              {`:4:13: executors.pools.email.core: found "2.9", want a whole number`, "fraction"},
+		"core: 4.0":                              {"fraction"},
+		"core: -1":                               {`found "-1"`, "0 or more"},
+		"core: 0x10":                             {"want a whole number"},
+		"core: 1e3":                              {"want a whole number"},
+		"core: 1 0":                              {"want a whole number"},
+		"core: 2 0*cpu":                          {"want a whole number"},
+		"core: unbounded":                        {`found "unbounded", want a whole number`},
+		"core: 0":                                {"max must be set"},
+		"core: [4]":                              {"found a list"},
+		"core: !ENV 4":                           {`the tag "!ENV"`},
+		"core: cpu/0":                            {"divided by 0"},
+		"core: 99999999999*cpu":                  {"too large"},
+		"max: 99999999999999999999":              {"too large"},
+		"max: 0":                                 {"1 or more"},
+		"max: unbounded":                         {"core must be set"},
+		"queueCapacity: -1":                      {"or unbounded"},
+		"queueCapacity: 1,000":                   {"1_000"},
+		"queueCapacity: 1.000":                   {"1_000"},
+		"queueCapacity: unbouned":                {`did you mean "unbounded"?`},
+		"keepAlive: 60":                          {"ambiguous", "60s", "60ms"},
+		"keepAlive: -1s":                         {"0 or more"},
+		"keepAlive: 1 30s":                       {"want a duration"},
+		"keepAlive: P1M":                         {"want a duration"},
+		"keepAlive: PT":                          {"want a duration"},
+		"keepAlive: 200000d":                     {"too large"},
+		"keepAliveSeconds: 1.5":                  {"fraction"},
+		"awaitTermination: true":                 {"waitForTasksToCompleteOnShutdown"},
+		"awaitTermination: 1":                    {"ambiguous"},
+		"prestart: ture":                         {`did you mean "true"?`},
+		"policy: CallerRunPolicy":                {`did you mean "caller-runs"?`},
+		"policy: ｂｌｏｃｋ":                          {`did you mean "block"?`},
+		"order: random":                          {"want fifo, lifo or priority"},
+		"queueCapcity: 1":                        {`:4:7: executors.pools.email.queueCapcity: unknown key`, `did you mean "queueCapacity"?`},
+		"colour: red":                            {"want core, max, queueCapacity"},
+		"pool: {core-size: 4}":                   {"poolhouse import"},
+		"core.size: 4":                           {"takes a value"},
+		"core:4":                                 {"a colon and a space"},
+		`"a\nb": 1`:                              {`executors.pools.email."a\nb"`},
+		"{core: 5, max: 4}":                      {"email.core: core (5) is above max (4)"},
+		"core: ${TEST_UNSET}":                    {":4:13", `"TEST_UNSET" is not set`},
+		"core: ${TEST_UNSET:-4}":                 {`came from "${TEST_UNSET:-4}"`, "shell"},
+		"core: ${TEST_UNSET":                     {"not closed"},
+		"core: ${:4}":                            {"no name"},
+		"{core: ${TEST_UNSET:4}}":                {":4:1", "put a placeholder in quotes"},
+		"{keepAlive: 0, allowCoreTimeout: true}": {"allowCoreTimeout needs"},
+		"{queueCapacity: 0, policy: discard-oldest}": {"needs a queue"},
+	} {
+		t.Run(line, func(t *testing.T) { wantParseError(t, emailPool(line), fragments...) })
+	}
+}
