@@ -159,6 +159,10 @@ func TestInputPastALimitIsRefused(t *testing.T) {
 	wantError(t, err, "big.yaml", "4 MiB")
 }
 
+func TestASyntaxErrorInAHugeFileStillHasALine(t *testing.T) {
+	wantParseError(t, strings.Repeat("# padding\n", 30_000)+"a: b: c\n", ":30001:1: invalid YAML")
+}
+
 func TestOnlyTheFirstFaultsArePrinted(t *testing.T) {
 	_, err := config.Parse([]byte(emailPool() + numbered("      k%[1]d: 1\n", 50)))
 	wantError(t, err, `"k1"`, `"k20"`, "\n... and 30 more")

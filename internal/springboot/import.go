@@ -51,7 +51,7 @@ type document []property
 
 // mavenToken matches a value such as @project.version@. It is not YAML until
 // Maven has replaced it, but the source files that people import hold it.
-var mavenToken = regexp.MustCompile(`(?m)^([ \t]*(?:-|[\w.-]+:)[ \t]+)(@[\w.-]+@[^\r\n#']*?)([ \t]*(?:#.*)?\r?)$`)
+var mavenToken = regexp.MustCompile(`((?:^|[\r\n])[\x{feff} \t]*(?:-|[\w.-]+:)[ \t]+)(@[\w.-]+@(?:[ \t]*[^\s#'])*)`)
 
 func (im *importer) read(path string) (documents []document) {
 	if strings.HasSuffix(path, ".properties") {
@@ -63,7 +63,7 @@ func (im *importer) read(path string) (documents []document) {
 		im.faults.AddCause(fault.Position{File: path}, err)
 		return nil
 	}
-	file := yamlfile.Parse(path, mavenToken.ReplaceAll(data, []byte("$1'$2'$3")), &im.faults)
+	file := yamlfile.Parse(path, mavenToken.ReplaceAll(data, []byte("$1'$2'")), &im.faults)
 	for _, root := range file.Documents {
 		var doc document
 		for _, entry := range yamlfile.Walk(file, root, place{}) {

@@ -120,6 +120,16 @@ func TestProfilesChooseDocumentsAsInBoot(t *testing.T) {
 	}
 }
 
+func TestMavenTokensElsewhereInTheFileAreIgnored(t *testing.T) {
+	const text = "\uFEFFname: @a.b@\nabout: @a@ by @b@ # it's Maven's\nlist:\n  - @c@\nspring.task.execution.pool.core-size: 3\n"
+	for _, lineEnd := range []string{"\n", "\r\n", "\r"} {
+		yaml, _, err := importText(t, strings.ReplaceAll(text, "\n", lineEnd))
+		if core := readBack(t, yaml, err).Pools["execution"].Core; core != 3 {
+			t.Errorf("with %q, core is %d", lineEnd, core)
+		}
+	}
+}
+
 func TestAProfileThatMatchesNothingIsPointedOut(t *testing.T) {
 	if _, warnings, _ := importText(t, "spring.task.execution:", "prdo"); !strings.Contains(warnings, `profile "prdo"`) {
 		t.Errorf("the warnings are %s", warnings)

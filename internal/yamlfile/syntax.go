@@ -3,14 +3,19 @@ package yamlfile
 import (
 	"regexp"
 	"sort"
+	"strconv"
 	"strings"
 
 	"github.com/poolhouse/poolhouse/internal/fault"
 	"github.com/poolhouse/poolhouse/internal/spelling"
 )
 
+// maxSearched is the largest file, in bytes, that is parsed again and again to
+// locate a syntax error. At the size limit that would take many seconds.
+const maxSearched = 256 << 10
+
 var (
-	yamlPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
+	yamlPrefix = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 	// The NUL is the second half of a line break in Windows' UTF-16.
 	lineEnd = regexp.MustCompile(`\r?\n\x00?|\r\x00\n\x00|\r|$`)
 )
@@ -28,17 +33,27 @@ var lineHints = []struct {
 	{regexp.MustCompile(`^\s*[\w.-]+(:[^\s]|\s*=|：)`), "write a colon and a space after each key"},
 }
 
-// explainSyntax locates and words a parse error. yaml.v3 gives the line where
-// the enclosing block began, or none, so the line is found as the end of the
-// shortest part of the file that fails in the same way.
+// explainSyntax locates and words a parse error.
 func explainSyntax(data []byte, err error) (line int, message string) {
+	problem := yamlPrefix.ReplaceAllString(err.Error(), "")
+	var suspects [][]byte
+	if len(data) <= maxSearched {
+		line, suspects = locate(data, err)
+	} else if prefix := yamlPrefix.FindStringSubmatch(err.Error()); prefix != nil {
+		line, _ = strconv.Atoi(prefix[1]) // 0, the whole file, if there is none
+	}
+	return line, spelling.WithHint("invalid YAML: "+fault.Name(problem), syntaxHint(problem, suspects))
+}
+
+// locate finds the last line of the shortest part of the file that fails with
+// err. yaml.v3 itself gives the line where the enclosing block began, or none.
+func locate(data []byte, err error) (line int, suspects [][]byte) {
 	ends := lineEnd.FindAllIndex(data, -1)
 	i := sort.Search(len(ends)-1, func(i int) bool {
 		_, partErr := decode(data[:ends[i][1]])
 		return partErr != nil && partErr.Error() == err.Error()
 	})
 	// A key without ": " is noticed only on the line after it.
-	var suspects [][]byte
 	for j := i; j >= max(i-1, 0); j-- {
 		start := 0
 		if j > 0 {
@@ -46,8 +61,7 @@ func explainSyntax(data []byte, err error) (line int, message string) {
 		}
 		suspects = append(suspects, data[start:ends[j][0]])
 	}
-	problem := yamlPrefix.ReplaceAllString(err.Error(), "")
-	return i + 1, spelling.WithHint("invalid YAML: "+fault.Name(problem), syntaxHint(problem, suspects))
+	return i + 1, suspects
 }
 
 func syntaxHint(problem string, suspects [][]byte) string {
