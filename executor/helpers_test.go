@@ -1,0 +1,141 @@
+package executor_test
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+
+	"github.com/poolhouse/poolhouse/executor"
+)
+
+// newPool returns a silent pool, named "test" by default, that stops with the test.
+func newPool(t *testing.T, settings executor.Settings, options ...executor.Option) *executor.Pool {
+	t.Helper()
+	if settings.Name == "" {
+		settings.Name = "test"
+	}
+	options = append([]executor.Option{executor.WithLogger(slog.New(slog.DiscardHandler))}, options...)
+	pool, err := executor.New(settings, options...)
+	ok(t, err)
+	t.Cleanup(func() { pool.ShutdownNow() })
+	return pool
+}
+
+// fixed is a pool of exactly so many workers.
+func fixed(workers, queueCapacity int, policy executor.Policy) executor.Settings {
+	return executor.Settings{Core: workers, Max: workers, QueueCapacity: queueCapacity, Policy: policy}
+}
+
+func reconfigure(t *testing.T, pool *executor.Pool, change func(*executor.Settings)) {
+	t.Helper()
+	settings := pool.Settings()
+	change(&settings)
+	ok(t, pool.Reconfigure(settings))
+}
+
+// checkedStats returns a snapshot that has been checked against the equation.
+func checkedStats(t *testing.T, pool *executor.Pool) executor.Stats {
+	t.Helper()
+	s := pool.Stats()
+	if s.Accepted != uint64(s.Queued+s.Active)+s.Succeeded+s.Failed+s.Dropped {
+		t.Errorf("the counters do not add up: %+v", s)
+	}
+	return s
+}
+
+// statsAtRest waits until nothing in the bubble can move.
+func statsAtRest(t *testing.T, pool *executor.Pool) executor.Stats {
+	t.Helper()
+	synctest.Wait()
+	return checkedStats(t, pool)
+}
+
+// hold submits a task that runs until it is released or cancelled.
+func hold(t *testing.T, pool *executor.Pool, options ...executor.TaskOption) (release func()) {
+	t.Helper()
+	released := make(chan struct{})
+	ok(t, pool.Execute(context.Background(), func(ctx context.Context) error {
+		select {
+		case <-released:
+		case <-ctx.Done():
+		}
+		return nil
+	}, options...))
+	return sync.OnceFunc(func() { close(released) })
+}
+
+func nothing(context.Context) error { return nil }
+
+func returning[T any](value T) func(context.Context) (T, error) {
+	return func(context.Context) (T, error) { return value, nil }
+}
+
+// journal is a list that many goroutines may add to.
+type journal[T any] struct {
+	mu      sync.Mutex
+	entries []T
+}
+
+func (j *journal[T]) add(entry T) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.entries = append(j.entries, entry)
+}
+
+func (j *journal[T]) task(entry T) executor.Task {
+	return func(context.Context) error { j.add(entry); return nil }
+}
+
+// atRest waits until nothing in the bubble can move.
+func (j *journal[T]) atRest() []T {
+	synctest.Wait()
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return slices.Clone(j.entries)
+}
+
+func endedContext() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func ok(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func equal[T any](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("%s: got %+v, want %+v", what, got, want)
+	}
+}
+
+// fails checks that err matches target, unless that is nil, and has all the words.
+func fails(t *testing.T, err, target error, words ...string) {
+	t.Helper()
+	if err == nil || target != nil && !errors.Is(err, target) {
+		t.Fatalf("got error %v, want one matching %v", err, target)
+	}
+	for _, word := range words {
+		if !strings.Contains(err.Error(), word) {
+			t.Errorf("error %q lacks %q", err, word)
+		}
+	}
+}

@@ -1,0 +1,88 @@
+package executor
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+)
+
+// Option gives a pool code, where [Settings] give it data.
+//
+// That code never runs under a lock, so it may call the pool. A panic in it is
+// recovered, and neither kills a worker nor strands a future. Options that are
+// given more than once add up, except [WithRejectionHandler] and [WithLogger],
+// where the last wins.
+type Option struct{ apply func(*hooks) }
+
+type handler = func(context.Context, TaskInfo, error)
+
+type hooks struct {
+	onError, onDrop []handler
+	onRejection     func(context.Context, TaskInfo, error) Policy
+	decorators      []func(context.Context, TaskInfo, Task) Task
+	filters         []func(context.Context) context.Context
+	onTerminated    []func()
+	logger          *slog.Logger
+	fault           error
+}
+
+func newOption(name string, isNil bool, apply func(*hooks)) Option {
+	if isNil {
+		return Option{func(h *hooks) { h.fault = fmt.Errorf("%s was given nil", name) }}
+	}
+	return Option{apply}
+}
+
+// WithErrorHandler replaces the logging of failures. The handler gets the error
+// of each task without a future, and every [*PanicError] and [runtime.Goexit],
+// future or not. It runs where the task ran, with the task's context less its
+// cancellation, and the task is active until it returns.
+func WithErrorHandler(handle func(ctx context.Context, task TaskInfo, err error)) Option {
+	return newOption("WithErrorHandler", handle == nil, func(h *hooks) { h.onError = append(h.onError, handle) })
+}
+
+// WithDropHandler reports each accepted task that will never run, with the
+// submitter's values and an error that matches [ErrDropped]. The pool does not
+// terminate until the handler returns.
+func WithDropHandler(handle func(ctx context.Context, task TaskInfo, err error)) Option {
+	return newOption("WithDropHandler", handle == nil, func(h *hooks) { h.onDrop = append(h.onDrop, handle) })
+}
+
+// WithRejectionHandler chooses the [Policy] for each task that finds the pool
+// full, in place of [Settings.Policy]. It runs on the submitter, with its
+// context and the [ErrRejected] that Abort would return. If room appears
+// meanwhile, the task is accepted whatever it chose. A panic chooses Abort.
+//
+// The handler does not get the task itself, so the pool can still account for
+// it. To send overflow elsewhere, do that where the submission returns ErrRejected.
+func WithRejectionHandler(choose func(ctx context.Context, task TaskInfo, err error) Policy) Option {
+	return newOption("WithRejectionHandler", choose == nil, func(h *hooks) { h.onRejection = choose })
+}
+
+// WithDecorator wraps each task, like Spring's TaskDecorator or the JDK's
+// beforeExecute and afterExecute. decorate runs on the submitter, with its
+// context, before admission; what it returns runs in the task's place, and
+// should call next before it returns. The first decorator given is outermost.
+// A panic in decorate fails the submission.
+func WithDecorator(decorate func(ctx context.Context, task TaskInfo, next Task) Task) Option {
+	return newOption("WithDecorator", decorate == nil, func(h *hooks) { h.decorators = append(h.decorators, decorate) })
+}
+
+// WithContextFilter chooses the values that tasks see. Use it to hide those that
+// die with the request, such as a transaction or a recycled *gin.Context. filter
+// runs on the submitter, and only the values of what it returns matter. A panic
+// in it fails the submission.
+func WithContextFilter(filter func(submitter context.Context) context.Context) Option {
+	return newOption("WithContextFilter", filter == nil, func(h *hooks) { h.filters = append(h.filters, filter) })
+}
+
+// WithTerminatedHook runs hook once, in state [Tidying].
+func WithTerminatedHook(hook func()) Option {
+	return newOption("WithTerminatedHook", hook == nil, func(h *hooks) { h.onTerminated = append(h.onTerminated, hook) })
+}
+
+// WithLogger sets where the pool logs failures, and warns that it refuses or
+// drops tasks. The default is [slog.Default].
+func WithLogger(logger *slog.Logger) Option {
+	return newOption("WithLogger", logger == nil, func(h *hooks) { h.logger = logger })
+}

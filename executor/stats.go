@@ -1,0 +1,57 @@
+package executor
+
+import "github.com/poolhouse/poolhouse/internal/inspect"
+
+// Stats is a pool at one instant. In every snapshot,
+//
+//	Accepted = Queued + Active + Succeeded + Failed + Dropped
+type Stats struct {
+	// State is the pool's stage in life.
+	State State
+
+	// Workers is how many there are, busy or idle, and LargestWorkers the most
+	// there have been at once.
+	Workers, LargestWorkers int
+	// Active is how many tasks are running, on workers or on their callers.
+	Active int
+	// Queued is how many tasks wait for a worker or for their key.
+	Queued int
+
+	// Accepted and Rejected count the submissions that the pool took and
+	// refused: for lack of room, after shutdown, or when a wait for room ended.
+	Accepted, Rejected uint64
+	// Succeeded, Failed and Dropped count how the accepted tasks ended.
+	Succeeded, Failed, Dropped uint64
+	// CallerRan counts the tasks run by [CallerRuns] or [Future.Join].
+	CallerRan uint64
+	// Panicked counts the failed tasks that panicked.
+	Panicked uint64
+}
+
+type counts struct {
+	succeeded, failed, panicked, rejected, callerRan uint64
+	dropped                                          [inspect.DropReasons]uint64
+}
+
+// Stats returns a consistent snapshot.
+func (p *Pool) Stats() Stats {
+	p.lock()
+	defer p.unlock()
+	stats := Stats{
+		State:          p.state,
+		Workers:        p.workers.Len(),
+		LargestWorkers: p.largest,
+		Active:         p.activeLocked(),
+		Queued:         p.queue.len(),
+		Accepted:       p.gate.accepted,
+		Rejected:       p.counts.rejected,
+		Succeeded:      p.counts.succeeded,
+		Failed:         p.counts.failed,
+		CallerRan:      p.counts.callerRan,
+		Panicked:       p.counts.panicked,
+	}
+	for _, count := range p.counts.dropped {
+		stats.Dropped += count
+	}
+	return stats
+}
