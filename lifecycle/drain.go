@@ -1,0 +1,64 @@
+package lifecycle
+
+import (
+	"context"
+	"reflect"
+	"strings"
+
+	"go.uber.org/fx"
+	"go.uber.org/zap"
+)
+
+// DrainBefore drains the pools before T stops, and after everything that depends
+// on T has: server, then pools, then database, in whatever order they were listed.
+// For named values, give a tag for each, such as `name:"rw"`.
+//
+// It is an [fx.Decorate] of T, so it works only at the top level of [fx.New], and
+// not if T has another decorator or an [fx.Replace]. Use [DrainHook] then. If it
+// never took effect, a warning at start says so.
+func DrainBefore[T any](tags ...string) fx.Option {
+	if len(tags) == 0 {
+		tags = []string{""}
+	}
+	var options []fx.Option
+	for _, tag := range tags {
+		point := drainPoint(strings.TrimSpace(reflect.TypeFor[T]().String() + " " + tag))
+		// T is built by now and its consumers are not, so the hook lands between theirs.
+		decorate := func(value T, h *holder, lc fx.Lifecycle) T {
+			h.drainsPlaced[point] = true
+			lc.Append(fx.Hook{OnStop: h.drainHook()})
+			return value
+		}
+		options = append(options,
+			fx.Decorate(fx.Annotate(decorate, fx.ParamTags(tag), fx.ResultTags(tag))),
+			fx.Supply(fx.Annotated{Group: "poolhouse", Target: point}))
+	}
+	return fx.Options(options...)
+}
+
+// DrainHook is the bare stop hook behind [DrainBefore]. [Module] provides it.
+// Append it just after the hook that closes the resource, in its constructor or
+// in a decorator:
+//
+//	fx.Decorate(func(db *sql.DB, lc fx.Lifecycle, drain lifecycle.DrainHook) *sql.DB {
+//		lc.Append(fx.Hook{OnStop: drain})
+//		return db
+//	})
+type DrainHook func(context.Context) error
+
+func (h *holder) drainHook() DrainHook {
+	return func(ctx context.Context) error { return h.pools.Drain(ctx) }
+}
+
+// drainPoint names the value of a DrainBefore.
+type drainPoint string
+
+func (h *holder) warnOfUnplacedDrains() {
+	for _, point := range h.drainsWanted {
+		if !h.drainsPlaced[point] {
+			h.log.Warn("lifecycle.DrainBefore never took effect: nothing uses that type, it needs a tag, "+
+				"or the option is inside an fx.Module; list it at the top level or use lifecycle.DrainHook",
+				zap.String("type", string(point)))
+		}
+	}
+}

@@ -1,0 +1,128 @@
+// Package lifecycle is the fx module: it builds the configured pools, injects
+// them, and drains them when the application stops.
+//
+//	fx.New(
+//		lifecycle.Module(cfg),            // first, so that it stops last
+//		lifecycle.DrainBefore[*sql.DB](), // tasks finish before the database closes
+//		lifecycle.StopTimeout(cfg),       // fx waits for as long as the pools may
+//		// ...
+//	).Run()
+package lifecycle
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"go.uber.org/fx"
+	"go.uber.org/zap"
+
+	"github.com/poolhouse/poolhouse/config"
+	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/logging"
+	"github.com/poolhouse/poolhouse/registry"
+)
+
+// Option configures [Module].
+type Option struct{ apply func(*options) }
+
+type options struct {
+	withoutGlobal bool
+	registry      []registry.Option
+}
+
+// WithoutGlobal skips [async.Bind], so that several applications can run in one
+// process. Their code uses injected pools, or [async.WithRegistry].
+func WithoutGlobal() Option { return Option{func(o *options) { o.withoutGlobal = true }} }
+
+// WithRegistryOptions passes options to the registry. For options that need
+// something from the application, see [Customize].
+func WithRegistryOptions(registryOptions ...registry.Option) Option {
+	return Option{func(o *options) { o.registry = append(o.registry, registryOptions...) }}
+}
+
+// Module provides the *[registry.Registry], each pool as an *[executor.Pool]
+// tagged with its name (`name:"email"`), and a [DrainHook]. It logs to the
+// application's *zap.Logger or, if there is none, to standard error.
+//
+// On start it binds package async and prestarts workers. On stop it shuts the
+// registry down and unbinds. It may be nested in an [fx.Module].
+func Module(cfg *config.Config, opts ...Option) fx.Option {
+	if err := cfg.Validate(); err != nil {
+		return fx.Error(err)
+	}
+	var o options
+	for _, option := range opts {
+		if option.apply != nil {
+			option.apply(&o)
+		}
+	}
+	providers := []fx.Option{
+		fx.Provide(newHolder, (*holder).drainHook),
+		fx.Provide(func(in registryInputs) (*registry.Registry, error) { return newRegistry(cfg, o, in) }),
+	}
+	for _, name := range slices.Sorted(maps.Keys(cfg.Pools)) {
+		get := func(pools *registry.Registry) (*executor.Pool, error) { return pools.Get(name) }
+		providers = append(providers, fx.Provide(fx.Annotate(get, fx.ResultTags(fmt.Sprintf("name:%q", name)))))
+	}
+	// fx runs the invocations of modules before those of their parent, so only
+	// as a module of its own does this come first when it is listed first.
+	return fx.Module("poolhouse", fx.Options(providers...), fx.Invoke(func(*registry.Registry) {}))
+}
+
+type registryInputs struct {
+	fx.In
+	Logger      *zap.Logger       `optional:"true"`
+	Options     []registry.Option `group:"poolhouse"`
+	Drains      []drainPoint      `group:"poolhouse"`
+	StopTimeout stopTimeout       `optional:"true"`
+	// Last, since fx builds these in order: unless the holder exists already,
+	// what the logger and the handlers need then stops after the pools.
+	Holder *holder
+}
+
+func newRegistry(cfg *config.Config, o options, in registryInputs) (*registry.Registry, error) {
+	log := in.Logger
+	if log == nil {
+		log = logging.Default()
+	}
+	pools, err := registry.New(cfg, slices.Concat([]registry.Option{registry.WithLogger(log)}, o.registry, in.Options)...)
+	if err != nil {
+		return nil, err
+	}
+	h := in.Holder
+	h.cfg, h.pools, h.log = cfg, pools, log
+	h.global, h.stopTimeout, h.drainsWanted = !o.withoutGlobal, in.StopTimeout, in.Drains
+	return pools, nil
+}
+
+// Customize gives the registry an option that is built from the application's
+// graph, such as an error handler that writes to the database. Deps is one
+// dependency, or a struct that embeds [fx.In]. The options of several Customize
+// calls apply in no fixed order.
+func Customize[Deps any](build func(Deps) registry.Option) fx.Option {
+	if build == nil {
+		return fx.Error(errors.New("lifecycle.Customize was given a nil function"))
+	}
+	return fx.Provide(func(deps Deps) customization { return customization{Option: build(deps)} })
+}
+
+type customization struct {
+	fx.Out
+	Option registry.Option `group:"poolhouse"`
+}
+
+// Require fails the application's start unless all these pools are configured.
+// List the names that the code passes to package async, which fx cannot check.
+func Require(pools ...string) fx.Option {
+	return fx.Invoke(func(configured *registry.Registry) error {
+		var missing []error
+		for _, name := range pools {
+			if _, err := configured.Get(name); err != nil {
+				missing = append(missing, fmt.Errorf("lifecycle.Require: %w", err))
+			}
+		}
+		return errors.Join(missing...)
+	})
+}

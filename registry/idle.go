@@ -1,0 +1,80 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+var errNilContext = errors.New("registry: the context is nil")
+
+// WaitIdle waits until all pools are idle at the same moment, so it also covers
+// the tasks that tasks submit. It changes nothing, and returns ctx's error if
+// that ends first.
+func (r *Registry) WaitIdle(ctx context.Context) error {
+	if ctx == nil {
+		return errNilContext
+	}
+	for {
+		members := r.members()
+		changed, stop := watch(members)
+		idle := len(survey(members)) == 0
+		if !idle {
+			select {
+			case <-changed:
+			case <-ctx.Done():
+			}
+		}
+		stop()
+		// A pool that Apply added meanwhile may have been given the work.
+		if idle && len(r.members()) == len(members) {
+			return nil
+		}
+		if !idle && ctx.Err() != nil {
+			return ctx.Err()
+		}
+	}
+}
+
+// watch returns a channel that receives after any of the pools has turned idle or busy.
+func watch(members []*member) (changed <-chan struct{}, stop func()) {
+	signal := make(chan struct{}, 1)
+	stops := make([]func(), len(members))
+	for i, m := range members {
+		stops[i] = m.inside.Notify(signal)
+	}
+	return signal, func() {
+		for _, stop := range stops {
+			stop()
+		}
+	}
+}
+
+type busyPool struct {
+	*member
+	lastAccepted time.Time
+}
+
+// survey returns the pools that have work, or none only if there was a moment
+// when all were idle.
+//
+// One pass cannot tell, as work may hop from a pool not yet seen to one seen
+// idle. But if two passes find every pool idle with nothing accepted in
+// between, then all were idle when the first pass ended.
+func survey(members []*member) (busy []busyPool) {
+	var previous uint64
+	for pass := 0; ; pass++ {
+		var accepted uint64
+		for _, m := range members {
+			activity := m.inside.Activity()
+			accepted += activity.Accepted
+			if !activity.Idle {
+				busy = append(busy, busyPool{m, activity.LastAccepted})
+			}
+		}
+		if len(busy) > 0 || pass > 0 && accepted == previous {
+			return busy
+		}
+		previous = accepted
+	}
+}
