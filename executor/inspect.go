@@ -113,7 +113,10 @@ func (p inspector) Observe() (stop func()) {
 
 func (p inspector) Details() inspect.Details {
 	p.mu.Lock()
-	details := inspect.Details{Dropped: p.counts.dropped, Waited: p.timing.waited, Ran: p.timing.ran}
+	details := inspect.Details{
+		Dropped: p.counts.dropped, Waited: p.timing.waited, Ran: p.timing.ran,
+		Blocked: p.blocked.Len(), StuckAfter: p.timing.stuckAfter,
+	}
 	running := p.describeRunningLocked()
 	p.mu.Unlock()
 	details.Running = longestFirst(running)

@@ -55,6 +55,10 @@ type Details struct {
 	Waited, Ran Histogram
 	// Running lists the running tasks, longest first.
 	Running []Task
+	// Blocked is how many submitters wait for room.
+	Blocked int
+	// StuckAfter is what [Pool.WarnIfStuck] was last given.
+	StuckAfter time.Duration
 }
 
 // Task is a running task.
