@@ -1,0 +1,66 @@
+package metrics
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/fx"
+
+	"github.com/poolhouse/poolhouse/registry"
+)
+
+// Module registers a [Collector] for the application's pools on start, and
+// unregisters and closes it on stop. It uses the [prometheus.Registerer] that the
+// application provides, or else its *[prometheus.Registry], or else
+// [prometheus.DefaultRegisterer]. Serving the metrics is up to the application.
+func Module() fx.Option { return fx.Module("poolhouse-metrics", fx.Invoke(registerWhileRunning)) }
+
+type moduleInputs struct {
+	fx.In
+	Lifecycle  fx.Lifecycle
+	Pools      *registry.Registry
+	Registerer prometheus.Registerer `optional:"true"`
+	Registry   *prometheus.Registry  `optional:"true"`
+}
+
+func (in moduleInputs) registerer() prometheus.Registerer {
+	switch {
+	case in.Registerer != nil:
+		return in.Registerer
+	case in.Registry != nil:
+		return in.Registry
+	default:
+		return prometheus.DefaultRegisterer
+	}
+}
+
+// registerWhileRunning does nothing before the start, so that an application
+// that fails to build leaves nothing in the default registerer.
+func registerWhileRunning(in moduleInputs) {
+	registerer := in.registerer()
+	var collector *Collector
+	in.Lifecycle.Append(fx.Hook{
+		OnStart: func(context.Context) error {
+			collector = NewCollector(in.Pools)
+			if err := registerer.Register(collector); err != nil {
+				collector.Close()
+				return explain(err)
+			}
+			return nil
+		},
+		OnStop: func(context.Context) error {
+			registerer.Unregister(collector)
+			collector.Close()
+			return nil
+		},
+	})
+}
+
+func explain(err error) error {
+	if _, twice := errors.AsType[prometheus.AlreadyRegisteredError](err); twice {
+		return fmt.Errorf("metrics.Module: %w; list it once, and give each application in a process its own *prometheus.Registry", err)
+	}
+	return fmt.Errorf("metrics.Module: %w", err)
+}

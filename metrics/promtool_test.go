@@ -1,0 +1,53 @@
+package metrics_test
+
+import (
+	"io"
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+func TestAlertRulesAreValid(t *testing.T) {
+	promtool(t, nil, "check", "rules", "--lint-fatal", "alerts.yaml")
+}
+
+func TestAlertsFireOnlyWhenTheyShould(t *testing.T) {
+	promtool(t, nil, "test", "rules", "testdata/alerts_test.yaml")
+}
+
+func TestExpositionPassesPrometheusLint(t *testing.T) {
+	exposed := exposition(collect(t, newPools(t, "email: {core: 1, max: unbounded}")))
+	promtool(t, strings.NewReader(exposed), "check", "metrics")
+}
+
+// The rules' own tests make their series up, so they would not notice a rename.
+func TestAlertRulesUseOnlyMetricsThatExist(t *testing.T) {
+	exposed := exposition(collect(t, newPools(t, "email: {}")))
+	used := regexp.MustCompile(`executor_\w+`).FindAllString(string(must(os.ReadFile("alerts.yaml"))), -1)
+	if len(used) == 0 {
+		t.Fatal("the rules use no metric")
+	}
+	for _, name := range used {
+		if !strings.Contains(exposed, "\n"+name+"{") {
+			t.Errorf("the rules use %s, which is not exposed", name)
+		}
+	}
+}
+
+func promtool(t *testing.T, input io.Reader, args ...string) {
+	t.Helper()
+	path, err := exec.LookPath("promtool")
+	if err != nil {
+		if os.Getenv("POOLHOUSE_REQUIRE_TOOLS") != "" {
+			t.Fatal(err)
+		}
+		t.Skip(err)
+	}
+	cmd := exec.CommandContext(t.Context(), path, args...)
+	cmd.Stdin = input
+	if output, err := cmd.CombinedOutput(); err != nil {
+		t.Errorf("promtool %s: %v\n%s", strings.Join(args, " "), err, output)
+	}
+}
