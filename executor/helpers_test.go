@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"reflect"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -74,6 +75,55 @@ func nothing(context.Context) error { return nil }
 
 func returning[T any](value T) func(context.Context) (T, error) {
 	return func(context.Context) (T, error) { return value, nil }
+}
+
+var errTask = errors.New("the task failed")
+
+// ending is one of the ways in which a task can end.
+type ending string
+
+const (
+	succeeds     ending = ""
+	returnsError ending = "returns an error"
+	panics       ending = "panics"
+	exits        ending = "calls Goexit"
+)
+
+func (e ending) happen() error {
+	switch e {
+	case returnsError:
+		return errTask
+	case panics:
+		panic("boom")
+	case exits:
+		runtime.Goexit()
+	}
+	return nil
+}
+
+// endingOf tells from the error of a task that ran how it ended.
+func endingOf(err error) ending {
+	crash, crashed := errors.AsType[*executor.PanicError](err)
+	switch {
+	case err == nil:
+		return succeeds
+	case errors.Is(err, errTask):
+		return returnsError
+	case crashed && crash.Value == "boom":
+		return panics
+	case strings.Contains(err.Error(), "Goexit"):
+		return exits
+	}
+	return ending(err.Error())
+}
+
+// liveHeap returns the bytes that are still reachable.
+func liveHeap() int64 {
+	runtime.GC()
+	runtime.GC() // a sync.Pool lets go only at the second
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
 }
 
 // journal is a list that many goroutines may add to.
