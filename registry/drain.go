@@ -29,6 +29,8 @@ const lateTaskWarning = "a task was accepted after the drain had returned, so wh
 // the time is up or when it has accepted nothing for its own awaitTermination.
 // Drain waits up to a second for the cancelled tasks to return, and reports the
 // loss as [ErrWorkLost]. Calls that begin later ignore that pool.
+//
+// A task or handler that calls Drain waits for itself until the time is up.
 func (r *Registry) Drain(ctx context.Context) error {
 	if ctx == nil {
 		return errNilContext
@@ -41,7 +43,9 @@ func (r *Registry) Drain(ctx context.Context) error {
 	return d.report()
 }
 
-// Shutdown is [Registry.Drain], after which it closes every pool.
+// Shutdown is [Registry.Drain], after which it closes every pool and, within the
+// same budget, waits for their terminated hooks. It may follow a Drain, and may
+// be repeated.
 func (r *Registry) Shutdown(ctx context.Context) error {
 	if ctx == nil {
 		return errNilContext
@@ -147,14 +151,16 @@ func (d *drain) awaited() []*member {
 }
 
 // stopOverdue stops the pools whose time is up, and returns when to look again.
-func (d *drain) stopOverdue(busy []busyPool) (next time.Time) {
+func (d *drain) stopOverdue(busy []*member) (next time.Time) {
 	d.registry.mu.Lock()
 	defer d.registry.mu.Unlock()
 	now := time.Now()
 	next = d.graceEnd(d.deadline)
 	for _, m := range busy {
-		due := earlier(m.lastAccepted.Add(m.config.AwaitTermination), d.deadline)
-		if m.loss == nil && (d.ctx.Err() != nil || !now.Before(due)) {
+		// Since the survey the pool may have finished, or restarted its clock.
+		activity := m.inside.Activity()
+		due := earlier(activity.LastAccepted.Add(m.config.AwaitTermination), d.deadline)
+		if m.loss == nil && !activity.Idle && (d.ctx.Err() != nil || !now.Before(due)) {
 			m.loss = &loss{stoppedAt: now}
 			m.loss.dropped, m.loss.cancelled = m.inside.Stop()
 		}

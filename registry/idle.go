@@ -3,7 +3,6 @@ package registry
 import (
 	"context"
 	"errors"
-	"time"
 )
 
 var errNilContext = errors.New("registry: the context is nil")
@@ -50,18 +49,13 @@ func watch(members []*member) (changed <-chan struct{}, stop func()) {
 	}
 }
 
-type busyPool struct {
-	*member
-	lastAccepted time.Time
-}
-
 // survey returns the pools that have work, or none only if there was a moment
 // when all were idle.
 //
 // One pass cannot tell, as work may hop from a pool not yet seen to one seen
 // idle. But if two passes find every pool idle with nothing accepted in
 // between, then all were idle when the first pass ended.
-func survey(members []*member) (busy []busyPool) {
+func survey(members []*member) (busy []*member) {
 	var previous uint64
 	for pass := 0; ; pass++ {
 		var accepted uint64
@@ -69,7 +63,7 @@ func survey(members []*member) (busy []busyPool) {
 			activity := m.inside.Activity()
 			accepted += activity.Accepted
 			if !activity.Idle {
-				busy = append(busy, busyPool{m, activity.LastAccepted})
+				busy = append(busy, m)
 			}
 		}
 		if len(busy) > 0 || pass > 0 && accepted == previous {

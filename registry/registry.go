@@ -25,7 +25,8 @@ import (
 // ErrUnknownPool means that no pool has the name. The error lists those there are.
 var ErrUnknownPool = errors.New("unknown pool")
 
-// Registry is a set of named pools. It is safe for concurrent use.
+// Registry is a set of named pools. Make one with [New]. It is safe for
+// concurrent use.
 type Registry struct {
 	options  options
 	log      *zap.Logger
@@ -82,7 +83,7 @@ func New(cfg *config.Config, options ...Option) (*Registry, error) {
 		return nil, err
 	}
 	r.publish(members, cfg.Default)
-	for name := range r.options.byPool {
+	for _, name := range slices.Sorted(maps.Keys(r.options.byPool)) {
 		if members[name] == nil {
 			return nil, fmt.Errorf("WithOptionsFor: %w", r.directory.Load().unknown(name))
 		}
@@ -149,6 +150,9 @@ func (r *Registry) Get(name string) (*executor.Pool, error) {
 	if m := d.byName[name]; m != nil {
 		return m.pool, nil
 	}
+	if name == "" {
+		return nil, fmt.Errorf("executors.default is not set: %w", d.unknown(name))
+	}
 	return nil, d.unknown(name)
 }
 
@@ -176,9 +180,5 @@ func (d *directory) names() []string {
 }
 
 func (d *directory) unknown(name string) error {
-	known := strings.Join(d.names(), ", ")
-	if name == "" {
-		return fmt.Errorf("%w: the name is empty and executors.default is not set; the pools are %s", ErrUnknownPool, known)
-	}
-	return fmt.Errorf("%w %q; the pools are %s", ErrUnknownPool, name, known)
+	return fmt.Errorf("%w %q; the pools are %s", ErrUnknownPool, name, strings.Join(d.names(), ", "))
 }
