@@ -1,0 +1,367 @@
+package executor_test
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"log/slog"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/inspect"
+)
+
+// For a longer search, pass -rapid.checks and another -rapid.seed.
+func TestAgreesWithTheModel(t *testing.T) {
+	if flag.Lookup("rapid.seed").Value.String() == "0" {
+		ok(t, flag.Set("rapid.seed", "1"))
+	}
+	for policy := executor.Abort; policy <= executor.Block; policy++ {
+		for order := executor.FIFO; order <= executor.ByPriority; order++ {
+			t.Run(policy.String()+"/"+order.String(), func(t *testing.T) {
+				rapid.Check(t, func(t *rapid.T) {
+					rapid.SyncTest(t, func(t *rapid.T) { compareWithModel(t, policy, order) })
+				})
+			})
+		}
+	}
+}
+
+// twins is a pool and its model, which get the same operations.
+type twins struct {
+	model model
+	pool  *executor.Pool
+
+	mu    sync.Mutex // guards the fields of the tasks
+	tasks []*realTask
+}
+
+type realTask struct {
+	finish     chan ending
+	endContext context.CancelFunc
+	ending     ending
+
+	returned    bool // its submission
+	refusal     error
+	future      *executor.Future[int]
+	runs, drops int
+	running     context.Context
+	dropErr     error
+}
+
+func compareWithModel(t *rapid.T, policy executor.Policy, order executor.Order) {
+	settings := executor.Settings{Name: "model", Policy: policy, Order: order}
+	drawLimits(t, &settings)
+	settings.QueueTimeout = drawSeconds(t, "queueTimeout", 0, 0, 2, 5)
+
+	w := &twins{model: model{Settings: settings}}
+	w.pool = must(executor.New(settings, executor.WithLogger(slog.New(slog.DiscardHandler)), executor.WithDropHandler(w.noteDrop)))
+	defer w.abandon()
+	if rapid.Bool().Draw(t, "observed") {
+		inspect.Of(w.pool).Observe()
+	}
+
+	// Repeats are weights. Most steps should load the pool, and few end it.
+	steps := slices.Concat(
+		slices.Repeat([]func(*rapid.T){w.submit, w.submit, w.submit, w.finish, w.finish}, 4),
+		slices.Repeat([]func(*rapid.T){w.sleep, w.cancel, w.join, w.reconfigure}, 2),
+		[]func(*rapid.T){w.sleep, w.prestart, w.shutdown},
+	)
+	for range rapid.IntRange(10, 80).Draw(t, "steps") {
+		steps[drawEvenly(t, len(steps))](t)
+		w.compare(t)
+	}
+
+	// However it got here, the pool must be able to run what it has, and end.
+	w.model.shutdown()
+	_ = w.pool.Shutdown(endedContext())
+	for w.compare(t); w.model.stats.State != executor.Terminated; w.compare(t) {
+		w.finish(t)
+	}
+}
+
+// drawEvenly undoes rapid's taste for small numbers.
+func drawEvenly(t *rapid.T, n int) int {
+	return int(rapid.Uint32().Draw(t, "step") * 2654435761 >> 8 % uint32(n))
+}
+
+func drawSeconds(t *rapid.T, what string, choices ...time.Duration) time.Duration {
+	return rapid.SampledFrom(choices).Draw(t, what) * time.Second
+}
+
+func drawLimits(t *rapid.T, s *executor.Settings) {
+	s.Core = rapid.IntRange(0, 3).Draw(t, "core")
+	s.Max = rapid.SampledFrom([]int{max(s.Core, 1), s.Core + 1, s.Core + 2, executor.Unbounded}).Draw(t, "max")
+	s.QueueCapacity = rapid.SampledFrom([]int{2, 0, 1, 5, executor.Unbounded}).Draw(t, "queueCapacity")
+	if s.Policy == executor.DiscardOldest {
+		s.QueueCapacity = max(s.QueueCapacity, 1)
+	}
+	s.KeepAlive = drawSeconds(t, "keepAlive", 0, 2, 5)
+	s.AllowCoreTimeout = s.KeepAlive > 0 && rapid.Bool().Draw(t, "allowCoreTimeout")
+	s.Growth = rapid.SampledFrom([]executor.Growth{executor.QueueFirst, executor.Eager}).Draw(t, "growth")
+	s.TaskTimeout = drawSeconds(t, "taskTimeout", 0, 0, 3)
+}
+
+// drawTask returns a task that suits, or nil if none does.
+func (w *twins) drawTask(t *rapid.T, suits func(*modelTask) bool) (*modelTask, *realTask) {
+	var ids []int
+	for _, task := range w.model.tasks {
+		if suits(task) {
+			ids = append(ids, task.id)
+		}
+	}
+	if len(ids) == 0 {
+		return nil, nil
+	}
+	id := rapid.SampledFrom(ids).Draw(t, "task")
+	return w.model.tasks[id], w.tasks[id]
+}
+
+type (
+	realTaskKey struct{}
+	askForID    struct{}
+)
+
+func (w *twins) submit(t *rapid.T) {
+	spec := taskSpec{Future: rapid.Bool().Draw(t, "future"), Priority: rapid.IntRange(-1, 2).Draw(t, "priority")}
+	if w.model.Order == executor.FIFO {
+		spec.Key = rapid.SampledFrom([]string{"", "a", "b", "a", ""}).Draw(t, "key")
+	}
+	id := len(w.tasks)
+	t.Logf("submit %d: %+v", id, spec)
+	w.model.submit(spec)
+
+	var options []executor.TaskOption
+	if spec.Key != "" {
+		options = append(options, executor.Key(spec.Key))
+	}
+	if spec.Priority != 0 {
+		options = append(options, executor.Priority(spec.Priority))
+	}
+	task := &realTask{finish: make(chan ending, 1)}
+	w.tasks = append(w.tasks, task)
+	ctx, cancel := context.WithCancel(context.WithValue(context.Background(), realTaskKey{}, task))
+	task.endContext = cancel
+	run := func(ctx context.Context) error {
+		if ids, asked := ctx.Value(askForID{}).(*[]int); asked {
+			*ids = append(*ids, id)
+			return nil
+		}
+		w.locked(func() { task.runs, task.running = task.runs+1, ctx })
+		defer w.locked(func() { task.running = nil })
+		return (<-task.finish).happen()
+	}
+	go func() { // the submission may wait, or run the task
+		var future *executor.Future[int]
+		var err error
+		if spec.Future {
+			future, err = executor.Submit(ctx, w.pool, func(ctx context.Context) (int, error) { return id, run(ctx) }, options...)
+		} else {
+			err = w.pool.Execute(ctx, run, options...)
+		}
+		w.locked(func() { task.returned, task.future, task.refusal = true, future, err })
+	}()
+}
+
+func (w *twins) locked(do func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	do()
+}
+
+func (w *twins) noteDrop(ctx context.Context, _ executor.TaskInfo, err error) {
+	task := ctx.Value(realTaskKey{}).(*realTask)
+	w.locked(func() { task.drops, task.dropErr = task.drops+1, err })
+}
+
+func (w *twins) finish(t *rapid.T) {
+	expected, task := w.drawTask(t, (*modelTask).running)
+	if task == nil {
+		return
+	}
+	task.ending = rapid.SampledFrom([]ending{succeeds, succeeds, succeeds, returnsError, succeeds, panics, exits}).Draw(t, "ending")
+	if task.ending == exits && !task.returned {
+		task.ending = panics // Goexit would end the submitter before it had the future
+	}
+	t.Logf("finish %d", expected.id)
+	w.model.finish(expected, task.ending)
+	task.finish <- task.ending
+}
+
+func (w *twins) cancel(t *rapid.T) {
+	expected, task := w.drawTask(t, func(task *modelTask) bool {
+		return task.running() || task.Stage == queued || task.Stage == waitsForRoom
+	})
+	if task == nil {
+		return
+	}
+	t.Logf("cancel %d", expected.id)
+	w.model.cancel(expected)
+	if task.future != nil && rapid.Bool().Draw(t, "by its future") {
+		task.future.Cancel()
+	} else {
+		task.endContext()
+	}
+}
+
+func (w *twins) join(t *rapid.T) {
+	expected, task := w.drawTask(t, func(task *modelTask) bool { return task.Future && task.Stage == queued })
+	if task == nil {
+		return
+	}
+	t.Logf("join %d", expected.id)
+	expected.joined = true
+	go func() { _, _ = task.future.Join(context.Background()) }()
+}
+
+func (w *twins) sleep(t *rapid.T) {
+	d := drawSeconds(t, "sleep", 1, 2, 3)
+	w.model.sleep(d)
+	time.Sleep(d)
+}
+
+func (w *twins) prestart(t *rapid.T) {
+	t.Log("prestart")
+	w.model.prestart()
+	w.pool.Prestart()
+}
+
+func (w *twins) reconfigure(t *rapid.T) {
+	settings := w.model.Settings
+	switch rapid.SampledFrom([]string{"limits", "queueTimeout", "limits", "policy"}).Draw(t, "reconfigure") {
+	case "queueTimeout":
+		settings.QueueTimeout = drawSeconds(t, "queueTimeout", 0, 2, 5)
+	case "policy":
+		settings.Policy = executor.Policy(rapid.IntRange(0, int(executor.Block)).Draw(t, "policy"))
+	default:
+		drawLimits(t, &settings)
+	}
+	valid := settings.Policy != executor.DiscardOldest || settings.QueueCapacity > 0
+	if valid {
+		w.model.reconfigure(settings)
+	}
+	if err := w.pool.Reconfigure(settings); (err == nil) != valid {
+		t.Fatalf("Reconfigure(%+v) returned %v", settings, err)
+	}
+}
+
+func (w *twins) shutdown(t *rapid.T) {
+	if len(w.tasks) < 10 {
+		return // nothing would be learnt from the remaining steps
+	}
+	if !rapid.Bool().Draw(t, "shutdown now") {
+		w.model.shutdown()
+		_ = w.pool.Shutdown(endedContext())
+		return
+	}
+	var got []int
+	for _, task := range w.pool.ShutdownNow() {
+		_ = task(context.WithValue(context.Background(), askForID{}, &got))
+	}
+	if want := w.model.shutdownNow(); !slices.Equal(got, want) {
+		t.Fatalf("ShutdownNow returned tasks %v, want %v", got, want)
+	}
+}
+
+// compare looks at the tasks first, since a call on the pool might make up for a missed wake-up.
+func (w *twins) compare(t *rapid.T) {
+	w.model.settle()
+	synctest.Wait()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for id, task := range w.tasks {
+		if got, want := task.view(id), w.model.tasks[id].taskView; got != want {
+			t.Fatalf("task %d is %+v, want %+v", id, got, want)
+		}
+	}
+	s := w.pool.Stats()
+	if s != w.model.stats || s.Accepted != uint64(s.Queued+s.Active)+s.Succeeded+s.Failed+s.Dropped {
+		t.Fatalf("stats:\n got %+v\nwant %+v", s, w.model.stats)
+	}
+	if got := inspect.Of(w.pool).Details().Dropped; got != w.model.dropped {
+		t.Fatalf("drops by reason are %v, want %v", got, w.model.dropped)
+	}
+}
+
+func (task *realTask) view(id int) (v taskView) {
+	switch {
+	case task.runs+task.drops > 1, task.refusal != nil && task.runs+task.drops > 0:
+		v.Stage = "breaks the promise"
+	case task.refusal != nil:
+		v.Stage, v.Why = refused, nameOfCause(task.refusal)
+	case task.drops > 0:
+		v.Stage, v.Why = dropped, nameOfDrop(task.dropErr)
+	case task.running != nil:
+		v.Stage, v.Why = onWorker, nameOfCause(context.Cause(task.running))
+		if executor.WorkerName(task.running) == "" {
+			v.Stage = onCaller
+		}
+	case task.runs > 0:
+		v.Stage = finished
+	case task.returned:
+		v.Stage = queued
+	default:
+		v.Stage = waitsForRoom
+	}
+	if task.future == nil {
+		return v
+	}
+	select {
+	case <-task.future.Done():
+		v.Completed = true
+		value, err := task.future.Get(context.Background())
+		if v.Stage == dropped && !errors.Is(err, task.dropErr) || v.Stage == finished && (endingOf(err) != task.ending || err == nil && value != id) {
+			v.Why = "its future has " + strconv.Itoa(value) + " and " + nameOfCause(err)
+		}
+	default:
+	}
+	return v
+}
+
+func nameOfCause(err error) string {
+	switch {
+	case err == nil:
+		return ""
+	case errors.Is(err, executor.ErrRejected):
+		return "full"
+	case errors.Is(err, executor.ErrShutdown):
+		return "shutdown"
+	case errors.Is(err, context.Canceled):
+		return "cancelled"
+	case errors.Is(err, context.DeadlineExceeded):
+		return "timeout"
+	}
+	return err.Error()
+}
+
+func nameOfDrop(err error) string {
+	switch cause := nameOfCause(err); {
+	case !errors.Is(err, executor.ErrDropped):
+		return "not ErrDropped: " + cause
+	case cause == "timeout":
+		return inspect.QueueTimeout.String()
+	case strings.Contains(cause, "evicted"):
+		return inspect.Evicted.String()
+	case strings.Contains(cause, "discarded"):
+		return inspect.Discarded.String()
+	default:
+		return cause
+	}
+}
+
+// abandon lets the bubble end after a failure, so that rapid can shrink it.
+func (w *twins) abandon() {
+	w.pool.ShutdownNow()
+	for _, task := range w.tasks {
+		task.endContext()
+		close(task.finish)
+	}
+}
