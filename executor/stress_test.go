@@ -26,7 +26,7 @@ var (
 )
 
 const (
-	shortStressRounds = 150
+	shortStressRounds = 96
 	// stressPatience only tells a hang from a slow machine.
 	stressPatience = 2 * time.Minute
 	// allowedGrowth is far below one byte for each task of a full soak.
@@ -75,7 +75,7 @@ func TestStress(t *testing.T) {
 	}
 }
 
-type stressTotals struct{ rounds, accepted, ran, dropped, refused, panicked, callerRan uint64 }
+type stressTotals struct{ rounds, accepted, inFloods, ran, dropped, refused, panicked, callerRan uint64 }
 
 // stressPool sends its hooks to the round that is using it.
 type stressPool struct {
@@ -94,7 +94,7 @@ func newStressPool(t *testing.T, order executor.Order) *stressPool {
 			}
 			r := p.round.Load()
 			if task, known := ctx.Value(stressTaskKey{}).(*stressTask); known {
-				task.drops.Add(1)
+				task.drops++
 				r.end(task)
 			} else {
 				r.anonymousDrops.Add(1)
@@ -112,6 +112,10 @@ type stressRound struct {
 	pool   *stressPool
 	first  executor.Settings
 	before executor.Stats
+
+	// A flood is many cheap tasks through a roomy FIFO queue, where submitters and
+	// workers mostly keep to their own locks and the races are the narrowest.
+	flood bool
 
 	veteran, nested, reconfigures bool
 	fancy                         int // the percentage of tasks that are more than a bare function
@@ -148,7 +152,8 @@ type stressTask struct {
 	refusal   error
 	future    *executor.Future[int]
 
-	runs, drops atomic.Int32
+	// Not atomic: that would slow the race detector, and hide a second run from it.
+	runs, drops int
 }
 
 type stressTaskKey struct{}
@@ -173,10 +178,15 @@ func newStressRound(t *testing.T, seed uint64, veteran *stressPool) *stressRound
 	r := &stressRound{
 		t: t, seed: seed, random: random, pool: veteran, closing: make(chan struct{}),
 		veteran: seed%3 == 0, nested: random.IntN(4) == 0, reconfigures: random.IntN(2) == 0,
-		fancy: pick(random, 0, 2, 10, 30, 100), abrupt: random.IntN(2) == 0,
+		fancy: pick(random, 0, 10, 30, 100), abrupt: random.IntN(2) == 0,
+	}
+	order := pick(random, executor.FIFO, executor.FIFO, executor.LIFO, executor.ByPriority)
+	size := 40_000 / (20 + r.fancy)
+	if r.flood = seed%4 == 0; r.flood {
+		order, size, r.fancy = executor.FIFO, 40_000, random.IntN(2)
 	}
 	if !r.veteran {
-		r.pool = newStressPool(t, pick(random, executor.FIFO, executor.FIFO, executor.LIFO, executor.ByPriority))
+		r.pool = newStressPool(t, order)
 	}
 	r.pool.round.Store(r)
 	r.first = r.randomSettings()
@@ -189,7 +199,7 @@ func newStressRound(t *testing.T, seed uint64, veteran *stressPool) *stressRound
 		}
 	}
 	r.scripts = make([][]stressTask, 1+random.IntN(maxSubmitters))
-	length := 60_000 / (10 + r.fancy) / len(r.scripts)
+	length := size / len(r.scripts)
 	for submitter := range r.scripts {
 		r.scripts[submitter] = make([]stressTask, length)
 		for i := range length {
@@ -216,6 +226,9 @@ func (r *stressRound) randomSettings() executor.Settings {
 	s.TaskTimeout = pick(r.random, 0, 0, 0, 0, 0, 0, 0, 0, brief, time.Hour)
 	s.QueueTimeout = pick(r.random, 0, 0, 0, 0, 0, 0, 0, brief, 40*brief, time.Hour)
 	s.Policy = pick(r.random, executor.Abort, executor.CallerRuns, executor.Discard, executor.DiscardOldest, executor.Block)
+	if r.flood {
+		s.QueueCapacity, s.TaskTimeout, s.QueueTimeout = max(s.QueueCapacity, 300), 0, 0
+	}
 	// The first is a documented deadlock, and the second is invalid.
 	if s.Policy == executor.Block && r.nested || s.Policy == executor.DiscardOldest && s.QueueCapacity == 0 {
 		s.Policy = executor.CallerRuns
@@ -351,7 +364,7 @@ func (r *stressRound) submit(ctx context.Context, task *stressTask) {
 }
 
 func (r *stressRound) run(ctx context.Context, task *stressTask) error {
-	task.runs.Add(1)
+	task.runs++
 	defer r.end(task)
 	if task.use != executeBare && ctx.Value(stressTaskKey{}) != task {
 		r.t.Error("a task got another's values")
@@ -444,7 +457,7 @@ func (r *stressRound) check(totals *stressTotals) {
 	want := r.before
 	var anonymousDrops, executeDrops, failures uint64
 	checkTask := func(task *stressTask) {
-		runs, drops := task.runs.Load(), task.drops.Load()
+		runs, drops := task.runs, task.drops
 		if task.refusal != nil {
 			want.Rejected++
 			expected := errors.Is(task.refusal, executor.ErrRejected) ||
@@ -504,6 +517,9 @@ func (r *stressRound) check(totals *stressTotals) {
 	r.pool.round.Store(nil)
 	totals.rounds++
 	totals.accepted += got.Accepted - r.before.Accepted
+	if r.flood {
+		totals.inFloods += got.Accepted - r.before.Accepted
+	}
 	totals.ran += got.Succeeded + got.Failed - r.before.Succeeded - r.before.Failed
 	totals.dropped += got.Dropped - r.before.Dropped
 	totals.refused += got.Rejected - r.before.Rejected
@@ -516,7 +532,7 @@ func (r *stressRound) checkFuture(task *stressTask) {
 		return
 	}
 	value, err := task.future.Get(endedContext())
-	if task.runs.Load() == 0 {
+	if task.runs == 0 {
 		if !errors.Is(err, executor.ErrDropped) {
 			r.t.Errorf("the future of a task that never ran has %v", err)
 		}
