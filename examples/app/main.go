@@ -1,0 +1,96 @@
+// Command app is a small order service on fx and poolhouse.
+//
+// With no flags it shows itself off: it takes a burst of orders, shuts down with
+// mail still queued, and reports what each pool did. With -listen it serves
+// until SIGTERM:
+//
+//	POST /orders       takes an order; the receipt and its audit record follow
+//	GET  /quotes       asks three carriers at once
+//	GET  /metrics      Prometheus metrics
+//	GET  /debug/pools/ the status page
+package main
+
+import (
+	"flag"
+	"fmt"
+	"os"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/fx"
+	"go.uber.org/fx/fxevent"
+	"go.uber.org/zap"
+
+	"github.com/poolhouse/poolhouse/admin"
+	"github.com/poolhouse/poolhouse/config"
+	"github.com/poolhouse/poolhouse/configs"
+	"github.com/poolhouse/poolhouse/lifecycle"
+	"github.com/poolhouse/poolhouse/metrics"
+)
+
+type flags struct{ listen, config, store string }
+
+func main() {
+	var f flags
+	flag.StringVar(&f.listen, "listen", "", "serve on this `address` until SIGTERM, instead of running the demonstration")
+	flag.StringVar(&f.config, "config", "", "read the pools from this `file`, and follow its changes (default: a built-in configs/app.yaml)")
+	flag.StringVar(&f.store, "store", "", "append the records to this `file` (default: a temporary one)")
+	flag.Parse()
+	if err := run(f); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func run(f flags) error {
+	if flag.NArg() > 0 {
+		return fmt.Errorf("unexpected argument %q; see -help", flag.Arg(0))
+	}
+	cfg, reload, err := loadPools(f.config)
+	if err != nil {
+		return err
+	}
+	if f.listen == "" {
+		f.listen = "127.0.0.1:0"
+		return demonstrate(service(cfg, f), reload)
+	}
+	fx.New(service(cfg, f), reload).Run()
+	return nil
+}
+
+func loadPools(path string) (cfg *config.Config, reload fx.Option, err error) {
+	if path == "" {
+		cfg, err = config.Parse(configs.App())
+		return cfg, fx.Options(), err
+	}
+	cfg, err = config.Load(path)
+	return cfg, lifecycle.Watch(path), err
+}
+
+func service(cfg *config.Config, f flags) fx.Option {
+	return fx.Options(
+		lifecycle.Module(cfg),           // first, so that it stops last
+		lifecycle.DrainBefore[*store](), // stop the server, then drain, then close the store
+		lifecycle.StopTimeout(cfg),      // fx's own 15 s would cut email's 20 s short
+		lifecycle.Require("email", "quotes"),
+		metrics.Module(),
+		admin.Module(),
+
+		fx.Supply(f),
+		fx.Provide(newLogger, prometheus.NewRegistry, newStore, newAuditor, newOrders, newServer),
+		fx.WithLogger(quietFxLogger),
+		fx.Invoke(func(*server) {}),
+	)
+}
+
+func newLogger() (*zap.Logger, error) {
+	cfg := zap.NewDevelopmentConfig()
+	cfg.Level.SetLevel(zap.InfoLevel)
+	cfg.DisableCaller, cfg.DisableStacktrace = true, true
+	return cfg.Build()
+}
+
+func quietFxLogger(log *zap.Logger) fxevent.Logger {
+	logger := &fxevent.ZapLogger{Logger: log}
+	logger.UseLogLevel(zap.DebugLevel)
+	return logger
+}
