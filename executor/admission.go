@@ -33,6 +33,9 @@ func (p *Pool) admit(ctx context.Context, j job) error {
 		policy, ask = p.askPolicy(ctx, &j, full), false
 		p.lock()
 	}
+	if policy == Block && j.ticket != nil && j.ticket.neverBlock {
+		policy = CallerRuns
+	}
 
 	switch policy {
 	case CallerRuns:
@@ -110,7 +113,7 @@ func (p *Pool) enqueueLocked(j *job) {
 // discardLocked accepts j into a full pool by dropping one task: j or another.
 func (p *Pool) discardLocked(j *job, policy Policy) drop {
 	p.acceptLocked(j)
-	if promise := j.promise(); promise != nil && promise.ctx.Err() != nil {
+	if j.cancelled() {
 		return p.dropLocked(*j, inspect.Cancelled) // a task that cannot run displaces none
 	}
 	if policy == Discard || !p.queue.outranksSome(j) {

@@ -63,7 +63,7 @@ func (p *Pool) expiryLocked() instant {
 	if p.settings.QueueTimeout == 0 || p.queue.len() == 0 {
 		return never
 	}
-	return max(p.queue.oldest().queuedAt, p.alarm.queueTimedSince).add(p.settings.QueueTimeout)
+	return max(p.queue.oldestQueuedAt(), p.alarm.queueTimedSince).add(p.settings.QueueTimeout)
 }
 
 // expireLocked drops the tasks that have waited too long. Whoever takes from

@@ -33,10 +33,34 @@ func Stopping(ctx context.Context) <-chan struct{} {
 
 // taskContext takes its cancellation from one context and its values from another.
 type taskContext struct {
-	context.Context                 // cancellation and deadline
-	values          context.Context // the submitter's; may be nil
+	*frame
+	values context.Context // the submitter's; may be nil
+}
+
+// frame is the pool's part of a task's context. The tasks of a worker that
+// differ only in their values share one.
+type frame struct {
+	context.Context // cancellation and deadline
 	host            *host
 	ticket          *ticket
+}
+
+// ownContext is a taskContext and its frame in one allocation.
+type ownContext struct {
+	ctx   taskContext
+	frame frame
+}
+
+func (o *ownContext) set(cancellation context.Context, h *host, t *ticket, values context.Context) *taskContext {
+	o.frame.Context, o.frame.host, o.frame.ticket = cancellation, h, t
+	o.ctx.frame, o.ctx.values = &o.frame, values
+	return &o.ctx
+}
+
+// handlerContext is a context for j's handlers, which is never cancelled.
+// context.WithoutCancel would add a wrapper with each retry from a handler.
+func handlerContext(h *host, j *job) *taskContext {
+	return new(ownContext).set(context.Background(), h, j.ticket, j.values)
 }
 
 // host is the goroutine that runs a task, as the task's context shows it.

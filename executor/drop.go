@@ -18,7 +18,7 @@ func (p *Pool) newDrop(j job, reason inspect.DropReason, queueTimeout time.Durat
 	err := &dropError{pool: p.name, reason: reason, queueTimeout: queueTimeout}
 	switch reason {
 	case inspect.Cancelled:
-		err.cause = context.Cause(j.ticket.promise.ctx)
+		err.cause = context.Cause(&j.ticket.promise.ctx)
 	case inspect.QueueTimeout:
 		err.cause = context.DeadlineExceeded
 	case inspect.Shutdown:
@@ -44,14 +44,17 @@ func (p *Pool) reportDrops(drops ...drop) {
 	if len(drops) == 0 {
 		return
 	}
+	begun := 0
 	defer func() {
+		p.reportDropsAside(drops[begun:]) // any that a handler's runtime.Goexit left
 		p.lock()
-		p.reporting -= len(drops)
+		p.reporting -= begun
 		p.unlock()
 	}()
 	for _, d := range drops {
+		begun++
 		if promise := d.job.promise(); promise != nil {
-			promise.cancel(nil) // detaches it from the submitter's context
+			promise.ctx.release()
 		}
 		p.log.drop(d)
 		p.callDropHandlers(d)

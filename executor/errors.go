@@ -24,6 +24,8 @@ var (
 	ErrDropped = errors.New("task dropped")
 )
 
+var errNilContext = errors.New("executor: the context is nil")
+
 // PanicError is a recovered panic.
 type PanicError struct {
 	// Value is what was passed to panic.

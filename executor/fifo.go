@@ -1,17 +1,42 @@
 package executor
 
+import "sync/atomic"
+
 // The queue of plain jobs is a chain of fixed chunks, so that it grows without
 // copying and gives memory back as it drains. Its two ends are under different
 // locks, and the head reads only slots that catchUp has shown it.
 
 const (
-	chunkSize   = 101 // with the link and the allocator's header, just fills 4 KiB
-	spareChunks = 16  // a queue that stays within about this many allocates nothing
+	chunkSize   = 253 // with the links and the allocator's header, just fills 2 KiB
+	spareChunks = 8   // a queue that stays within about this many allocates nothing
 )
 
 type chunk struct {
-	jobs [chunkSize]job
-	next *chunk
+	tasks [chunkSize]Task
+	// Made for the first job that has any, so the simplest job takes one word.
+	// Atomic, because the head may be reading earlier slots by then.
+	extras atomic.Pointer[[chunkSize]extras]
+	next   *chunk
+}
+
+func (c *chunk) put(index int, j *job) {
+	c.tasks[index] = j.task
+	if j.values == nil && j.queuedAt == 0 && j.ticket == nil {
+		return
+	}
+	all := c.extras.Load()
+	if all == nil {
+		all = new([chunkSize]extras)
+		c.extras.Store(all)
+	}
+	all[index] = j.extras
+}
+
+func (c *chunk) take(index int, empty *job) {
+	empty.task, c.tasks[index] = c.tasks[index], nil
+	if all := c.extras.Load(); all != nil {
+		empty.extras, all[index] = all[index], extras{}
+	}
 }
 
 // fifoTail is guarded by gate.mu.
@@ -23,7 +48,7 @@ type fifoTail struct {
 }
 
 func (t *fifoTail) push(j *job) {
-	t.chunk.jobs[t.index] = *j
+	t.chunk.put(t.index, j)
 	t.pushed++
 	if t.index++; t.index == chunkSize {
 		t.extend()
@@ -69,16 +94,20 @@ func (h *fifoHead) catchUp() {
 
 func (h *fifoHead) len() int { return int(h.seen - h.popped) }
 
-func (h *fifoHead) front() *job { return &h.chunk.jobs[h.index] }
+// oldestQueuedAt is the queuedAt of the job that pop would return.
+func (h *fifoHead) oldestQueuedAt() instant {
+	if all := h.chunk.extras.Load(); all != nil {
+		return all[h.index].queuedAt
+	}
+	return 0
+}
 
-func (h *fifoHead) pop() job {
-	j := *h.front()
-	*h.front() = job{}
+func (h *fifoHead) pop(empty *job) {
+	h.chunk.take(h.index, empty)
 	h.popped++
 	if h.index++; h.index == chunkSize {
 		h.advance()
 	}
-	return j
 }
 
 func (h *fifoHead) advance() {

@@ -2,7 +2,6 @@ package executor
 
 import (
 	"context"
-	"errors"
 
 	"github.com/poolhouse/poolhouse/internal/inspect"
 )
@@ -15,12 +14,12 @@ type Future[T any] struct {
 }
 
 // Done returns a channel that closes when the future completes.
-func (f *Future[T]) Done() <-chan struct{} { return f.promise.done }
+func (f *Future[T]) Done() <-chan struct{} { return f.promise.done.channel() }
 
 // Get waits for the result. If ctx ends first, it returns ctx's error and the
 // task carries on.
 func (f *Future[T]) Get(ctx context.Context) (T, error) {
-	if err := await(ctx, f.promise.done); err != nil {
+	if err := f.promise.done.wait(ctx); err != nil {
 		var none T
 		return none, err
 	}
@@ -44,7 +43,7 @@ func (f *Future[T]) Join(ctx context.Context) (T, error) {
 // fails the future with [ErrDropped]. If the task is running, Cancel cancels its
 // context, and whatever it returns stands.
 func (f *Future[T]) Cancel() {
-	f.promise.cancel(nil)
+	f.promise.ctx.cancel(nil)
 	f.promise.dropIfQueued()
 }
 
@@ -52,46 +51,31 @@ func (f *Future[T]) Cancel() {
 type promise struct {
 	ticket ticket
 	pool   *Pool
-	// ctx ends with the submitter's context, Cancel, ShutdownNow or the task.
-	// If it ends before the task starts, the task is dropped.
-	ctx    context.Context
-	cancel context.CancelCauseFunc
-	tied   bool // whether the submitter's context can end
-	done   chan struct{}
-	err    error // final once done is closed
-
-	// Guarded by Pool.mu.
-	unwatch func() bool
-	turn    chan struct{} // made when Join has to wait for the key
+	// ctx ends with the submitter's context, Cancel or ShutdownNow. If it ends
+	// before the task starts, the task is dropped.
+	ctx     cancellation
+	tied    bool       // whether the submitter's context can end
+	taskCtx ownContext // here to save an allocation
+	done    latch
+	err     error // final once done is closed
 }
 
 func (m *promise) init(submitter context.Context, p *Pool) {
-	m.ticket.promise, m.pool, m.done = m, p, make(chan struct{})
-	m.ctx, m.cancel = context.WithCancelCause(submitter)
-	m.tied = submitter.Done() != nil
+	m.ticket.promise, m.pool, m.tied = m, p, submitter.Done() != nil
+	m.done.init()
+	if m.tied {
+		m.ctx.deriveFrom(submitter)
+	}
 }
 
 func (m *promise) complete(err error) {
 	m.err = err
-	close(m.done)
+	m.done.close()
 }
 
 func (m *promise) watchSubmitterLocked() {
 	if m.tied {
-		m.unwatch = context.AfterFunc(m.ctx, m.dropIfQueued)
-	}
-}
-
-func (m *promise) unwatchSubmitter() {
-	if m.unwatch != nil {
-		m.unwatch()
-		m.unwatch = nil
-	}
-}
-
-func (m *promise) announceTurn() {
-	if m.turn != nil {
-		close(m.turn)
+		m.ticket.unwatch = context.AfterFunc(m.ctx.get().Context, m.dropIfQueued)
 	}
 }
 
@@ -100,7 +84,7 @@ func (m *promise) announceTurn() {
 func (m *promise) dropIfQueued() {
 	p := m.pool
 	p.lock()
-	if !m.ticket.inQueue.Listed() {
+	if !m.ticket.queued() {
 		p.unlock()
 		return
 	}
@@ -117,14 +101,14 @@ func (m *promise) runIfQueued(ctx context.Context) {
 		var r *runner
 		var turn chan struct{}
 		switch {
-		case !t.inQueue.Listed():
+		case !t.queued():
 		case t.hasTurn():
 			r = p.enlistCallerLocked(p.queue.remove(t))
 		default:
-			if m.turn == nil {
-				m.turn = make(chan struct{})
+			if t.turn == nil {
+				t.turn = make(chan struct{})
 			}
-			turn = m.turn
+			turn = t.turn
 		}
 		p.unlock()
 
@@ -136,30 +120,8 @@ func (m *promise) runIfQueued(ctx context.Context) {
 		}
 		select {
 		case <-turn:
-		case <-m.done:
+		case <-m.done.channel():
 		case <-ctx.Done():
 		}
-	}
-}
-
-// await waits for done to close. That wins if ctx has ended too.
-func await(ctx context.Context, done <-chan struct{}) error {
-	if ctx == nil {
-		return errors.New("executor: the context is nil")
-	}
-	ended := ctx.Done()
-	if ended == nil {
-		<-done
-		return nil
-	}
-	select {
-	case <-done:
-	case <-ended:
-	}
-	select {
-	case <-done:
-		return nil
-	default:
-		return ctx.Err()
 	}
 }

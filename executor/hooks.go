@@ -61,9 +61,8 @@ func (p *Pool) askPolicy(ctx context.Context, j *job, full error) Policy {
 	return policy
 }
 
-func (p *Pool) reportFailure(ctx context.Context, t *ticket, err error) {
-	ctx, info := context.WithoutCancel(ctx), p.infoOf(t)
-	handled := false
+func (p *Pool) reportFailure(ctx *taskContext, err error) {
+	info, handled := p.infoOf(ctx.ticket), false
 	for _, handle := range p.hooks.onError {
 		p.survive("error handler", func() {
 			handle(ctx, info, err)
@@ -77,7 +76,7 @@ func (p *Pool) reportFailure(ctx context.Context, t *ticket, err error) {
 
 func (p *Pool) callDropHandlers(d drop) {
 	for _, handle := range p.hooks.onDrop {
-		ctx := context.WithoutCancel(orBackground(d.job.values))
+		ctx := handlerContext(&host{pool: p, labels: context.Background()}, &d.job)
 		p.survive("drop handler", func() { handle(ctx, p.infoOf(d.job.ticket), d.err) })
 	}
 }

@@ -15,14 +15,15 @@ import (
 // that error without values, and without waiting for them to stop.
 //
 // A task of p may call it with its own context: queued tasks are then run as by
-// [Future.Join], so the pool cannot deadlock.
+// [Future.Join], and [Block] acts as [CallerRuns], so the pool cannot deadlock.
 func InvokeAll[T any](ctx context.Context, p *Pool, tasks ...func(context.Context) (T, error)) ([]T, error) {
 	if err := checkInvoke(ctx, p, tasks); err != nil {
 		return nil, err
 	}
+	nested := enclosingTask(ctx).occupies(p)
 	futures := make([]*Future[T], 0, len(tasks))
 	for _, task := range tasks {
-		future, err := Submit(ctx, p, task)
+		future, err := Submit(ctx, p, task, neverBlockIf(nested))
 		if err != nil {
 			cancelAll(futures)
 			return nil, err
@@ -30,7 +31,7 @@ func InvokeAll[T any](ctx context.Context, p *Pool, tasks ...func(context.Contex
 		futures = append(futures, future)
 	}
 
-	if enclosingTask(ctx).occupies(p) {
+	if nested {
 		runQueued(ctx, futures)
 	}
 	values := make([]T, len(futures))
@@ -69,6 +70,7 @@ func InvokeAny[T any](ctx context.Context, p *Pool, tasks ...func(context.Contex
 	race, endRace := context.WithCancel(ctx)
 	defer endRace()
 	var (
+		nested   = enclosingTask(ctx).occupies(p)
 		futures  []*Future[T]
 		failures = make([]error, len(tasks))
 		watchers sync.WaitGroup
@@ -76,7 +78,7 @@ func InvokeAny[T any](ctx context.Context, p *Pool, tasks ...func(context.Contex
 		answered bool
 	)
 	for i := 0; i < len(tasks) && race.Err() == nil; i++ {
-		future, err := Submit(race, p, tasks[i])
+		future, err := Submit(race, p, tasks[i], neverBlockIf(nested))
 		if err != nil {
 			failures[i] = fmt.Errorf("task %d: %w", i, err)
 			continue
@@ -90,14 +92,13 @@ func InvokeAny[T any](ctx context.Context, p *Pool, tasks ...func(context.Contex
 				endRace()
 			}
 		}
-		select {
-		case <-future.Done(): // as after CallerRuns: judge it before submitting more
+		if future.promise.done.isClosed() { // as after CallerRuns: judge it before submitting more
 			watch()
-		default:
+		} else {
 			watchers.Go(watch)
 		}
 	}
-	if enclosingTask(ctx).occupies(p) {
+	if nested {
 		for _, future := range futures {
 			if future.promise.runIfQueued(race); future.succeeded() {
 				break
@@ -129,14 +130,7 @@ func checkInvoke[T any](ctx context.Context, p *Pool, tasks []func(context.Conte
 	return ctx.Err()
 }
 
-func (f *Future[T]) succeeded() bool {
-	select {
-	case <-f.promise.done:
-		return f.promise.err == nil
-	default:
-		return false
-	}
-}
+func (f *Future[T]) succeeded() bool { return f.promise.done.isClosed() && f.promise.err == nil }
 
 func runQueued[T any](ctx context.Context, futures []*Future[T]) {
 	for _, future := range futures {

@@ -25,6 +25,7 @@ func (l *lanes) holder(key string) *ticket {
 }
 
 func (l *lanes) join(t *ticket) {
+	t.lineUp()
 	if t.lane = l.byKey[t.key]; t.lane == nil {
 		if l.byKey == nil {
 			l.byKey = map[string]*lane{}

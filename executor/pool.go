@@ -21,7 +21,7 @@ type Pool struct {
 	ctx        context.Context // parent of task contexts; it holds no values
 	cancel     context.CancelCauseFunc
 	stopping   chan struct{}
-	terminated chan struct{}
+	terminated latch
 
 	// A pool has two locks: mu, then gate.mu. Nearly everything happens under
 	// both, between lock and unlock, and "Locked" in a name means both unless
@@ -88,11 +88,10 @@ func New(settings Settings, options ...Option) (*Pool, error) {
 		return nil, err
 	}
 	p := &Pool{
-		name:       settings.Name,
-		epoch:      time.Now(),
-		stopping:   make(chan struct{}),
-		terminated: make(chan struct{}),
-		settings:   settings.withDefaults(),
+		name:     settings.Name,
+		epoch:    time.Now(),
+		stopping: make(chan struct{}),
+		settings: settings.withDefaults(),
 	}
 	for _, option := range options {
 		if option.apply != nil {
@@ -103,8 +102,10 @@ func New(settings Settings, options ...Option) (*Pool, error) {
 		return nil, fmt.Errorf("pool %q: %w", p.name, p.hooks.fault)
 	}
 	p.ctx, p.cancel = context.WithCancelCause(context.Background())
+	p.terminated.init()
 	p.log = newPoolLog(p)
 	p.queue.init(settings.Order, &p.gate.tail)
+	p.retimeLocked() // nobody else has p yet
 	return p, nil
 }
 

@@ -45,6 +45,7 @@ func (q *queue) push(j *job) {
 		j.ticket = &ticket{submitted: j.task}
 	}
 	t := j.ticket
+	t.lineUp()
 	q.arrivals++
 	t.job, t.arrival, t.plainAhead = *j, q.arrivals, q.plain.seen
 	q.tickets.PushBack(&t.inQueue, t)
@@ -64,11 +65,15 @@ func (q *queue) push(j *job) {
 func (q *queue) runnable() bool { return q.plain.len() > 0 || q.nextTicket() != nil }
 
 // pop removes the job that runs next. The queue must be runnable.
-func (q *queue) pop() job {
+func (q *queue) pop() job { return q.popOlder(q.nextTicket()) }
+
+// popInto is pop without the copying, which would take a third of a worker's time.
+func (q *queue) popInto(empty *job) {
 	if q.tickets.Len() == 0 {
-		return q.plain.pop()
+		q.plain.pop(empty)
+	} else {
+		*empty = q.pop()
 	}
-	return q.popOlder(q.nextTicket())
 }
 
 func (q *queue) nextTicket() *ticket {
@@ -87,19 +92,20 @@ func (q *queue) nextTicket() *ticket {
 // plainIsOlder reports whether there is a plain job that came before t, which may be nil.
 func (q *queue) plainIsOlder(t *ticket) bool { return t == nil || q.plain.popped < t.plainAhead }
 
-func (q *queue) popOlder(t *ticket) job {
-	if q.plainIsOlder(t) {
-		return q.plain.pop()
+func (q *queue) popOlder(t *ticket) (j job) {
+	if !q.plainIsOlder(t) {
+		return q.remove(t)
 	}
-	return q.remove(t)
+	q.plain.pop(&j)
+	return j
 }
 
-// oldest returns the job that has waited longest. The queue must not be empty.
-func (q *queue) oldest() *job {
+// oldestQueuedAt is about the job that has waited longest. The queue must not be empty.
+func (q *queue) oldestQueuedAt() instant {
 	if t := q.tickets.Front(); !q.plainIsOlder(t) {
-		return &t.job
+		return t.job.queuedAt
 	}
-	return q.plain.front()
+	return q.plain.oldestQueuedAt()
 }
 
 func (q *queue) popOldest() job { return q.popOlder(q.tickets.Front()) }
@@ -140,8 +146,8 @@ func (q *queue) remove(t *ticket) job {
 	q.tickets.Remove(&t.inQueue)
 	q.ranked.removeIfPresent(t)
 	q.lastFirst.removeIfPresent(t)
-	if t.promise != nil {
-		t.promise.unwatchSubmitter()
+	if t.unwatch != nil {
+		t.unwatch()
 	}
 	j := t.job
 	t.job = job{}
@@ -156,11 +162,11 @@ func (q *queue) releaseKey(t *ticket) {
 	if next == nil {
 		return
 	}
-	if next.promise != nil {
-		next.promise.announceTurn()
+	if next.turn != nil {
+		close(next.turn)
 	}
 	// discardLocked may release a key to a ticket that it has yet to queue.
-	if passedOver := next.inQueue.Listed() && (q.cursor == nil || next.arrival < q.cursor.arrival); passedOver {
+	if passedOver := next.queued() && (q.cursor == nil || next.arrival < q.cursor.arrival); passedOver {
 		heap.Push(&q.ranked, next)
 	}
 }

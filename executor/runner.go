@@ -43,37 +43,34 @@ const (
 
 var errGoexit = errors.New("the task called runtime.Goexit")
 
-func (r *runner) setHost(h *host) { r.bare = &taskContext{Context: r.pool.ctx, host: h} }
+func (r *runner) setHost(h *host) { r.bare = new(ownContext).set(r.pool.ctx, h, nil, nil) }
 
-// assignLocked needs only mu.
-func (p *Pool) assignLocked(r *runner, j job, now instant) {
-	r.job, r.timeout, r.startedAt, r.stuck = j, p.settings.TaskTimeout, now, notStuck
-	if now != 0 && j.queuedAt != 0 {
-		p.timing.waited.Add(max(0, now.since(j.queuedAt)))
+// beginLocked follows the setting of r.job. It needs only mu.
+func (p *Pool) beginLocked(r *runner, now instant) {
+	r.timeout, r.startedAt, r.stuck = p.settings.TaskTimeout, now, notStuck
+	if now != 0 && r.job.queuedAt != 0 {
+		p.timing.waited.Add(max(0, now.since(r.job.queuedAt)))
 	}
 }
 
 // run calls the task and reports its failure. The task counts as active until
 // the handlers return, so a drain waits for them too.
 func (r *runner) run() {
-	promise := r.job.promise()
-	ctx, cancellation := r.bare, r.pool.ctx
+	if r.job.cancelled() {
+		r.skip()
+		return
+	}
+	promise, cancellation := r.job.promise(), r.pool.ctx
 	if promise != nil {
-		if promise.ctx.Err() != nil {
-			r.skip()
-			return
-		}
-		cancellation = promise.ctx
-		defer promise.cancel(nil) // detaches it from the submitter's context
+		cancellation = &promise.ctx
+		defer promise.ctx.release()
 	}
 	if r.timeout > 0 {
 		var cancel context.CancelFunc
 		cancellation, cancel = context.WithTimeoutCause(cancellation, r.timeout, &taskTimeoutError{r.pool.name, r.timeout})
 		defer cancel()
 	}
-	if r.job.values != nil || r.job.ticket != nil || r.timeout > 0 {
-		ctx = &taskContext{Context: cancellation, values: r.job.values, host: ctx.host, ticket: r.job.ticket}
-	}
+	ctx := r.taskContext(cancellation)
 
 	r.outcome = exited
 	defer func() {
@@ -85,11 +82,25 @@ func (r *runner) run() {
 		}
 		// An error is for the future's holder, but a crash is for everyone.
 		if r.err != nil && (promise == nil || r.outcome != returned) {
-			r.pool.reportFailure(ctx, r.job.ticket, r.err)
+			r.pool.reportFailure(handlerContext(r.bare.host, &r.job), r.err)
 		}
 	}()
 	r.err = r.job.task(ctx)
 	r.outcome = returned
+}
+
+// taskContext returns the job's context, allocating as little as it can.
+func (r *runner) taskContext(cancellation context.Context) *taskContext {
+	switch j := &r.job; {
+	case j.promise() != nil:
+		return j.promise().taskCtx.set(cancellation, r.bare.host, j.ticket, j.values)
+	case j.ticket != nil || r.timeout > 0:
+		return new(ownContext).set(cancellation, r.bare.host, j.ticket, j.values)
+	case j.values != nil:
+		return &taskContext{r.bare.frame, j.values}
+	default:
+		return r.bare
+	}
 }
 
 func (r *runner) skip() {
@@ -140,10 +151,12 @@ func (p *Pool) acceptOnCallerLocked(j *job) *runner {
 
 // enlistCallerLocked makes j active. The caller must pass the result to runOnCaller.
 func (p *Pool) enlistCallerLocked(j job) *runner {
-	r := &runner{pool: p}
+	r := &runner{pool: p, job: j}
 	p.callers.PushBack(&r.inCallers, r)
-	p.counts.callerRan++
-	p.assignLocked(r, j, p.nowIfTimedLocked())
+	if !j.cancelled() {
+		p.counts.callerRan++
+	}
+	p.beginLocked(r, p.nowIfTimedLocked())
 	return r
 }
 

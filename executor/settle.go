@@ -50,7 +50,9 @@ func (p *Pool) unlock() {
 // dispatchLocked gives queued tasks to idle workers, and to new ones up to core.
 func (p *Pool) dispatchLocked() {
 	for (p.idle.Len() > 0 || p.understaffedLocked()) && p.queue.runnable() {
-		p.handOffLocked(p.queue.pop(), p.idle.Len() == 0)
+		if p.reportDropsAside(p.expireLocked()); p.queue.runnable() {
+			p.handOffLocked(p.queue.pop(), p.idle.Len() == 0)
+		}
 	}
 }
 

@@ -55,7 +55,7 @@ func (p *Pool) ShutdownNow() []Task {
 }
 
 // AwaitTermination waits until the pool is [Terminated], or returns ctx's error.
-func (p *Pool) AwaitTermination(ctx context.Context) error { return await(ctx, p.terminated) }
+func (p *Pool) AwaitTermination(ctx context.Context) error { return p.terminated.wait(ctx) }
 
 // stop leaves it to the caller to report the drops.
 func (p *Pool) stop() (unstarted []Task, drops []drop, cancelled []inspect.Task) {
@@ -81,7 +81,7 @@ func (p *Pool) stop() (unstarted []Task, drops []drop, cancelled []inspect.Task)
 	cause := fmt.Errorf("pool %q: %w", p.name, ErrShutdown)
 	p.cancel(cause)
 	for _, promise := range promises {
-		promise.cancel(cause)
+		promise.ctx.cancel(cause)
 	}
 	return unstarted, drops, cancelled
 }
@@ -117,7 +117,7 @@ func (p *Pool) terminate() {
 		p.log.close()
 		p.mu.Lock()
 		p.state = Terminated
-		close(p.terminated)
+		p.terminated.close()
 		p.mu.Unlock()
 	}
 	if len(p.hooks.onTerminated) == 0 {

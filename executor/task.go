@@ -31,6 +31,7 @@ const (
 	nameField taskField = iota + 1
 	keyField
 	priorityField
+	neverBlockField
 )
 
 // Name labels a task in logs, errors and the status page.
@@ -41,15 +42,31 @@ func Name(name string) TaskOption { return TaskOption{sets: nameField, text: nam
 // It needs a [FIFO] pool.
 //
 // A task whose key is busy needs room in the queue, and starts no worker.
+// Without room, [CallerRuns] makes its submitter wait, so a task that submits
+// such tasks to its own pool can deadlock it, as under [Block].
 func Key(key string) TaskOption { return TaskOption{sets: keyField, text: key} }
 
 // Priority ranks a task in a [ByPriority] pool: higher runs first, and the
 // default is 0. Other pools ignore it.
 func Priority(priority int) TaskOption { return TaskOption{sets: priorityField, priority: priority} }
 
+// neverBlockIf turns Block into CallerRuns, for a submitter that takes up the
+// room that it would wait for.
+func neverBlockIf(nested bool) TaskOption {
+	if !nested {
+		return TaskOption{}
+	}
+	return TaskOption{sets: neverBlockField}
+}
+
 // job is a task inside a pool. It is small because the queue holds it by value.
 type job struct {
-	task     Task
+	task Task
+	extras
+}
+
+// extras are all zero for the simplest job.
+type extras struct {
 	values   context.Context // nil if the submitter had none
 	queuedAt instant         // 0 unless the pool is timed
 	ticket   *ticket         // nil for a task without options, decorators or future
@@ -57,13 +74,17 @@ type job struct {
 
 // ticket is what only some tasks need.
 type ticket struct {
-	name, key string
-	keyed     bool
-	priority  int
-	submitted Task // before decoration
-	promise   *promise
+	name, key  string
+	keyed      bool
+	neverBlock bool
+	priority   int
+	submitted  Task // before decoration
+	promise    *promise
+	*place     // nil until the task has to line up, for a worker or a key
+}
 
-	// The rest belongs to the queue, under Pool.mu.
+// place is a ticket's place in line. It belongs to the queue, under Pool.mu.
+type place struct {
 	job        job // while it is queued
 	inQueue    list.Link[ticket]
 	inLane     list.Link[ticket]
@@ -71,7 +92,19 @@ type ticket struct {
 	arrival    uint64 // counts tickets
 	plainAhead uint64 // how many plain jobs arrived before it
 	heapIndex  [2]int // in queue.ranked and queue.lastFirst, plus 1
+
+	// For a task with a future.
+	unwatch func() bool   // stops watching the submitter's context
+	turn    chan struct{} // made when Join has to wait for the key
 }
+
+func (t *ticket) lineUp() {
+	if t.place == nil {
+		t.place = new(place)
+	}
+}
+
+func (t *ticket) queued() bool { return t.place != nil && t.inQueue.Listed() }
 
 func (t *ticket) apply(options []TaskOption) {
 	for _, option := range options {
@@ -82,6 +115,8 @@ func (t *ticket) apply(options []TaskOption) {
 			t.key, t.keyed = option.text, true
 		case priorityField:
 			t.priority = option.priority
+		case neverBlockField:
+			t.neverBlock = true
 		}
 	}
 }
@@ -95,6 +130,9 @@ func (j *job) promise() *promise {
 	}
 	return j.ticket.promise
 }
+
+// cancelled reports whether j must not start.
+func (j *job) cancelled() bool { return j.promise() != nil && j.promise().ctx.Err() != nil }
 
 // plain reports whether nothing but its place in line decides when j leaves a
 // FIFO queue.

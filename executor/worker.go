@@ -4,6 +4,7 @@ import (
 	"context"
 	"runtime/pprof"
 	"strconv"
+	"sync"
 
 	"github.com/poolhouse/poolhouse/internal/inspect"
 	"github.com/poolhouse/poolhouse/internal/list"
@@ -44,7 +45,8 @@ func (p *Pool) handOffLocked(j job, hire bool) {
 		w = p.idle.Back()
 		p.idle.Remove(&w.inIdle)
 	}
-	p.assignLocked(&w.runner, j, p.nowIfTimedLocked())
+	w.job = j
+	p.beginLocked(&w.runner, p.nowIfTimedLocked())
 	p.wakeLocked(w)
 }
 
@@ -107,7 +109,7 @@ func (w *worker) start() {
 // work runs jobs until the worker retires. first gets it the first one.
 func (w *worker) work(first func() bool) {
 	w.goroutine.Store(inspect.Goroutine())
-	pprof.SetGoroutineLabels(w.bare)
+	w.wearLabels()
 	retired := false
 	defer func() {
 		if !retired { // runtime.Goexit: the worker goes on in a new goroutine
@@ -116,18 +118,22 @@ func (w *worker) work(first func() bool) {
 	}()
 	for working := first(); working; working = w.nextJob() {
 		w.run()
+		w.wearLabels() // the task may have changed them
 	}
 	retired = true
 }
 
+func (w *worker) wearLabels() { pprof.SetGoroutineLabels(w.bare.host.labels) }
+
 // nextJob finishes the worker's job and gets it another, or reports that it has retired.
 func (w *worker) nextJob() bool {
 	p := w.pool
-	p.mu.Lock()
+	lockPatiently(&p.mu)
 	now := p.nowIfTimedLocked()
 	if p.swapAllowed && p.queue.runnable() { // the workers' shortcut
 		p.finishLocked(&w.runner, now)
-		p.assignLocked(&w.runner, p.queue.pop(), now)
+		p.queue.popInto(&w.job)
+		p.beginLocked(&w.runner, now)
 		p.mu.Unlock()
 		return true
 	}
@@ -141,7 +147,8 @@ func (w *worker) nextJob() bool {
 		p.unlock()
 		return false
 	case p.queue.runnable():
-		p.assignLocked(&w.runner, p.queue.pop(), now)
+		p.queue.popInto(&w.job)
+		p.beginLocked(&w.runner, now)
 		p.unlock()
 		return true
 	default:
@@ -151,8 +158,22 @@ func (w *worker) nextJob() bool {
 	}
 }
 
+// lockPatiently stands back from a held lock for a few microseconds before it
+// queues for it. Workers with tiny tasks then take several turns in a row,
+// instead of passing the queue between their caches for each task.
+func lockPatiently(mu *sync.Mutex) {
+	const tries, pause = 4, 3000
+	for range tries {
+		if mu.TryLock() {
+			return
+		}
+		for range pause { //nolint:revive // Spins: a yield could cost a busy process milliseconds.
+		}
+	}
+	mu.Lock()
+}
+
 func (w *worker) awaitJob() bool {
 	<-w.wake
-	pprof.SetGoroutineLabels(w.bare) // a task may have left others behind
 	return w.job.task != nil
 }
