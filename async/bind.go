@@ -33,8 +33,12 @@ func Bind(pools *registry.Registry) (unbind func(), err error) {
 type registryKey struct{}
 
 // WithRegistry returns a context with which [RunContext] and [Call] use pools
-// rather than the bound registry, as parallel tests need. Tasks inherit it.
+// rather than the bound registry, as parallel tests need. Tasks inherit it,
+// unless a context filter hides it.
 func WithRegistry(ctx context.Context, pools *registry.Registry) context.Context {
+	if ctx == nil {
+		return nil // for the submission to refuse, where there is an error to return
+	}
 	return context.WithValue(ctx, registryKey{}, pools)
 }
 

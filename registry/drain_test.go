@@ -335,8 +335,8 @@ func TestSubmittingDuringShutdownLosesNoAcceptedTask(t *testing.T) {
 					accepted.Add(1)
 				}
 			}
-			second := func(context.Context) error { ran.Add(1); return nil }
-			first := func(context.Context) error { ran.Add(1); count(f.submit("b", second)); return nil }
+			second := executor.Task(func(context.Context) error { ran.Add(1); return nil })
+			first := executor.Task(func(context.Context) error { ran.Add(1); count(f.submit("b", second)); return nil })
 			var submitters sync.WaitGroup
 			for range 3 {
 				submitters.Go(func() {
