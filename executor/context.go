@@ -51,7 +51,7 @@ type ownContext struct {
 	frame frame
 }
 
-func (o *ownContext) set(cancellation context.Context, h *host, t *ticket, values context.Context) *taskContext {
+func (o *ownContext) set(cancellation, values context.Context, h *host, t *ticket) *taskContext {
 	o.frame.Context, o.frame.host, o.frame.ticket = cancellation, h, t
 	o.ctx.frame, o.ctx.values = &o.frame, values
 	return &o.ctx
@@ -60,7 +60,7 @@ func (o *ownContext) set(cancellation context.Context, h *host, t *ticket, value
 // handlerContext is a context for j's handlers, which is never cancelled.
 // context.WithoutCancel would add a wrapper with each retry from a handler.
 func handlerContext(h *host, j *job) *taskContext {
-	return new(ownContext).set(context.Background(), h, j.ticket, j.values)
+	return new(ownContext).set(context.Background(), j.values, h, j.ticket)
 }
 
 // host is the goroutine that runs a task, as the task's context shows it.

@@ -1,41 +1,64 @@
 package executor
 
-import "sync/atomic"
+import (
+	"context"
+	"sync/atomic"
+)
 
 // The queue of plain jobs is a chain of fixed chunks, so that it grows without
 // copying and gives memory back as it drains. Its two ends are under different
 // locks, and the head reads only slots that catchUp has shown it.
 
 const (
-	chunkSize   = 253 // with the links and the allocator's header, just fills 2 KiB
+	chunkSize   = 251 // with the links and the allocator's header, just fills 2 KiB
 	spareChunks = 8   // a queue that stays within about this many allocates nothing
 )
 
+// chunk holds jobs field by field, so that a field that none of them uses takes
+// no memory, and gives the collector nothing to scan.
 type chunk struct {
-	tasks [chunkSize]Task
-	// Made for the first job that has any, so the simplest job takes one word.
-	// Atomic, because the head may be reading earlier slots by then.
-	extras atomic.Pointer[[chunkSize]extras]
-	next   *chunk
+	tasks    [chunkSize]Task
+	values   column[context.Context]
+	queuedAt column[instant]
+	tickets  column[*ticket]
+	next     *chunk
 }
 
 func (c *chunk) put(index int, j *job) {
 	c.tasks[index] = j.task
-	if j.values == nil && j.queuedAt == 0 && j.ticket == nil {
-		return
+	if j.values != nil {
+		c.values.made()[index] = j.values
 	}
-	all := c.extras.Load()
-	if all == nil {
-		all = new([chunkSize]extras)
-		c.extras.Store(all)
+	if j.queuedAt != 0 {
+		c.queuedAt.made()[index] = j.queuedAt
 	}
-	all[index] = j.extras
+	if j.ticket != nil {
+		c.tickets.made()[index] = j.ticket
+	}
 }
 
 func (c *chunk) take(index int, empty *job) {
 	empty.task, c.tasks[index] = c.tasks[index], nil
-	if all := c.extras.Load(); all != nil {
-		empty.extras, all[index] = all[index], extras{}
+	c.values.move(index, &empty.values)
+	c.queuedAt.move(index, &empty.queuedAt)
+	c.tickets.move(index, &empty.ticket)
+}
+
+// column is made for the first job that needs it. It is atomic because the head
+// may be reading the chunk's earlier jobs by then.
+type column[T any] struct{ atomic.Pointer[[chunkSize]T] }
+
+func (c *column[T]) made() *[chunkSize]T {
+	if c.Load() == nil {
+		c.Store(new([chunkSize]T))
+	}
+	return c.Load()
+}
+
+func (c *column[T]) move(index int, to *T) {
+	if slots := c.Load(); slots != nil {
+		var zero T
+		*to, slots[index] = slots[index], zero
 	}
 }
 
@@ -96,8 +119,8 @@ func (h *fifoHead) len() int { return int(h.seen - h.popped) }
 
 // oldestQueuedAt is the queuedAt of the job that pop would return.
 func (h *fifoHead) oldestQueuedAt() instant {
-	if all := h.chunk.extras.Load(); all != nil {
-		return all[h.index].queuedAt
+	if slots := h.chunk.queuedAt.Load(); slots != nil {
+		return slots[h.index]
 	}
 	return 0
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 )
 
@@ -140,7 +141,7 @@ func runQueued[T any](ctx context.Context, futures []*Future[T]) {
 
 // cancelAll goes backwards, so that no worker that it frees starts a queued one.
 func cancelAll[T any](futures []*Future[T]) {
-	for i := len(futures) - 1; i >= 0; i-- {
-		futures[i].Cancel()
+	for _, future := range slices.Backward(futures) {
+		future.Cancel()
 	}
 }

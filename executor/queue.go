@@ -42,7 +42,7 @@ func (q *queue) push(j *job) {
 		return
 	}
 	if j.ticket == nil {
-		j.ticket = &ticket{submitted: j.task}
+		j.ticket = newLinedUpTicket(j.task)
 	}
 	t := j.ticket
 	t.lineUp()

@@ -27,7 +27,8 @@ type runner struct {
 	inCallers list.Link[runner]
 
 	// The runner's own.
-	bare    *taskContext // serves every job that needs nothing of its own
+	host    host
+	bare    ownContext // serves every job that needs nothing of its own
 	outcome outcome
 	err     error
 }
@@ -43,7 +44,10 @@ const (
 
 var errGoexit = errors.New("the task called runtime.Goexit")
 
-func (r *runner) setHost(h *host) { r.bare = new(ownContext).set(r.pool.ctx, h, nil, nil) }
+func (r *runner) setHost(h host) {
+	r.host = h
+	r.bare.set(r.pool.ctx, nil, &r.host, nil)
+}
 
 // beginLocked follows the setting of r.job. It needs only mu.
 func (p *Pool) beginLocked(r *runner, now instant) {
@@ -82,7 +86,7 @@ func (r *runner) run() {
 		}
 		// An error is for the future's holder, but a crash is for everyone.
 		if r.err != nil && (promise == nil || r.outcome != returned) {
-			r.pool.reportFailure(handlerContext(r.bare.host, &r.job), r.err)
+			r.pool.reportFailure(handlerContext(&r.host, &r.job), r.err)
 		}
 	}()
 	r.err = r.job.task(ctx)
@@ -93,13 +97,13 @@ func (r *runner) run() {
 func (r *runner) taskContext(cancellation context.Context) *taskContext {
 	switch j := &r.job; {
 	case j.promise() != nil:
-		return j.promise().taskCtx.set(cancellation, r.bare.host, j.ticket, j.values)
+		return j.promise().taskCtx.set(cancellation, j.values, &r.host, j.ticket)
 	case j.ticket != nil || r.timeout > 0:
-		return new(ownContext).set(cancellation, r.bare.host, j.ticket, j.values)
+		return new(ownContext).set(cancellation, j.values, &r.host, j.ticket)
 	case j.values != nil:
-		return &taskContext{r.bare.frame, j.values}
+		return &taskContext{&r.bare.frame, j.values}
 	default:
-		return r.bare
+		return &r.bare.ctx
 	}
 }
 
@@ -170,7 +174,7 @@ func (p *Pool) runOnCaller(ctx context.Context, r *runner) {
 	if p.timing.watched.Load() {
 		r.goroutine.Store(inspect.Goroutine())
 	}
-	r.setHost(&host{pool: p, worker: WorkerName(ctx), labels: onlyLabelsOf(ctx), outer: enclosingTask(ctx)})
+	r.setHost(host{pool: p, worker: WorkerName(ctx), labels: onlyLabelsOf(ctx), outer: enclosingTask(ctx)})
 	r.run()
 }
 

@@ -40,11 +40,10 @@ func Submit[T any](ctx context.Context, p *Pool, fn func(context.Context) (T, er
 	}
 	f := new(Future[T])
 	f.promise.init(ctx, p)
-	j := job{task: func(ctx context.Context) (err error) {
+	j := job{ticket: &f.promise.ticket, task: func(ctx context.Context) (err error) {
 		f.value, err = fn(ctx)
 		return err
 	}}
-	j.ticket = &f.promise.ticket
 	err := p.prepare(ctx, &j, options)
 	if err == nil {
 		err = p.admit(ctx, j)

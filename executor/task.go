@@ -59,14 +59,9 @@ func neverBlockIf(nested bool) TaskOption {
 	return TaskOption{sets: neverBlockField}
 }
 
-// job is a task inside a pool. It is small because the queue holds it by value.
+// job is a task inside a pool. Most have only the first field.
 type job struct {
-	task Task
-	extras
-}
-
-// extras are all zero for the simplest job.
-type extras struct {
+	task     Task
 	values   context.Context // nil if the submitter had none
 	queuedAt instant         // 0 unless the pool is timed
 	ticket   *ticket         // nil for a task without options, decorators or future
@@ -96,6 +91,15 @@ type place struct {
 	// For a task with a future.
 	unwatch func() bool   // stops watching the submitter's context
 	turn    chan struct{} // made when Join has to wait for the key
+}
+
+func newLinedUpTicket(task Task) *ticket {
+	both := new(struct { // in one allocation
+		ticket ticket
+		place  place
+	})
+	both.ticket.submitted, both.ticket.place = task, &both.place
+	return &both.ticket
 }
 
 func (t *ticket) lineUp() {

@@ -102,7 +102,7 @@ func wakeAll(w *worker) {
 
 func (w *worker) start() {
 	labels := pprof.WithLabels(context.Background(), pprof.Labels("pool", w.pool.name, "worker", w.worker))
-	w.setHost(&host{pool: w.pool, worker: w.worker, labels: labels})
+	w.setHost(host{pool: w.pool, worker: w.worker, labels: labels})
 	w.work(w.awaitJob)
 }
 
@@ -123,7 +123,7 @@ func (w *worker) work(first func() bool) {
 	retired = true
 }
 
-func (w *worker) wearLabels() { pprof.SetGoroutineLabels(w.bare.host.labels) }
+func (w *worker) wearLabels() { pprof.SetGoroutineLabels(w.host.labels) }
 
 // nextJob finishes the worker's job and gets it another, or reports that it has retired.
 func (w *worker) nextJob() bool {
@@ -167,7 +167,7 @@ func lockPatiently(mu *sync.Mutex) {
 		if mu.TryLock() {
 			return
 		}
-		for range pause { //nolint:revive // Spins: a yield could cost a busy process milliseconds.
+		for range pause { // spins, since a yield could cost a busy process milliseconds.
 		}
 	}
 	mu.Lock()
