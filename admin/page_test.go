@@ -41,7 +41,7 @@ func TestPageShowsWhereARealTaskIsStuck(t *testing.T) {
 }
 
 func TestPageTellsWhatIsWrongWithEachPool(t *testing.T) {
-	// Each pool starts as busyPool has it, at second n.
+	// Each change is made to a busyPool at second n.
 	tests := map[string]struct {
 		change func(p *poolStatus, n uint64)
 		want   []string
@@ -49,6 +49,7 @@ func TestPageTellsWhatIsWrongWithEachPool(t *testing.T) {
 		"healthy": {func(*poolStatus, uint64) {}, []string{"healthy keeping up", "100/s completed", "1 ms waiting 40 ms running"}},
 		"slow": {func(p *poolStatus, n uint64) { p.Queued, p.Ran.Seconds = 1, 300*float64(n) },
 			[]string{"slow keeping up", "Tasks wait 1 ms and run 3 s."}},
+		"behind": {func(p *poolStatus, n uint64) { p.Queued, p.Ran.Seconds = 20, 300*float64(n) }, []string{"behind queueing"}},
 		"waiting": {func(p *poolStatus, n uint64) { p.Queued, p.Waited.Seconds = 50, 200*float64(n) },
 			[]string{"waiting queueing", "Tasks wait 2 s and run 40 ms.", "raise core, or set growth: eager", "Queue 50 of 100"}},
 		"keyed": {func(p *poolStatus, n uint64) { p.Active, p.Queued, p.Waited.Seconds = 1, 50, 200*float64(n) },

@@ -40,7 +40,7 @@ func demonstrate(options ...fx.Option) error {
 			queued += pool.Stats().Queued
 		}
 	}
-	fmt.Printf("\n%d of %d orders accepted. Shutting down with %d tasks still queued.\n\n", accepted, burstClients*ordersPerClient, queued)
+	fmt.Printf("%d of %d orders accepted. Shutting down with %d tasks still queued.\n", accepted, burstClients*ordersPerClient, queued)
 	ctx, cancel := context.WithTimeout(context.Background(), app.StopTimeout())
 	defer cancel()
 	err := errors.Join(burstErr, app.Stop(ctx), printPools(pools))
@@ -96,6 +96,7 @@ func statusOf(client *http.Client, method, url string) (int, error) {
 	return response.StatusCode, err
 }
 
+// printPools shows how far each pool grew, and what became of its tasks.
 func printPools(pools *registry.Registry) error {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "\npool\tcore\tmost workers\taccepted\tcaller ran\trejected\tsucceeded\tfailed\tdropped")

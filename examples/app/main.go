@@ -57,6 +57,7 @@ func run(f flags) error {
 	return nil
 }
 
+// loadPools also returns the option that follows the file's changes, if there is a file.
 func loadPools(path string) (cfg *config.Config, reload fx.Option, err error) {
 	if path == "" {
 		cfg, err = config.Parse(configs.App())
@@ -66,12 +67,14 @@ func loadPools(path string) (cfg *config.Config, reload fx.Option, err error) {
 	return cfg, lifecycle.Watch(path), err
 }
 
+// service is the whole application, and the part to copy.
 func service(cfg *config.Config, f flags) fx.Option {
 	return fx.Options(
 		lifecycle.Module(cfg),           // first, so that it stops last
 		lifecycle.DrainBefore[*store](), // stop the server, then drain, then close the store
 		lifecycle.StopTimeout(cfg),      // fx's own 15 s would cut email's 20 s short
-		lifecycle.Require("email", "quotes"),
+
+		lifecycle.Require("email", "quotes"), // the names given to package async
 		metrics.Module(),
 		admin.Module(),
 
@@ -89,6 +92,7 @@ func newLogger() (*zap.Logger, error) {
 	return cfg.Build()
 }
 
+// quietFxLogger leaves only fx's errors in the log.
 func quietFxLogger(log *zap.Logger) fxevent.Logger {
 	logger := &fxevent.ZapLogger{Logger: log}
 	logger.UseLogLevel(zap.DebugLevel)

@@ -17,6 +17,7 @@ const (
 	largestOrder = 1 << 20
 )
 
+// orders reaches its pool by name, through package async.
 type orders struct {
 	store   *store
 	auditor *auditor
@@ -29,6 +30,7 @@ func newOrders(store *store, auditor *auditor) *orders {
 
 // place answers with the order's number, without waiting for the receipt.
 func (o *orders) place(w http.ResponseWriter, r *http.Request) {
+	// A real service would decode the order here.
 	if _, err := io.Copy(io.Discard, http.MaxBytesReader(w, r.Body, largestOrder)); err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return

@@ -100,12 +100,15 @@ func TestRoutesAnswerAndAnEditResizesAPool(t *testing.T) {
 
 func TestDemonstrationReportsWhatHappened(t *testing.T) {
 	t.Parallel()
+	// However slow the machine, the burst fills this one.
+	tinyEmailPool := writeConfig(t, "core: 4\n      max: 16\n      queueCapacity: 500", "core: 1\n      max: 2\n      queueCapacity: 1")
 	for name, test := range map[string]struct {
 		args []string
 		exit int
 		want string
 	}{
 		"nothing lost":  {nil, 0, `(?s)with [1-9]\d* tasks still queued.*800 orders, 800 receipts and 800 audit records`},
+		"full pool":     {[]string{"-config", tinyEmailPool}, 0, `email +1 +2 +800 +[1-9]\d* +0 +800 +0 +0`},
 		"short drain":   {[]string{"-config", writeConfig(t, "awaitTermination: 20s", "awaitTermination: 1ms")}, 1, `(?s)pool "email": \d+ dropped.*accepted work was lost`},
 		"missing pool":  {[]string{"-config", writeConfig(t, "quotes:", "prices:")}, 1, `unknown pool "quotes"`},
 		"bad setting":   {[]string{"-config", writeConfig(t, "max: 16", "max: 2")}, 1, `app.yaml:\d+:\d+: executors.pools.email`},
@@ -153,7 +156,7 @@ func serve(t *testing.T, args ...string) *process {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = p.cmd.Wait() }) // the test's context has killed it by then
-	p.address = p.awaitLog(t, "listening on http://")
+	p.address, _, _ = strings.Cut(p.awaitLog(t, "listening on http://"), "\t")
 	return p
 }
 

@@ -39,7 +39,7 @@ func newServer(lc fx.Lifecycle, f flags, log *zap.Logger, orders *orders, status
 				return err
 			}
 			s.url = "http://" + listener.Addr().String()
-			log.Info("listening on " + s.url)
+			log.Info("listening on "+s.url, zap.String("status", s.url+"/debug/pools/"))
 			go func() {
 				if err := web.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 					log.Error("server failed", zap.Error(err))
