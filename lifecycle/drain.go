@@ -2,12 +2,16 @@ package lifecycle
 
 import (
 	"context"
+	"fmt"
 	"reflect"
+	"regexp"
 	"strings"
 
 	"go.uber.org/fx"
 	"go.uber.org/zap"
 )
+
+var nameTag = regexp.MustCompile(`^name:"[^"\\\n]*"$`)
 
 // DrainBefore drains the pools before T stops, and after everything that depends
 // on T has: server, then pools, then database, in whatever order they were listed.
@@ -15,14 +19,18 @@ import (
 //
 // It is an [fx.Decorate] of T, so it works only at the top level of [fx.New], and
 // not if T has another decorator or an [fx.Replace]. Use [DrainHook] then. If it
-// never took effect, a warning at start says so.
+// never took effect, a warning at start says so. T's stop hook must be appended
+// by its constructor, and the application must have [Module].
 func DrainBefore[T any](tags ...string) fx.Option {
 	if len(tags) == 0 {
 		tags = []string{""}
 	}
 	var options []fx.Option
 	for _, tag := range tags {
-		point := drainPoint(strings.TrimSpace(reflect.TypeFor[T]().String() + " " + tag))
+		point := drainPoint{reflect.TypeFor[T](), strings.TrimSpace(tag)}
+		if point.tag != "" && !nameTag.MatchString(point.tag) { // fx.Decorate would panic
+			return fx.Error(fmt.Errorf("lifecycle.DrainBefore[%v]: found the tag `%s`, want one like `name:\"rw\"`", point.value, tag))
+		}
 		// T is built by now and its consumers are not, so the hook lands between theirs.
 		decorate := func(value T, h *holder, lc fx.Lifecycle) T {
 			h.drainsPlaced[point] = true
@@ -30,7 +38,7 @@ func DrainBefore[T any](tags ...string) fx.Option {
 			return value
 		}
 		options = append(options,
-			fx.Decorate(fx.Annotate(decorate, fx.ParamTags(tag), fx.ResultTags(tag))),
+			fx.Decorate(fx.Annotate(decorate, fx.ParamTags(point.tag), fx.ResultTags(point.tag))),
 			fx.Supply(fx.Annotated{Group: "poolhouse", Target: point}))
 	}
 	return fx.Options(options...)
@@ -50,15 +58,18 @@ func (h *holder) drainHook() DrainHook {
 	return func(ctx context.Context) error { return h.pools.Drain(ctx) }
 }
 
-// drainPoint names the value of a DrainBefore.
-type drainPoint string
+// drainPoint identifies the value of a DrainBefore.
+type drainPoint struct {
+	value reflect.Type
+	tag   string
+}
 
 func (h *holder) warnOfUnplacedDrains() {
 	for _, point := range h.drainsWanted {
 		if !h.drainsPlaced[point] {
 			h.log.Warn("lifecycle.DrainBefore never took effect: nothing uses that type, it needs a tag, "+
 				"or the option is inside an fx.Module; list it at the top level or use lifecycle.DrainHook",
-				zap.String("type", string(point)))
+				zap.String("type", strings.TrimSpace(point.value.String()+" "+point.tag)))
 		}
 	}
 }

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"go.uber.org/fx"
 	"go.uber.org/zap"
 
 	"github.com/poolhouse/poolhouse/async"
-	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
@@ -18,10 +18,10 @@ import (
 // registry needs the decorated value, fx would silently build it twice.
 type holder struct {
 	// Written while the graph is built, before any hook runs.
-	cfg          *config.Config
 	pools        *registry.Registry
 	log          *zap.Logger
 	global       bool
+	longestAwait time.Duration
 	stopTimeout  stopTimeout
 	drainsWanted []drainPoint
 	drainsPlaced map[drainPoint]bool
@@ -53,7 +53,7 @@ func (h *holder) start(ctx context.Context) error {
 		h.unbind = unbind
 	}
 	h.warnOfUnplacedDrains()
-	h.warnIfDrainMayBeCut(h.cfg)
+	h.warnIfDrainMayBeCut(h.longestAwait)
 	h.pools.Prestart()
 	return nil
 }

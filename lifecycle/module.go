@@ -66,41 +66,52 @@ func Module(cfg *config.Config, opts ...Option) fx.Option {
 		get := func(pools *registry.Registry) (*executor.Pool, error) { return pools.Get(name) }
 		providers = append(providers, fx.Provide(fx.Annotate(get, fx.ResultTags(fmt.Sprintf("name:%q", name)))))
 	}
+	// The holder is filled in here, not by newRegistry, which fx.Replace would skip.
+	fill := func(in holderInputs) {
+		h := in.Holder
+		h.pools, h.log, h.global = in.Pools, orDefault(in.Logger), !o.withoutGlobal
+		h.longestAwait, h.stopTimeout, h.drainsWanted = longestAwait(cfg), in.StopTimeout, in.Drains
+	}
 	// fx runs the invocations of modules before those of their parent, so only
 	// as a module of its own does this come first when it is listed first.
-	return fx.Module("poolhouse", fx.Options(providers...), fx.Invoke(func(*registry.Registry) {}))
+	return fx.Module("poolhouse", fx.Options(providers...), fx.Invoke(fill))
+}
+
+type holderInputs struct {
+	fx.In
+	Pools       *registry.Registry // first, so that it decides when the holder is built
+	Logger      *zap.Logger        `optional:"true"`
+	Drains      []drainPoint       `group:"poolhouse"`
+	StopTimeout stopTimeout        `optional:"true"`
+	Holder      *holder
 }
 
 type registryInputs struct {
 	fx.In
-	Logger      *zap.Logger       `optional:"true"`
-	Options     []registry.Option `group:"poolhouse"`
-	Drains      []drainPoint      `group:"poolhouse"`
-	StopTimeout stopTimeout       `optional:"true"`
-	// Last, since fx builds these in order: unless the holder exists already,
+	Logger  *zap.Logger       `optional:"true"`
+	Options []registry.Option `group:"poolhouse"`
+	// The holder's hook must precede those of the registry's consumers. It is
+	// last, since fx builds these in order: unless the holder exists already,
 	// what the logger and the handlers need then stops after the pools.
 	Holder *holder
 }
 
 func newRegistry(cfg *config.Config, o options, in registryInputs) (*registry.Registry, error) {
-	log := in.Logger
+	return registry.New(cfg, slices.Concat([]registry.Option{registry.WithLogger(in.Logger)}, o.registry, in.Options)...)
+}
+
+func orDefault(log *zap.Logger) *zap.Logger {
 	if log == nil {
-		log = logging.Default()
+		return logging.Default()
 	}
-	pools, err := registry.New(cfg, slices.Concat([]registry.Option{registry.WithLogger(log)}, o.registry, in.Options)...)
-	if err != nil {
-		return nil, err
-	}
-	h := in.Holder
-	h.cfg, h.pools, h.log = cfg, pools, log
-	h.global, h.stopTimeout, h.drainsWanted = !o.withoutGlobal, in.StopTimeout, in.Drains
-	return pools, nil
+	return log
 }
 
 // Customize gives the registry an option that is built from the application's
 // graph, such as an error handler that writes to the database. Deps is one
 // dependency, or a struct that embeds [fx.In]. The options of several Customize
-// calls apply in no fixed order.
+// calls apply in no fixed order, after those of [WithRegistryOptions]. Deps
+// cannot include the registry or a pool, which would be a cycle.
 func Customize[Deps any](build func(Deps) registry.Option) fx.Option {
 	if build == nil {
 		return fx.Error(errors.New("lifecycle.Customize was given a nil function"))
@@ -115,6 +126,7 @@ type customization struct {
 
 // Require fails the application's start unless all these pools are configured.
 // List the names that the code passes to package async, which fx cannot check.
+// [fx.ValidateApp] runs no code, so it does not check them either.
 func Require(pools ...string) fx.Option {
 	return fx.Invoke(func(configured *registry.Registry) error {
 		var missing []error

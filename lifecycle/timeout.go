@@ -32,12 +32,12 @@ func longestAwait(cfg *config.Config) (longest time.Duration) {
 	return longest
 }
 
-func (h *holder) warnIfDrainMayBeCut(cfg *config.Config) {
+func (h *holder) warnIfDrainMayBeCut(longest time.Duration) {
 	timeout, fix := time.Duration(h.stopTimeout), "restart, so that lifecycle.StopTimeout sees it"
 	if timeout == 0 {
 		timeout, fix = fx.DefaultTimeout, "add lifecycle.StopTimeout"
 	}
-	if longest := longestAwait(cfg); longest > timeout-timeout/5 {
+	if longest > timeout-timeout/5 {
 		h.log.Warn("awaitTermination does not fit fx's stop timeout, so the drain may be cut short; "+fix,
 			zap.Duration("awaitTermination", longest), zap.Duration("stopTimeout", timeout))
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/registry"
 )
 
 const (
@@ -29,21 +30,23 @@ const (
 // are bad or missing change nothing, and are logged once.
 //
 // It compares contents by path, so it follows an editor's rename and a Kubernetes
-// ConfigMap's symlink swap. The files replace any changes that were made to the
-// configuration in code.
+// ConfigMap's symlink swap. It also applies the files a second after the start,
+// which undoes any change that was made to the configuration in code.
 func Watch(paths ...string) fx.Option {
 	if len(paths) == 0 {
 		return fx.Error(errors.New("lifecycle.Watch was given no file"))
 	}
 	paths = slices.Clone(paths)
-	return fx.Invoke(func(h *holder, lc fx.Lifecycle) {
+	// The registry comes first, so that it decides when the holder is built.
+	return fx.Invoke(func(_ *registry.Registry, h *holder, lc fx.Lifecycle) {
 		ctx, cancel := context.WithCancel(context.Background())
 		done := make(chan struct{})
 		lc.Append(fx.Hook{
 			OnStart: func(context.Context) error {
 				go func() {
 					defer close(done)
-					h.watch(ctx, paths)
+					w := watcher{module: h, paths: paths, longestAwait: h.longestAwait}
+					w.poll(ctx)
 				}()
 				return nil
 			},
@@ -60,20 +63,30 @@ func Watch(paths ...string) fx.Option {
 	})
 }
 
-func (h *holder) watch(ctx context.Context, paths []string) {
+// watcher belongs to the goroutine that polls.
+type watcher struct {
+	module       *holder
+	paths        []string
+	longestAwait time.Duration // in the configuration last applied
+}
+
+func (w *watcher) poll(ctx context.Context) {
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
 	// Nothing counts as handled at first: the files may have changed since they were loaded.
 	var seen, handled string
 	for quiet := 0; ; quiet++ {
-		if current := fingerprint(paths); current != seen {
+		if current := fingerprint(w.paths); current != seen {
 			seen, quiet = current, 0
 		}
 		if quiet >= quietPolls && seen != handled {
-			cfg, err := config.Load(paths...)
-			if fingerprint(paths) == seen { // or Load may have read a file in mid-write
+			cfg, err := config.Load(w.paths...)
+			if fingerprint(w.paths) == seen { // or Load may have read a file in mid-write
+				if err == nil {
+					err = w.apply(cfg)
+				}
+				w.report(err, handled == "")
 				handled = seen
-				h.reload(cfg, err, paths)
 			}
 		}
 		select {
@@ -84,16 +97,25 @@ func (h *holder) watch(ctx context.Context, paths []string) {
 	}
 }
 
-func (h *holder) reload(cfg *config.Config, err error, paths []string) {
-	if err == nil {
-		err = h.pools.Apply(cfg)
+func (w *watcher) apply(cfg *config.Config) error {
+	if err := w.module.pools.Apply(cfg); err != nil {
+		return err
 	}
+	if longest := longestAwait(cfg); longest != w.longestAwait {
+		w.longestAwait = longest
+		w.module.warnIfDrainMayBeCut(longest)
+	}
+	return nil
+}
+
+func (w *watcher) report(err error, firstLook bool) {
+	log, files := w.module.log, zap.Strings("files", w.paths)
 	switch {
 	case errors.Is(err, executor.ErrShutdown): // the application is stopping
 	case err != nil:
-		h.log.Error("configuration not reloaded; the pools keep their settings", zap.Strings("files", paths), zap.Error(err))
-	case longestAwait(cfg) != longestAwait(h.cfg):
-		h.warnIfDrainMayBeCut(cfg)
+		log.Error("configuration not reloaded; the pools keep their settings", files, zap.Error(err))
+	case !firstLook:
+		log.Info("configuration reloaded", files)
 	}
 }
 

@@ -335,8 +335,8 @@ func TestSubmittingDuringShutdownLosesNoAcceptedTask(t *testing.T) {
 					accepted.Add(1)
 				}
 			}
-			second := executor.Task(func(context.Context) error { ran.Add(1); return nil })
-			first := executor.Task(func(context.Context) error { ran.Add(1); count(f.submit("b", second)); return nil })
+			second := func(ctx context.Context) error { ran.Add(1); return ctx.Err() }
+			first := func(ctx context.Context) error { count(f.submit("b", second)); return second(ctx) }
 			var submitters sync.WaitGroup
 			for range 3 {
 				submitters.Go(func() {

@@ -1,0 +1,231 @@
+package lifecycle_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"go.uber.org/fx"
+	"go.uber.org/zap"
+
+	"github.com/poolhouse/poolhouse/config"
+	"github.com/poolhouse/poolhouse/lifecycle"
+	"github.com/poolhouse/poolhouse/registry"
+)
+
+// promised is how soon a change must be in force.
+const promised = 2 * time.Second
+
+func emailMax(n int) string {
+	return fmt.Sprintf("executors:\n  pools:\n    email:\n      core: 1\n      max: %d\n", n)
+}
+
+func write(t *testing.T, path, content string) {
+	t.Helper()
+	noError(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	noError(t, os.WriteFile(path, []byte(content), 0o600))
+}
+
+func newFile(t *testing.T, content string) (path string) {
+	t.Helper()
+	path = filepath.Join(t.TempDir(), "app.yaml")
+	write(t, path, content)
+	return path
+}
+
+type watcher struct {
+	application
+	pools *registry.Registry
+}
+
+// watch returns between two polls, once the first look at the files is over.
+func watch(t *testing.T, paths ...string) (w watcher) {
+	t.Helper()
+	cfg, err := config.Load(paths...)
+	noError(t, err)
+	w.application = start(t, lifecycle.Module(cfg), lifecycle.StopTimeout(cfg), lifecycle.Watch(paths...), fx.Populate(&w.pools))
+	time.Sleep(promised + time.Millisecond)
+	w.loggedNothing()
+	return w
+}
+
+func (w watcher) wantMaxAfter(wait time.Duration, want int) {
+	w.t.Helper()
+	time.Sleep(wait)
+	equal(w.t, "max", pool(w.t, w.pools, "email").Settings().Max, want)
+}
+
+func (w watcher) wantNoComplaint() {
+	w.t.Helper()
+	equal(w.t, "lines above info", w.logs.Len()-w.logs.FilterLevelExact(zap.InfoLevel).Len(), 0)
+}
+
+func TestWatchFollowsAnEditThatKeepsSizeAndTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := newFile(t, emailMax(2))
+		before, err := os.Stat(path)
+		noError(t, err)
+		w := watch(t, path)
+		write(t, path, emailMax(3))
+		noError(t, os.Chtimes(path, before.ModTime(), before.ModTime()))
+		w.wantMaxAfter(promised, 3)
+		equal(t, "change", fmt.Sprint(w.loggedOnce(zap.InfoLevel, "setting changed")), "map[new:3 old:2 pool:email setting:max]")
+
+		write(t, path, emailMax(2))
+		w.wantMaxAfter(promised, 2)
+	})
+}
+
+func TestWatchFollowsAnEditorsRename(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := newFile(t, emailMax(2))
+		w := watch(t, path)
+		for _, next := range []int{3, 4} {
+			write(t, path+".swp", emailMax(next))
+			noError(t, os.Rename(path+".swp", path))
+			w.wantMaxAfter(promised, next)
+		}
+		w.wantNoComplaint()
+	})
+}
+
+func TestWatchFollowsAConfigMapsSymlinkSwap(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		t.Chdir(t.TempDir())
+		publish := func(version int) { // as the kubelet does
+			dir := fmt.Sprint("..", version)
+			write(t, filepath.Join(dir, "app.yaml"), emailMax(version))
+			noError(t, os.Symlink(dir, "..data_tmp"))
+			noError(t, os.Rename("..data_tmp", "..data"))
+			noError(t, os.RemoveAll(fmt.Sprint("..", version-1)))
+		}
+		publish(2)
+		noError(t, os.Symlink("..data/app.yaml", "app.yaml"))
+		w := watch(t, "app.yaml")
+		for _, next := range []int{3, 4} {
+			publish(next)
+			w.wantMaxAfter(promised, next)
+		}
+		w.wantNoComplaint()
+	})
+}
+
+func TestWatchOverlooksABrieflyMissingFile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := newFile(t, emailMax(2))
+		w := watch(t, path)
+		noError(t, os.Remove(path))
+		w.wantMaxAfter(900*time.Millisecond, 2)
+		write(t, path, emailMax(3))
+		w.wantMaxAfter(promised, 3)
+		w.wantNoComplaint()
+	})
+}
+
+func TestWatchNeverAppliesAFileThatIsStillBeingWritten(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := newFile(t, emailMax(2))
+		w := watch(t, path)
+		next := emailMax(345) // some of its beginnings are valid: max 1, 3 and 34
+		for size := range len(next) + 1 {
+			write(t, path, next[:size])
+			w.wantMaxAfter(900*time.Millisecond, 2)
+		}
+		w.wantMaxAfter(promised, 345)
+		w.loggedOnce(zap.InfoLevel, "setting changed")
+		w.wantNoComplaint()
+	})
+}
+
+func TestBadFileChangesNothingAndIsLoggedOnce(t *testing.T) {
+	for want, spoil := range map[string]func(t *testing.T, path string){
+		"app.yaml:6:7":  func(t *testing.T, path string) { write(t, path, emailMax(3)+"      polcy: block\n") },
+		"file is empty": func(t *testing.T, path string) { write(t, path, "") },
+		"no such file":  func(t *testing.T, path string) { noError(t, os.Remove(path)) },
+		"is a directory": func(t *testing.T, path string) {
+			noError(t, os.Remove(path))
+			noError(t, os.Mkdir(path, 0o700))
+		},
+	} {
+		t.Run(want, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				path := newFile(t, emailMax(2))
+				w := watch(t, path)
+				spoil(t, path)
+				w.wantMaxAfter(time.Minute, 2)
+				if got := fmt.Sprint(w.loggedOnce(zap.ErrorLevel, "not reloaded")["error"]); !strings.Contains(got, want) {
+					t.Errorf("logged the error %s", got)
+				}
+
+				// Undoing the mistake changes no setting, but the log must show that it is over.
+				noError(t, os.RemoveAll(path))
+				write(t, path, emailMax(2))
+				w.wantMaxAfter(time.Minute, 2)
+				w.loggedOnce(zap.InfoLevel, "configuration reloaded")
+			})
+		})
+	}
+}
+
+func TestWatchLayersItsFiles(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		base, overlay := newFile(t, emailMax(2)), newFile(t, yaml("email: {max: 5}"))
+		w := watch(t, base, overlay)
+		write(t, base, emailMax(3)+"    audit: {core: 1}\n")
+		w.wantMaxAfter(promised, 5)
+		equal(t, "pools", fmt.Sprint(w.pools.Names()), "[audit email]")
+		write(t, overlay, yaml("email: {max: 6}"))
+		w.wantMaxAfter(promised, 6)
+	})
+}
+
+func TestWatchSeesAChangeMadeBeforeTheStart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var w watcher
+		w.application = start(t, lifecycle.Module(parse(t, "email: {core: 1, max: 2}")),
+			lifecycle.Watch(newFile(t, emailMax(3))), fx.Populate(&w.pools))
+		w.wantMaxAfter(promised, 3)
+	})
+}
+
+func TestRemovingAPoolThatAVariableOverridesIsRefused(t *testing.T) {
+	t.Setenv("EXECUTORS_POOLS_AUDIT_MAX", "7")
+	synctest.Test(t, func(t *testing.T) {
+		path := newFile(t, emailMax(2)+"    audit: {core: 1}\n")
+		w := watch(t, path)
+		write(t, path, emailMax(3))
+		w.wantMaxAfter(promised, 2)
+		if got := fmt.Sprint(w.loggedOnce(zap.ErrorLevel, "not reloaded")["error"]); !strings.Contains(got, "EXECUTORS_POOLS_AUDIT_MAX") {
+			t.Errorf("logged the error %s", got)
+		}
+	})
+}
+
+func TestWaitThatOutgrowsTheStopTimeoutIsWarnedOfOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := newFile(t, emailMax(2))
+		w := watch(t, path)
+		for _, next := range []int{3, 4} {
+			write(t, path, emailMax(next)+"      awaitTermination: 1m\n")
+			w.wantMaxAfter(promised, next)
+		}
+		w.loggedOnce(zap.WarnLevel, "restart, so that lifecycle.StopTimeout sees it")
+	})
+}
+
+func TestChangeDuringTheDrainIsIgnoredQuietly(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := newFile(t, emailMax(2))
+		w := watch(t, path)
+		noError(t, injected(w.pools)("email", func(context.Context) error { time.Sleep(2 * promised); return nil }))
+		write(t, path, emailMax(3))
+		noError(t, w.pools.Drain(t.Context()))
+		w.wantMaxAfter(0, 2)
+		w.loggedNothing()
+	})
+}
