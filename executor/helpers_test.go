@@ -28,6 +28,14 @@ func newPool(t *testing.T, settings executor.Settings, options ...executor.Optio
 	return pool
 }
 
+// bubble runs a subtest on synctest's clock.
+func bubble(t *testing.T, name string, test func(*testing.T)) {
+	t.Helper()
+	t.Run(name, func(t *testing.T) { synctest.Test(t, test) })
+}
+
+var everyPolicy = []executor.Policy{executor.Abort, executor.CallerRuns, executor.Discard, executor.DiscardOldest, executor.Block}
+
 // fixed is a pool of exactly so many workers.
 func fixed(workers, queueCapacity int, policy executor.Policy) executor.Settings {
 	return executor.Settings{Core: workers, Max: workers, QueueCapacity: queueCapacity, Policy: policy}
@@ -124,6 +132,95 @@ func liveHeap() int64 {
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
 	return int64(stats.HeapAlloc)
+}
+
+// untilCancelled is a task that returns the cause of its cancellation.
+func untilCancelled(ctx context.Context) (int, error) {
+	<-ctx.Done()
+	return 0, context.Cause(ctx)
+}
+
+// errorOf waits for the future.
+func errorOf[T any](future *executor.Future[T]) error {
+	_, err := future.Get(context.Background())
+	return err
+}
+
+// aside makes a call that may wait, and lets it get as far as it can.
+func aside(call func() error) <-chan error {
+	result := make(chan error, 1)
+	go func() { result <- call() }()
+	synctest.Wait()
+	return result
+}
+
+// pending reports whether nothing in the bubble is about to send on c or close it.
+func pending[T any](c <-chan T) bool {
+	synctest.Wait()
+	select {
+	case <-c:
+		return false
+	default:
+		return true
+	}
+}
+
+// report is one call of a handler.
+type report struct {
+	ctx  context.Context
+	task executor.TaskInfo
+	err  error
+}
+
+type reports struct{ journal[report] }
+
+func (r *reports) handle(ctx context.Context, task executor.TaskInfo, err error) {
+	r.add(report{ctx, task, err})
+}
+
+// only returns the one entry that there must be.
+func only[T any](t *testing.T, entries []T) T {
+	t.Helper()
+	if len(entries) != 1 {
+		t.Fatalf("got %d entries, want 1: %+v", len(entries), entries)
+	}
+	return entries[0]
+}
+
+// logLine has a line's attributes, and its "level" and "msg".
+type logLine = map[string]string
+
+// logbook is a slog.Handler.
+type logbook struct{ journal[logLine] }
+
+func (l *logbook) option() executor.Option                  { return executor.WithLogger(slog.New(l)) }
+func (l *logbook) Enabled(context.Context, slog.Level) bool { return true }
+func (l *logbook) WithAttrs([]slog.Attr) slog.Handler       { return l }
+func (l *logbook) WithGroup(string) slog.Handler            { return l }
+
+func (l *logbook) Handle(_ context.Context, record slog.Record) error {
+	line := logLine{"level": record.Level.String(), "msg": record.Message}
+	for attr := range record.Attrs {
+		line[attr.Key] = attr.Value.String()
+	}
+	l.add(line)
+	return nil
+}
+
+// logged checks that each of the line's fields contains what is wanted.
+func logged(t *testing.T, line, want logLine) {
+	t.Helper()
+	for field, text := range want {
+		if !strings.Contains(line[field], text) {
+			t.Errorf("the field %q lacks %q in %v", field, text, line)
+		}
+	}
+}
+
+type requestKey struct{}
+
+func withRequest(ctx context.Context, id string) context.Context {
+	return context.WithValue(ctx, requestKey{}, id)
 }
 
 // journal is a list that many goroutines may add to.
