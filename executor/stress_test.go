@@ -26,7 +26,7 @@ var (
 )
 
 const (
-	shortStressRounds = 96
+	shortStressRounds = 60
 	// stressPatience only tells a hang from a slow machine.
 	stressPatience = 2 * time.Minute
 	// allowedGrowth is far below one byte for each task of a full soak.
@@ -62,7 +62,7 @@ func TestStress(t *testing.T) {
 			if heap > warmHeap+allowedGrowth {
 				t.Fatalf("the live heap grew from %d to %d bytes over %+v", warmHeap, heap, totals)
 			}
-			if (n+1)%(20*shortStressRounds) == 0 {
+			if (n+1)%(10*shortStressRounds) == 0 {
 				t.Logf("%v: %d accepted, live heap %d KiB", time.Since(start).Round(time.Second), totals.accepted, heap>>10)
 			}
 		}
@@ -183,7 +183,7 @@ func newStressRound(t *testing.T, seed uint64, veteran *stressPool) *stressRound
 	order := pick(random, executor.FIFO, executor.FIFO, executor.LIFO, executor.ByPriority)
 	size := 40_000 / (20 + r.fancy)
 	if r.flood = seed%4 == 0; r.flood {
-		order, size, r.fancy = executor.FIFO, 40_000, random.IntN(2)
+		order, size, r.fancy = executor.FIFO, 60_000, random.IntN(2)
 	}
 	if !r.veteran {
 		r.pool = newStressPool(t, order)
@@ -260,7 +260,8 @@ func (r *stressRound) plan(task *stressTask, submitter, number int) {
 }
 
 func (r *stressRound) play() {
-	watchdog := time.AfterFunc(stressPatience, func() { hung(fmt.Sprint("the round with -stress-seed ", r.seed)) })
+	name := fmt.Sprint("the round with -stress-seed ", r.seed) // a stopped timer lingers, and must not keep r
+	watchdog := time.AfterFunc(stressPatience, func() { hung(name) })
 	defer watchdog.Stop()
 
 	var submitters, others sync.WaitGroup

@@ -1,0 +1,102 @@
+package executor_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+	"testing/synctest"
+
+	"github.com/poolhouse/poolhouse/executor"
+)
+
+func TestGetsContextEndsOnlyTheWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool := newPool(t, fixed(1, 1, executor.Abort))
+		release := hold(t, pool)
+		future := must(executor.Submit(t.Context(), pool, returning(7)))
+		_, err := future.Get(endedContext())
+		fails(t, err, context.Canceled)
+		release()
+		<-future.Done()
+		future.Cancel()
+		equal(t, "the value, which beats an ended context", must(future.Get(endedContext())), 7)
+	})
+}
+
+func TestCancelInterruptsARunningTaskWhoseResultStands(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool := newPool(t, fixed(1, 0, executor.Abort))
+		future := must(executor.Submit(t.Context(), pool, func(ctx context.Context) (string, error) {
+			<-ctx.Done()
+			return "partial", nil
+		}))
+		synctest.Wait()
+		future.Cancel()
+		equal(t, "value", must(future.Get(t.Context())), "partial")
+	})
+}
+
+func TestJoinRunsAQueuedTaskOnTheCaller(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool := newPool(t, fixed(1, 1, executor.Abort))
+		hold(t, pool)
+		future := must(executor.Submit(withRequest(t.Context(), "submitter"), pool, func(ctx context.Context) (any, error) {
+			return ctx.Value(requestKey{}), nil
+		}))
+		_, err := future.Join(endedContext())
+		fails(t, err, context.Canceled)
+		for range 2 {
+			equal(t, "the values that it saw", must(future.Join(withRequest(t.Context(), "joiner"))), "submitter")
+		}
+		equal(t, "stats", statsAtRest(t, pool), executor.Stats{Workers: 1, LargestWorkers: 1, Active: 1, Accepted: 2, Succeeded: 1, CallerRan: 1})
+	})
+}
+
+func TestShutdownNowCancelsAJoinedTask(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool := newPool(t, fixed(1, 1, executor.Abort))
+		hold(t, pool)
+		future := must(executor.Submit(t.Context(), pool, untilCancelled))
+		joiner := aside(func() error { _, err := future.Join(t.Context()); return err })
+		pool.ShutdownNow()
+		fails(t, <-joiner, executor.ErrShutdown)
+		equal(t, "failed", statsAtRest(t, pool).Failed, 1)
+	})
+}
+
+func TestJoinTakesAKeyedTaskOnlyInItsTurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool := newPool(t, fixed(1, 2, executor.Abort))
+		hold(t, pool)
+		first := must(executor.Submit(t.Context(), pool, returning(1), executor.Key("k")))
+		second := must(executor.Submit(t.Context(), pool, returning(2), executor.Key("k")))
+		join := func() error { _, err := second.Join(t.Context()); return err }
+		joiners := []<-chan error{aside(join), aside(join)}
+		equal(t, "the second is pending", pending(second.Done()), true)
+		must(first.Join(t.Context()))
+		ok(t, errors.Join(<-joiners[0], <-joiners[1]))
+		equal(t, "run by callers", pool.Stats().CallerRan, 2)
+	})
+}
+
+func TestRecursiveForkAndJoinFinishesAtAnyQueueSize(t *testing.T) {
+	for order := executor.FIFO; order <= executor.ByPriority; order++ {
+		for _, capacity := range []int{0, 1, 2, 7, 100, executor.Unbounded} {
+			bubble(t, fmt.Sprint(order, " ", capacity), func(t *testing.T) {
+				pool := newPool(t, executor.Settings{Core: 2, Max: 2, QueueCapacity: capacity, Order: order, Policy: executor.CallerRuns})
+				var fork func(ctx context.Context, n int) *executor.Future[int]
+				fork = func(ctx context.Context, n int) *executor.Future[int] {
+					return must(executor.Submit(ctx, pool, func(ctx context.Context) (int, error) {
+						if n < 2 {
+							return n, nil
+						}
+						a, b := fork(ctx, n-1), fork(ctx, n-2)
+						return must(a.Join(ctx)) + must(b.Join(ctx)), nil
+					}))
+				}
+				equal(t, "the 13th Fibonacci number", must(fork(t.Context(), 13).Get(t.Context())), 233)
+			})
+		}
+	}
+}
