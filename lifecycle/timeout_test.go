@@ -57,6 +57,16 @@ func TestWaitLongerThanFxAllowsIsCutSoThatLaterHooksRun(t *testing.T) {
 	}
 }
 
+func TestFailedStartDoesNotAskForAStopTimeoutThatIsThere(t *testing.T) {
+	cfg := parse(t, "email: {core: 1, awaitTermination: 1m}")
+	app := build(t, lifecycle.Module(cfg), lifecycle.StopTimeout(cfg),
+		fx.Invoke(func(lc fx.Lifecycle) { lc.Append(fx.StartHook(func() error { return errors.New("port in use") })) }))
+	ctx, cancel := context.WithTimeout(t.Context(), app.StartTimeout())
+	defer cancel()
+	mentions(t, app.Start(ctx), "port in use")
+	app.loggedNothing()
+}
+
 func TestLongestWaitThatFitsFxsDefaultIsNotWarnedOf(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		app := start(t, lifecycle.Module(parse(t, "email: {core: 1, awaitTermination: 12s}")))

@@ -67,6 +67,7 @@ type drain struct {
 	ctx      context.Context
 	members  []*member // those that no drain had given up on when this one began
 	deadline time.Time // when pools with work are stopped; never before the call began
+	cut      bool      // whether ctx's deadline brought that forward
 }
 
 func (r *Registry) joinDrain(ctx context.Context) *drain {
@@ -90,8 +91,7 @@ func (r *Registry) joinDrain(ctx context.Context) *drain {
 	if deadline, ok := ctx.Deadline(); ok {
 		available := max(0, deadline.Sub(now))
 		if usable := available - available/5; usable < left {
-			r.logCutLocked(left, usable)
-			left = usable
+			left, d.cut = usable, true
 		}
 	}
 	d.deadline = now.Add(left)
@@ -111,14 +111,6 @@ func (r *Registry) beginDrainLocked() {
 			}
 		}
 		m.inside.BeginDrain()
-	}
-}
-
-func (r *Registry) logCutLocked(wanted, usable time.Duration) {
-	if !r.cutLogged {
-		r.cutLogged = true
-		r.log.Warn("the stop deadline cuts awaitTermination short; under fx, add lifecycle.StopTimeout",
-			zap.Duration("awaitTermination", wanted), zap.Duration("budget", usable))
 	}
 }
 
@@ -159,8 +151,12 @@ func (d *drain) stopOverdue(busy []*member) (next time.Time) {
 	for _, m := range busy {
 		// Since the survey the pool may have finished, or restarted its clock.
 		activity := m.inside.Activity()
-		due := earlier(activity.LastAccepted.Add(m.config.AwaitTermination), d.deadline)
+		ownDeadline := activity.LastAccepted.Add(m.config.AwaitTermination)
+		due := earlier(ownDeadline, d.deadline)
 		if m.loss == nil && !activity.Idle && (d.ctx.Err() != nil || !now.Before(due)) {
+			if d.cut && !now.Before(d.deadline) && d.deadline.Before(ownDeadline) {
+				d.logCutLocked(m)
+			}
 			m.loss = &loss{stoppedAt: now}
 			m.loss.dropped, m.loss.cancelled = m.inside.Stop()
 		}
@@ -170,6 +166,16 @@ func (d *drain) stopOverdue(busy []*member) (next time.Time) {
 		next = earlier(next, due)
 	}
 	return next
+}
+
+// logCutLocked is only for a cut that costs work. Harmless ones are common: fx
+// undoes a failed start under the start's deadline.
+func (d *drain) logCutLocked(m *member) {
+	if r := d.registry; !r.cutLogged {
+		r.cutLogged = true
+		r.log.Warn("the stop deadline cuts awaitTermination short; under fx, add lifecycle.StopTimeout", zap.String("pool", m.name),
+			zap.Duration("awaitTermination", m.config.AwaitTermination), zap.Duration("budget", d.deadline.Sub(r.drainBegan)))
+	}
 }
 
 // graceEnd returns until when the tasks of a pool stopped at that time are awaited.

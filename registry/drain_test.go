@@ -11,8 +11,11 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/logging"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
@@ -119,6 +122,16 @@ func TestDeadlineLeavesAFifthOfTheTime(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestCutThatCostsNothingIsNotWarnedOf(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, "email: {core: 1, awaitTermination: 20s}, push: {core: 1, awaitTermination: 2s}")
+		f.run("email", work(11*time.Second))
+		f.run("push", work(time.Hour))
+		mentions(t, within(15*time.Second, f.Shutdown)(t.Context()), `pool "push"`)
+		equal(t, "warnings of the cut", len(f.logged("lifecycle.StopTimeout")), 0)
+	})
 }
 
 func TestPoolIsStoppedByItsOwnClockWhileOthersGoOn(t *testing.T) {
@@ -322,6 +335,22 @@ func TestShutdownWaitsForTerminatedHooksWithinTheBudget(t *testing.T) {
 		noError(t, takes(t, 11*time.Second, f.Shutdown))
 		equal(t, "quick", f.pool("quick").Stats().State, executor.Terminated)
 		equal(t, "pool", f.loggedOnce(zap.WarnLevel, "terminated hook")["pool"], "stuck")
+	})
+}
+
+func TestShutdownWaitsForATaskAcceptedWhilePoolsClose(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		// A pool that closes logs the refusals that it held back, which gives the
+		// logger a turn between the closing of first and of last.
+		onLog := func() {}
+		core, _ := observer.New(zap.WarnLevel)
+		logger := logging.ForPool(zap.New(core, zap.Hooks(func(zapcore.Entry) error { onLog(); return nil })))
+		f := newFixture(t, "first: {core: 1, queueCapacity: 0}, last: {core: 1}", registry.WithOptionsFor("first", executor.WithLogger(logger)))
+		f.run("first", work(time.Second))
+		mentions(t, errors.Join(f.submit("first", nothing), f.submit("first", nothing)), "rejected")
+
+		onLog = func() { equal(t, "submission", f.submit("last", work(3*time.Second)), nil) }
+		noError(t, takes(t, 4*time.Second, f.Shutdown))
 	})
 }
 

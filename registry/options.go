@@ -28,6 +28,7 @@ func WithPoolOptions(poolOptions ...executor.Option) Option {
 }
 
 // WithOptionsFor gives options to one configured pool, after those for all.
+// [New] fails if there is no such pool.
 func WithOptionsFor(pool string, poolOptions ...executor.Option) Option {
 	return Option{func(o *options) {
 		if o.byPool == nil {

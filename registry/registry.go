@@ -160,7 +160,7 @@ func (r *Registry) Get(name string) (*executor.Pool, error) {
 func (r *Registry) Names() []string { return r.directory.Load().names() }
 
 // Prestart starts the core workers of the pools configured with prestart. The fx
-// module calls it when the application starts.
+// module calls it when the application starts; without fx, call it after [New].
 func (r *Registry) Prestart() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
