@@ -5,7 +5,7 @@
 // The pools come from the registry given to [Bind], which the fx module calls.
 // The name "" means the configured default pool. An error means that the
 // function will never run; since callers often ignore it, it is also logged,
-// rate-limited.
+// rate-limited. Unit tests get pools from package asynctest.
 package async
 
 import (

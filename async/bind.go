@@ -12,7 +12,9 @@ import (
 	"github.com/poolhouse/poolhouse/registry"
 )
 
-// ErrNoRegistry means that a function was submitted while no registry was bound.
+// ErrNoRegistry means that a function was submitted while no registry was bound:
+// under fx, before the module started or after it stopped. With no registry to
+// log it, it goes to [slog.Default].
 var ErrNoRegistry = errors.New("no registry is bound")
 
 var bound atomic.Pointer[registry.Registry]
