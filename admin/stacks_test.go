@@ -13,11 +13,11 @@ func TestQuickTasksCauseNoDump(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := newHandler(t, "email: {}")
 		execute(t, h, "email", hang)
-		time.Sleep(worthAStack - 1)
+		time.Sleep(worthAStack - time.Nanosecond)
 		if stack := getStatus(t, h).Pools[0].Running[0].Stack; stack != "" || !h.stacks.taken.IsZero() {
 			t.Errorf("a dump was taken: %s", stack)
 		}
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		expectStack(t, h, "admin.hang(")
 	})
 }
@@ -32,14 +32,14 @@ func TestRequestsShareADumpUntilTheNextIsDue(t *testing.T) {
 		time.Sleep(worthAStack)
 		expectStack(t, h, "time.Sleep(")
 
-		time.Sleep(shortestRest - 1)
+		time.Sleep(shortestRest - time.Nanosecond)
 		var pages sync.WaitGroup
 		for range 10 {
 			pages.Go(func() { expectStack(t, h, "time.Sleep(") })
 		}
 		pages.Wait()
 
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		expectStack(t, h, "admin.hang(")
 	})
 }

@@ -44,7 +44,7 @@ func TestSIGTERMLosesNeitherQueuedWorkNorARequestInFlight(t *testing.T) {
 	defer conn.Close()
 	replies := bufio.NewReader(conn)
 	fmt.Fprint(conn, "POST /orders HTTP/1.1\r\nHost: test\r\nContent-Length: 4\r\nExpect: 100-continue\r\n\r\n")
-	if status, _ := reply(http.ReadResponse(replies, nil)); status != http.StatusContinue { //nolint:bodyclose // reply closes it
+	if status, _ := reply(http.ReadResponse(replies, nil)); status != http.StatusContinue {
 		t.Fatalf("got status %d, want 100", status)
 	}
 
@@ -65,7 +65,7 @@ func TestSIGTERMLosesNeitherQueuedWorkNorARequestInFlight(t *testing.T) {
 	}
 	app.awaitLog(t, "stopping")
 	fmt.Fprint(conn, "late")
-	expect(reply(http.ReadResponse(replies, nil))) //nolint:bodyclose // reply closes it
+	expect(reply(http.ReadResponse(replies, nil)))
 
 	app.awaitLog(t, "store closed")
 	if err := app.cmd.Wait(); err != nil {
@@ -174,7 +174,7 @@ func (p *process) awaitLog(t *testing.T, words string) string {
 }
 
 func (p *process) request(method, path string) (status int, body string) {
-	return reply(http.DefaultClient.Do(must(http.NewRequest(method, "http://"+p.address+path, nil)))) //nolint:bodyclose // reply closes it
+	return reply(http.DefaultClient.Do(must(http.NewRequest(method, "http://"+p.address+path, nil))))
 }
 
 func (p *process) metric(t *testing.T, series string) int {
