@@ -109,15 +109,27 @@ func TestSubmitWithAnEndedContextIsAcceptedAndDropped(t *testing.T) {
 	})
 }
 
+func TestACallerDoesNotRunOrCountATaskWhoseContextHasEnded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool := newPool(t, fixed(1, 0, executor.CallerRuns))
+		hold(t, pool)
+		fails(t, errorOf(must(executor.Submit(endedContext(), pool, returning(1)))), executor.ErrDropped)
+		equal(t, "stats", statsAtRest(t, pool), executor.Stats{Workers: 1, LargestWorkers: 1, Active: 1, Accepted: 2, Dropped: 1})
+	})
+}
+
 func TestDerivedContextsGetTheCauseWithoutAGoroutine(t *testing.T) {
-	for _, withFuture := range []bool{false, true} {
+	for _, how := range []string{"executed", "tied", "untied"} {
 		for _, timeout := range []time.Duration{0, time.Hour} {
-			bubble(t, fmt.Sprintf("future %v, timeout %v", withFuture, timeout), func(t *testing.T) {
+			bubble(t, fmt.Sprintf("%s, timeout %v", how, timeout), func(t *testing.T) {
 				pool := newPool(t, executor.Settings{Max: 1, TaskTimeout: timeout})
 				request, endRequest := context.WithCancelCause(t.Context())
 				defer endRequest(nil)
-				ctx := runningContext(request, t, pool, withFuture)
-				if !withFuture {
+				if how == "untied" {
+					request = context.WithoutCancel(request)
+				}
+				ctx := runningContext(request, t, pool, how != "executed")
+				if how != "tied" {
 					endRequest(errClientLeft) // the wrong cause
 				}
 
@@ -184,6 +196,22 @@ func TestResubmittingGrowsNoChainOfContexts(t *testing.T) {
 			equal(t, "the last generation's depth", depths[generations-1], depths[1])
 		})
 	}
+}
+
+func TestRetryingFromTheDropHandlerGrowsNoChainOfContexts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var pool *executor.Pool
+		var depths journal[any]
+		pool = newPool(t, executor.Settings{Max: 1, QueueCapacity: 1, QueueTimeout: time.Second},
+			executor.WithDropHandler(func(ctx context.Context, _ executor.TaskInfo, _ error) {
+				depths.add(ctx.Value(depthKey{}))
+				_ = pool.Execute(ctx, nothing) // refused once the test ends
+			}))
+		hold(t, pool)
+		ok(t, pool.Execute(depthGauge{t.Context()}, nothing))
+		time.Sleep(100 * time.Second)
+		equal(t, "the last generation's depth", depths.atRest()[99], depths.atRest()[1])
+	})
 }
 
 func TestFiltersChooseTheValuesButNotTheTie(t *testing.T) {

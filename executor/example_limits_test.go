@@ -46,7 +46,6 @@ func ExampleGrowth_eager() {
 func ExampleSettings_taskTimeout() {
 	ctx := context.Background()
 	pool, _ := executor.New(executor.Settings{Name: "quotes", Core: 1, Max: 1, TaskTimeout: time.Millisecond})
-	defer pool.Shutdown(ctx)
 
 	future, _ := executor.Submit(ctx, pool, func(ctx context.Context) (int, error) {
 		<-ctx.Done() // a supplier that never answers
@@ -54,6 +53,8 @@ func ExampleSettings_taskTimeout() {
 	})
 	_, err := future.Get(ctx)
 	fmt.Println(err)
+
+	_ = pool.Shutdown(ctx)
 	// Output: pool "quotes": the task ran past the taskTimeout of 1ms
 }
 

@@ -10,7 +10,6 @@ import (
 func ExampleOrder_lifo() {
 	ctx := context.Background()
 	pool, _ := executor.New(executor.Settings{Name: "previews", Core: 1, Max: 1, QueueCapacity: 10, Order: executor.LIFO})
-	defer pool.Shutdown(ctx)
 
 	busy := make(chan struct{}) // keeps the worker busy, so that the rest queue
 	_ = pool.Execute(ctx, func(context.Context) error { <-busy; return nil })
@@ -18,6 +17,8 @@ func ExampleOrder_lifo() {
 		_ = pool.Execute(ctx, func(context.Context) error { fmt.Println("page", page); return nil })
 	}
 	close(busy)
+
+	_ = pool.Shutdown(ctx)
 	// Output:
 	// page 3
 	// page 2
@@ -27,7 +28,6 @@ func ExampleOrder_lifo() {
 func ExamplePriority() {
 	ctx := context.Background()
 	pool, _ := executor.New(executor.Settings{Name: "email", Core: 1, Max: 1, QueueCapacity: 10, Order: executor.ByPriority})
-	defer pool.Shutdown(ctx)
 	send := func(mail string) executor.Task {
 		return func(context.Context) error { fmt.Println(mail); return nil }
 	}
@@ -38,6 +38,8 @@ func ExamplePriority() {
 	_ = pool.Execute(ctx, send("receipt"))
 	_ = pool.Execute(ctx, send("password reset"), executor.Priority(10))
 	close(busy)
+
+	_ = pool.Shutdown(ctx)
 	// Output:
 	// password reset
 	// receipt
@@ -48,12 +50,13 @@ func ExamplePriority() {
 func ExampleKey() {
 	ctx := context.Background()
 	pool, _ := executor.New(executor.Settings{Name: "orders", Core: 4, Max: 4, QueueCapacity: 100})
-	defer pool.Shutdown(ctx)
 
 	bank := make(chan struct{})
 	_ = pool.Execute(ctx, func(context.Context) error { <-bank; fmt.Println("order 1 paid"); return nil }, executor.Key("1"))
 	_ = pool.Execute(ctx, func(context.Context) error { fmt.Println("order 1 shipped"); return nil }, executor.Key("1"))
 	_ = pool.Execute(ctx, func(context.Context) error { fmt.Println("order 2 paid"); close(bank); return nil }, executor.Key("2"))
+
+	_ = pool.Shutdown(ctx)
 	// Output:
 	// order 2 paid
 	// order 1 paid

@@ -39,13 +39,14 @@ func Example() {
 func ExampleSubmit() {
 	ctx := context.Background()
 	pool, _ := executor.New(executor.Settings{Name: "prices", Core: 2, Max: 2, QueueCapacity: 10})
-	defer pool.Shutdown(ctx)
 
 	future, err := executor.Submit(ctx, pool, func(context.Context) (int, error) { return 6 * 7, nil })
 	if err != nil {
 		panic(err)
 	}
 	fmt.Println(future.Get(ctx))
+
+	_ = pool.Shutdown(ctx)
 	// Output: 42 <nil>
 }
 
@@ -109,10 +110,11 @@ func ExampleWithErrorHandler() {
 		executor.WithErrorHandler(func(_ context.Context, task executor.TaskInfo, err error) {
 			fmt.Printf("%s/%s: %v\n", task.Pool, task.Name, err)
 		}))
-	defer pool.Shutdown(ctx)
 
 	_ = pool.Execute(ctx, func(context.Context) error { return errors.New("mailbox full") }, executor.Name("receipt"))
 	_ = pool.Execute(ctx, func(context.Context) error { panic("no template") }, executor.Name("welcome"))
+
+	_ = pool.Shutdown(ctx)
 	// Output:
 	// email/receipt: mailbox full
 	// email/welcome: panic: no template
@@ -128,9 +130,10 @@ func ExampleWithDecorator() {
 				return next(ctx)
 			}
 		}))
-	defer pool.Shutdown(ctx)
 
 	_ = pool.Execute(ctx, func(context.Context) error { fmt.Println("sending"); return nil }, executor.Name("receipt"))
+
+	_ = pool.Shutdown(ctx)
 	// Output:
 	// before receipt
 	// sending
@@ -147,7 +150,6 @@ func ExampleWithContextFilter() {
 		executor.WithContextFilter(func(submitter context.Context) context.Context {
 			return context.WithValue(context.Background(), traceKey{}, submitter.Value(traceKey{}))
 		}))
-	defer pool.Shutdown(context.Background())
 
 	request := context.WithValue(context.Background(), traceKey{}, "trace-7")
 	request = context.WithValue(request, transactionKey{}, "open")
@@ -155,5 +157,7 @@ func ExampleWithContextFilter() {
 		fmt.Println(ctx.Value(traceKey{}), ctx.Value(transactionKey{}))
 		return nil
 	})
+
+	_ = pool.Shutdown(context.Background())
 	// Output: trace-7 <nil>
 }

@@ -73,6 +73,24 @@ func TestACrashingErrorHandlerLosesNeitherWorkerNorFuture(t *testing.T) {
 	}
 }
 
+func TestGoexitInADropHandlerSkipsNoOtherDrop(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var drops journal[string]
+		pool := newPool(t, fixed(1, 3, executor.Abort), executor.WithDropHandler(func(_ context.Context, task executor.TaskInfo, _ error) {
+			drops.add(task.Name)
+			_ = exits.happen()
+		}))
+		hold(t, pool)
+		names := []string{"a", "b", "c"}
+		for _, name := range names {
+			ok(t, pool.Execute(t.Context(), nothing, executor.Name(name)))
+		}
+		go pool.ShutdownNow()
+		ok(t, pool.AwaitTermination(t.Context()))
+		equal(t, "drops", drops.atRest(), names)
+	})
+}
+
 func TestAPanicInAHookIsLogged(t *testing.T) {
 	crash := func(context.Context, executor.TaskInfo, error) { panic("boom") }
 	bubble(t, "error handler", func(t *testing.T) {

@@ -86,7 +86,7 @@ func TestWaitingForOnesOwnKeyIsAnError(t *testing.T) {
 			var refusal error
 			again := func(ctx context.Context) error {
 				refusal = pool.Execute(withRequest(ctx, "derived"), nothing, executor.Key("k"))
-				return nil
+				return refusal
 			}
 			ok(t, pool.Execute(t.Context(), func(ctx context.Context) error {
 				if nested {

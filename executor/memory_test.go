@@ -23,7 +23,7 @@ func TestExecuteAllocatesAtMostTheTasksContext(t *testing.T) {
 			t.Run(fmt.Sprint(c.name, ", batches of ", batch), func(t *testing.T) {
 				pool := newPool(t, fixed(2, executor.Unbounded, executor.Abort))
 				var running sync.WaitGroup
-				task := func(context.Context) error { running.Done(); return nil }
+				task := func(ctx context.Context) error { running.Done(); return ctx.Err() }
 				const tasks = 2000
 				perTask := testing.AllocsPerRun(5, func() {
 					for range tasks / batch {

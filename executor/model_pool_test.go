@@ -24,6 +24,7 @@ type model struct {
 // taskSpec is how a task is submitted.
 type taskSpec struct {
 	Future   bool
+	Untied   bool   // its submitter's context cannot end
 	Key      string // empty for none
 	Priority int
 }

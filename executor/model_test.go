@@ -135,6 +135,7 @@ func (w *twins) submit(t *rapid.T) {
 	if w.model.Order == executor.FIFO {
 		spec.Key = rapid.SampledFrom([]string{"", "a", "b", "a", ""}).Draw(t, "key")
 	}
+	spec.Untied = rapid.IntRange(0, 3).Draw(t, "untied") == 3
 	id := len(w.tasks)
 	t.Logf("submit %d: %+v", id, spec)
 	w.model.submit(spec)
@@ -150,6 +151,9 @@ func (w *twins) submit(t *rapid.T) {
 	w.tasks = append(w.tasks, task)
 	ctx, cancel := context.WithCancel(context.WithValue(context.Background(), realTaskKey{}, task))
 	task.endContext = cancel
+	if spec.Untied {
+		ctx = context.WithoutCancel(ctx)
+	}
 	run := func(ctx context.Context) error {
 		if ids, asked := ctx.Value(askForID{}).(*[]int); asked {
 			*ids = append(*ids, id)
@@ -204,10 +208,11 @@ func (w *twins) cancel(t *rapid.T) {
 		return
 	}
 	t.Logf("cancel %d", expected.id)
-	w.model.cancel(expected)
-	if task.future != nil && rapid.Bool().Draw(t, "by its future") {
+	if task.future != nil && (expected.Untied || rapid.Bool().Draw(t, "by its future")) {
+		w.model.cancel(expected)
 		task.future.Cancel()
-	} else {
+	} else if !expected.Untied {
+		w.model.cancel(expected)
 		task.endContext()
 	}
 }

@@ -49,7 +49,7 @@ func TestNamesAreThoseOfTheInnermostTask(t *testing.T) {
 		var seen journal[string]
 		note := func(ctx context.Context) error {
 			seen.add(executor.PoolName(ctx) + "/" + executor.WorkerName(ctx))
-			return nil
+			return ctx.Err()
 		}
 		email := newPool(t, executor.Settings{Name: "email", Max: 1})
 		audit := newPool(t, executor.Settings{Name: "audit", Max: 1})
@@ -88,6 +88,23 @@ func TestAWorkerHasItsOwnLabelsAndKeepsThem(t *testing.T) {
 			synctest.Wait()
 		}
 		equal(t, "labels", seen.atRest(), slices.Repeat([]string{`{"pool":"test", "worker":"test-1"}`}, 5))
+	})
+}
+
+func TestABusyWorkerGetsItsLabelsBackBetweenTasks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool := newPool(t, fixed(1, 3, executor.Abort))
+		var seen journal[string]
+		release := hold(t, pool)
+		for range 3 {
+			ok(t, pool.Execute(t.Context(), func(context.Context) error {
+				seen.add(ownLabels())
+				pprof.SetGoroutineLabels(context.Background())
+				return nil
+			}))
+		}
+		release()
+		equal(t, "labels", seen.atRest(), slices.Repeat([]string{`{"pool":"test", "worker":"test-1"}`}, 3))
 	})
 }
 

@@ -67,12 +67,12 @@ func raceWithShutdown(t *testing.T, random *rand.Rand) bool {
 	submit := func(i int) {
 		task := &tasks[i]
 		ctx := context.WithValue(context.Background(), racingTaskKey{}, task)
-		run := func(context.Context) error {
+		run := func(ctx context.Context) error {
 			if terminated.Load() {
 				t.Error("a task ran after the pool had terminated")
 			}
 			task.runs++
-			return nil
+			return ctx.Err()
 		}
 		switch i % 4 {
 		case 0:
@@ -122,6 +122,6 @@ func raceWithShutdown(t *testing.T, random *rand.Rand) bool {
 		refusedAsShutDown = refusedAsShutDown || errors.Is(task.refusal, executor.ErrShutdown)
 	}
 	equal(t, "accepted", atTermination.Accepted, accepted)
-	equal(t, "succeeded", atTermination.Succeeded, ran)
+	equal(t, "ran", atTermination.Succeeded+atTermination.Failed, ran)
 	return accepted > 0 && refusedAsShutDown
 }

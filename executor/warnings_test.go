@@ -94,7 +94,7 @@ func TestAStuckTaskIsLoggedOnceWithItsStack(t *testing.T) {
 
 			time.Sleep(time.Minute - 1)
 			equal(t, "lines before stuckAfter", log.atRest(), nil)
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			logged(t, only(t, log.atRest()),
 				logLine{"level": "WARN", "msg": "stuck", "worker": worker, "task": "mail", "running": "1m0s", "stack": "hangInTheMailServer"})
 			time.Sleep(time.Hour)

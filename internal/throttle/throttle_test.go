@@ -37,7 +37,7 @@ func TestReportsTheFirstAtOnceAndTheRestAfterTheInterval(t *testing.T) {
 		events.Add(3, "c")
 		time.Sleep(throttle.Interval - time.Second - 1)
 		expect()
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		expect("5 c")
 
 		time.Sleep(throttle.Interval)
