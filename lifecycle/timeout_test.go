@@ -57,6 +57,15 @@ func TestWaitLongerThanFxAllowsIsCutSoThatLaterHooksRun(t *testing.T) {
 	}
 }
 
+func TestCutIsLoggedEvenIfTheWorkEndsInTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		app := start(t, lifecycle.Module(parse(t, "email: {core: 1, awaitTermination: 1m}")),
+			onStart(func(context.Context) error { time.Sleep(time.Second); return nil }))
+		noError(t, app.stop())
+		equal[any](t, "budget", app.loggedOnce(zap.WarnLevel, "cuts awaitTermination short")["budget"], 12*time.Second)
+	})
+}
+
 func TestFailedStartDoesNotAskForAStopTimeoutThatIsThere(t *testing.T) {
 	cfg := parse(t, "email: {core: 1, awaitTermination: 1m}")
 	app := build(t, lifecycle.Module(cfg), lifecycle.StopTimeout(cfg),

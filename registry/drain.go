@@ -65,9 +65,9 @@ func (r *Registry) Shutdown(ctx context.Context) error {
 type drain struct {
 	registry *Registry
 	ctx      context.Context
-	members  []*member // those that no drain had given up on when this one began
-	deadline time.Time // when pools with work are stopped; never before the call began
-	cut      bool      // whether ctx's deadline brought that forward
+	members  []*member     // those that no drain had given up on when this one began
+	deadline time.Time     // when pools with work are stopped; never before the call began
+	cutFrom  time.Duration // the budget, if ctx's deadline brought that forward
 }
 
 func (r *Registry) joinDrain(ctx context.Context) *drain {
@@ -91,7 +91,7 @@ func (r *Registry) joinDrain(ctx context.Context) *drain {
 	if deadline, ok := ctx.Deadline(); ok {
 		available := max(0, deadline.Sub(now))
 		if usable := available - available/5; usable < left {
-			left, d.cut = usable, true
+			left, d.cutFrom = usable, budget
 		}
 	}
 	d.deadline = now.Add(left)
@@ -148,15 +148,12 @@ func (d *drain) stopOverdue(busy []*member) (next time.Time) {
 	defer d.registry.mu.Unlock()
 	now := time.Now()
 	next = d.graceEnd(d.deadline)
+	d.logCutLocked()
 	for _, m := range busy {
 		// Since the survey the pool may have finished, or restarted its clock.
 		activity := m.inside.Activity()
-		ownDeadline := activity.LastAccepted.Add(m.config.AwaitTermination)
-		due := earlier(ownDeadline, d.deadline)
+		due := earlier(activity.LastAccepted.Add(m.config.AwaitTermination), d.deadline)
 		if m.loss == nil && !activity.Idle && (d.ctx.Err() != nil || !now.Before(due)) {
-			if d.cut && !now.Before(d.deadline) && d.deadline.Before(ownDeadline) {
-				d.logCutLocked(m)
-			}
 			m.loss = &loss{stoppedAt: now}
 			m.loss.dropped, m.loss.cancelled = m.inside.Stop()
 		}
@@ -168,13 +165,13 @@ func (d *drain) stopOverdue(busy []*member) (next time.Time) {
 	return next
 }
 
-// logCutLocked is only for a cut that costs work. Harmless ones are common: fx
-// undoes a failed start under the start's deadline.
-func (d *drain) logCutLocked(m *member) {
-	if r := d.registry; !r.cutLogged {
+// logCutLocked is only for a drain that has work to wait for. Other cuts are
+// common: fx undoes a failed start under the start's deadline.
+func (d *drain) logCutLocked() {
+	if r := d.registry; d.cutFrom > 0 && !r.cutLogged {
 		r.cutLogged = true
-		r.log.Warn("the stop deadline cuts awaitTermination short; under fx, add lifecycle.StopTimeout", zap.String("pool", m.name),
-			zap.Duration("awaitTermination", m.config.AwaitTermination), zap.Duration("budget", d.deadline.Sub(r.drainBegan)))
+		r.log.Warn("the stop deadline cuts awaitTermination short; under fx, add lifecycle.StopTimeout",
+			zap.Duration("awaitTermination", d.cutFrom), zap.Duration("budget", d.deadline.Sub(r.drainBegan)))
 	}
 }
 
