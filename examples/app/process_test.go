@@ -68,6 +68,9 @@ func TestSIGTERMLosesNeitherQueuedWorkNorARequestInFlight(t *testing.T) {
 	expect(reply(http.ReadResponse(replies, nil)))
 
 	app.awaitLog(t, "store closed")
+	for app.log.Scan() { // a full pipe would keep the process from ending
+		t.Log(app.log.Text())
+	}
 	if err := app.cmd.Wait(); err != nil {
 		t.Fatal(err)
 	}
