@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"testing"
 	"testing/synctest"
 
@@ -99,4 +100,48 @@ func TestRecursiveForkAndJoinFinishesAtAnyQueueSize(t *testing.T) {
 			})
 		}
 	}
+}
+
+// A future's context is made on first use. Two goroutines go through the same
+// contexts, so that the one behind catches up and they ask at the same moment.
+func TestCancelReachesEveryoneWhoRacedToUseTheContextFirst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const rounds, tasks = 10, 1000
+		pool := newPool(t, fixed(tasks, 0, executor.Abort))
+		for range rounds {
+			var contexts journal[context.Context]
+			round, endRound := context.WithCancel(t.Context())
+			futures := make([]*executor.Future[int], tasks)
+			for i := range futures {
+				futures[i] = must(executor.Submit(context.Background(), pool, func(ctx context.Context) (int, error) {
+					contexts.add(ctx)
+					<-round.Done()
+					return 0, nil
+				}))
+			}
+
+			running := contexts.atRest()
+			var seen [2][tasks]<-chan struct{}
+			var racers sync.WaitGroup
+			for racer := range seen {
+				racers.Go(func() {
+					for i, ctx := range running {
+						seen[racer][i] = ctx.Done()
+					}
+				})
+			}
+			racers.Wait()
+
+			for _, future := range futures {
+				future.Cancel()
+			}
+			for i := range tasks {
+				if pending(seen[0][i]) || pending(seen[1][i]) {
+					t.Fatal("Cancel left a Done channel of its task open")
+				}
+			}
+			endRound()
+			synctest.Wait()
+		}
+	})
 }

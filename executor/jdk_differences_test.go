@@ -3,6 +3,7 @@ package executor_test
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"testing"
 	"testing/synctest"
 
@@ -87,6 +88,35 @@ func TestRoomIsFreeBeforeTheFutureCompletes(t *testing.T) {
 				ok(t, errorOf(future))
 			}
 		})
+	}
+}
+
+// A waiter that sleeps wakes too late to find the worker still holding the room.
+// This one polls, and meanwhile keeps the pool's locks busy to delay the worker.
+func TestRoomIsFreeAsSoonAsDoneCloses(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool := newPool(t, fixed(1, 0, executor.Abort))
+		for range 2000 {
+			future := must(executor.Submit(context.Background(), pool, returning(1)))
+			for done, polls := future.Done(), 1; !closed(done); polls++ {
+				pool.Stats()
+				if polls%1000 == 0 { // in case there is one processor
+					runtime.Gosched()
+				}
+			}
+			if active := pool.Stats().Active; active != 0 {
+				t.Fatalf("the future is complete, but %d task is active", active)
+			}
+		}
+	})
+}
+
+func closed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
 	}
 }
 
