@@ -1,6 +1,9 @@
 package executor
 
-import "context"
+import (
+	"context"
+	"reflect"
+)
 
 // WorkerName returns the name of the worker that runs ctx's task, such as
 // "email-3". It is empty outside a task. A task run by its caller has the
@@ -104,13 +107,27 @@ func enclosingTask(ctx context.Context) *taskContext {
 // none. Shedding our own wrapper keeps a task that resubmits itself from
 // growing a chain of them.
 func valuesOf(ctx context.Context) context.Context {
-	if task, ok := ctx.(*taskContext); ok {
-		return task.values
-	}
 	if ctx == context.Background() {
 		return nil
 	}
+	if task := asTaskContext(ctx); task != nil {
+		return task.values
+	}
 	return ctx
+}
+
+var withoutCancelType = reflect.TypeOf(context.WithoutCancel(context.Background()))
+
+// asTaskContext returns nil unless ctx is a task's context, as it came or
+// through context.WithoutCancel.
+func asTaskContext(ctx context.Context) *taskContext {
+	task, _ := ctx.(*taskContext)
+	if reflect.TypeOf(ctx) == withoutCancelType { // spares all others the search
+		if task = enclosingTask(ctx); task != nil && ctx != context.WithoutCancel(task) {
+			return nil
+		}
+	}
+	return task
 }
 
 // holds reports whether t is c's task, or one that is running c's task as its caller.

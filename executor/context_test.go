@@ -164,9 +164,24 @@ func (g depthGauge) Value(key any) any {
 	return g.Context.Value(key)
 }
 
+// forwarding adds a call to each lookup, which package context's own wrappers do not.
+type forwarding struct{ context.Context }
+
+//go:noinline
+func (f forwarding) Value(key any) any { return f.Context.Value(key) }
+
+func TestValuesAddedBeneathWithoutCancelReachTheNextTask(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool := newPool(t, fixed(2, 0, executor.Abort))
+		parent := runningContext(withRequest(t.Context(), "outer"), t, pool, false)
+		child := runningContext(context.WithoutCancel(withRequest(parent, "inner")), t, pool, true)
+		equal[any](t, "the value", child.Value(requestKey{}), "inner")
+	})
+}
+
 func TestResubmittingGrowsNoChainOfContexts(t *testing.T) {
 	const generations = 100
-	for _, from := range []string{"the task", "the task, filtered", "the error handler"} {
+	for _, from := range []string{"the task", "the task, filtered", "the task, without cancel", "the error handler"} {
 		bubble(t, from, func(t *testing.T) {
 			var (
 				pool   *executor.Pool
@@ -183,12 +198,15 @@ func TestResubmittingGrowsNoChainOfContexts(t *testing.T) {
 				if from == "the error handler" {
 					return errTask
 				}
+				if from == "the task, without cancel" {
+					ctx = context.WithoutCancel(ctx)
+				}
 				again(ctx)
 				return nil
 			}
 			options := []executor.Option{executor.WithErrorHandler(func(ctx context.Context, _ executor.TaskInfo, _ error) { again(ctx) })}
 			if from == "the task, filtered" {
-				options = append(options, executor.WithContextFilter(func(ctx context.Context) context.Context { return withRequest(ctx, "") }))
+				options = append(options, executor.WithContextFilter(func(ctx context.Context) context.Context { return forwarding{ctx} }))
 			}
 			pool = newPool(t, fixed(1, 1, executor.Abort), options...)
 			again(depthGauge{t.Context()})

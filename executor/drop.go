@@ -2,7 +2,6 @@ package executor
 
 import (
 	"context"
-	"time"
 
 	"github.com/poolhouse/poolhouse/internal/inspect"
 )
@@ -13,31 +12,26 @@ type drop struct {
 	err *dropError
 }
 
-// newDrop calls no code of the user's, so it may run under the locks.
-func (p *Pool) newDrop(j job, reason inspect.DropReason, queueTimeout time.Duration) drop {
-	err := &dropError{pool: p.name, reason: reason, queueTimeout: queueTimeout}
+// dropLocked gives up an accepted job that is not in the queue. The pool is not
+// idle until the result has been through reportDrops. It needs only mu.
+func (p *Pool) dropLocked(j job, reason inspect.DropReason) drop {
+	err := &dropError{pool: p.name, reason: reason, queueTimeout: p.settings.QueueTimeout, load: p.loadLocked()}
 	switch reason {
 	case inspect.Cancelled:
-		err.cause = context.Cause(&j.ticket.promise.ctx)
+		if err.cause = context.Cause(&j.ticket.promise.ctx); err.cause == nil {
+			err.cause = context.Canceled // Cancel drops first
+		}
 	case inspect.QueueTimeout:
 		err.cause = context.DeadlineExceeded
 	case inspect.Shutdown:
 		err.cause = ErrShutdown
 	}
-	return drop{job: j, err: err}
-}
-
-// dropLocked gives up an accepted job that is not in the queue. The pool is not
-// idle until the result has been through reportDrops.
-func (p *Pool) dropLocked(j job, reason inspect.DropReason) drop {
-	d := p.newDrop(j, reason, p.settings.QueueTimeout)
-	d.err.load = p.loadLocked()
 	p.counts.dropped[reason]++
 	p.reporting++
 	if j.ticket != nil {
-		p.concludeLocked(j.ticket, d.err)
+		p.concludeLocked(j.ticket, err)
 	}
-	return d
+	return drop{j, err}
 }
 
 func (p *Pool) reportDrops(drops ...drop) {

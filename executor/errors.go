@@ -79,7 +79,7 @@ type dropError struct {
 	reason       inspect.DropReason
 	cause        error
 	queueTimeout time.Duration
-	load         load // zero if unknown
+	load         load
 }
 
 func (e *dropError) Error() string {
@@ -96,10 +96,7 @@ func (e *dropError) Error() string {
 	default:
 		why = "still queued when the pool was stopped"
 	}
-	if e.load != (load{}) {
-		why += fmt.Sprintf(" (%v)", e.load)
-	}
-	return fmt.Sprintf("pool %q: %v: %s", e.pool, ErrDropped, why)
+	return fmt.Sprintf("pool %q: %v: %s (%v)", e.pool, ErrDropped, why, e.load)
 }
 
 func (e *dropError) Is(target error) bool { return target == ErrDropped }

@@ -8,6 +8,7 @@ import (
 
 // Future is the result of a task from [Submit]. It always completes: with what
 // the task returned, with a [*PanicError], or with [ErrDropped] if it never ran.
+// It holds on to the submitter's context values for as long as it is kept.
 type Future[T any] struct {
 	promise promise
 	value   T
@@ -39,12 +40,13 @@ func (f *Future[T]) Join(ctx context.Context) (T, error) {
 	return f.Get(ctx)
 }
 
-// Cancel drops the task if it has not started, which frees its room at once and
-// fails the future with [ErrDropped]. If the task is running, Cancel cancels its
-// context, and whatever it returns stands.
+// Cancel drops the task if it is queued, which frees its room at once and fails
+// the future with [ErrDropped]. If the task is running, Cancel cancels its
+// context, and whatever it returns stands. A task on its way to a worker is
+// dropped when it gets there.
 func (f *Future[T]) Cancel() {
+	f.promise.dropIfQueued() // first, or the watcher of a tied context might do it later
 	f.promise.ctx.cancel(nil)
-	f.promise.dropIfQueued()
 }
 
 // promise is the part of a future that does not depend on its type.
@@ -79,8 +81,8 @@ func (m *promise) watchSubmitterLocked() {
 	}
 }
 
-// dropIfQueued races with the worker that pops the task. If the worker wins, it
-// finds ctx ended and drops the task itself.
+// dropIfQueued races with the worker that pops the task. If the worker wins,
+// the end of ctx either has it drop the task or reaches the running task.
 func (m *promise) dropIfQueued() {
 	p := m.pool
 	p.lock()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 
@@ -142,6 +143,36 @@ func TestCancelReachesEveryoneWhoRacedToUseTheContextFirst(t *testing.T) {
 			}
 			endRound()
 			synctest.Wait()
+		}
+	})
+}
+
+func TestATaskCancelledOnItsWayToAWorkerFreesItsRoomBeforeTheDropHandlerRuns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var pool *executor.Pool
+		var ran journal[string]
+		pool = newPool(t, fixed(1, 0, executor.Block), executor.WithDropHandler(func(ctx context.Context, _ executor.TaskInfo, _ error) {
+			equal(t, "the retry's error", pool.Execute(ctx, ran.task("retry")), nil)
+			<-t.Context().Done()
+		}))
+		future := must(executor.Submit(endedContext(), pool, returning(1)))
+		fails(t, errorOf(future), executor.ErrDropped)
+		equal(t, "what ran", ran.atRest(), []string{"retry"})
+	})
+}
+
+func TestCancelOfAQueuedTaskReturnsAfterTheDropHandler(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var reported atomic.Int64
+		pool := newPool(t, fixed(1, 1, executor.Abort), executor.WithDropHandler(func(context.Context, executor.TaskInfo, error) { reported.Add(1) }))
+		hold(t, pool)
+		for cancelled := range int64(20_000) {
+			future := must(executor.Submit(t.Context(), pool, returning(1)))
+			future.Cancel()
+			if reported.Load() != cancelled+1 {
+				t.Fatalf("Cancel number %d returned first", cancelled+1)
+			}
+			fails(t, errorOf(future), context.Canceled)
 		}
 	})
 }

@@ -26,9 +26,11 @@ func (p *Pool) survive(hook string, call func()) {
 }
 
 func (p *Pool) filter(ctx context.Context, j *job) error {
-	// A task's own context goes in without our wrapper, or a filter that wraps
-	// it would bury that wrapper where valuesOf cannot shed it.
-	if _, own := ctx.(*taskContext); own {
+	if task := asTaskContext(ctx); task != nil {
+		if task.host.pool == p {
+			return nil // filtered already, and each pass may add a wrapper
+		}
+		// A filter that wraps ours would bury it where valuesOf cannot shed it.
 		ctx = orBackground(j.values)
 	}
 	for _, filter := range p.hooks.filters {

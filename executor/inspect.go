@@ -33,11 +33,13 @@ func (p *Pool) acceptedWhileDrainingLocked() {
 
 // notifyWatchersLocked sees every change: the shortcuts need a busy worker, and leave one.
 func (p *Pool) notifyWatchersLocked() {
-	idle := p.idleLocked()
-	if idle == p.drain.wasIdle {
-		return
+	if idle := p.idleLocked(); idle != p.drain.wasIdle {
+		p.drain.wasIdle = idle
+		p.signalWatchersLocked()
 	}
-	p.drain.wasIdle = idle
+}
+
+func (p *Pool) signalWatchersLocked() {
 	for _, watcher := range p.drain.watchers {
 		select {
 		case watcher <- struct{}{}:
@@ -58,7 +60,10 @@ func (p inspector) BeginDrain() {
 func (p inspector) Activity() inspect.Activity {
 	p.lock()
 	defer p.unlock()
-	return inspect.Activity{Idle: p.idleLocked(), Accepted: p.gate.accepted, LastAccepted: p.drain.lastAccepted}
+	return inspect.Activity{
+		Idle: p.idleLocked(), Accepted: p.gate.accepted, LastAccepted: p.drain.lastAccepted,
+		InTerminatedHook: p.state == Tidying && len(p.hooks.onTerminated) > 0,
+	}
 }
 
 func (p inspector) Notify(changed chan<- struct{}) (stop func()) {

@@ -61,7 +61,7 @@ func (p *Pool) beginLocked(r *runner, now instant) {
 // the handlers return, so a drain waits for them too.
 func (r *runner) run() {
 	if r.job.cancelled() {
-		r.skip()
+		r.outcome = skipped
 		return
 	}
 	promise, cancellation := r.job.promise(), r.pool.ctx
@@ -107,28 +107,24 @@ func (r *runner) taskContext(cancellation context.Context) *taskContext {
 	}
 }
 
-func (r *runner) skip() {
-	d := r.pool.newDrop(r.job, inspect.Cancelled, 0)
-	r.outcome, r.err = skipped, d.err
-	r.pool.callDropHandlers(d)
-}
-
 // finishLocked counts the runner's job and frees its key. It needs only mu.
 // The future completes under the lock, so whoever it wakes finds the room free,
 // and whoever finds the pool idle finds the future complete.
 func (p *Pool) finishLocked(r *runner, now instant) {
 	switch {
+	case r.outcome == skipped:
+		p.reportDropsAside([]drop{p.dropLocked(r.job, inspect.Cancelled)})
+		r.job = job{}
+		return
 	case r.err == nil:
 		p.counts.succeeded++
-	case r.outcome == skipped:
-		p.counts.dropped[inspect.Cancelled]++
 	case r.outcome == panicked:
 		p.counts.panicked++
 		fallthrough
 	default:
 		p.counts.failed++
 	}
-	if now != 0 && r.outcome != skipped {
+	if now != 0 {
 		p.timing.ran.Add(now.since(r.startedAt))
 	}
 	if t := r.job.ticket; t != nil {

@@ -61,6 +61,7 @@ func (p *Pool) AwaitTermination(ctx context.Context) error { return p.terminated
 func (p *Pool) stop() (unstarted []Task, drops []drop, cancelled []inspect.Task) {
 	p.lock()
 	p.advanceLocked(Stop)
+	p.signalWatchersLocked()
 	drops = make([]drop, 0, p.queue.len())
 	for p.queue.len() > 0 {
 		j := p.queue.popEvenIfKeyBusy()

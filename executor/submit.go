@@ -33,7 +33,8 @@ func (p *Pool) Execute(ctx context.Context, task Task, options ...TaskOption) er
 // [Pool.Execute].
 //
 // Someone waits for the result, so the task stays tied to ctx: when ctx ends,
-// that acts as [Future.Cancel]. Pass [context.WithoutCancel] to opt out.
+// that acts as [Future.Cancel]. Pass [context.WithoutCancel] to opt out, as a
+// task must for work that outlives it: its own context may end when it returns.
 func Submit[T any](ctx context.Context, p *Pool, fn func(context.Context) (T, error), options ...TaskOption) (*Future[T], error) {
 	if p == nil || ctx == nil || fn == nil {
 		return nil, p.nilArgument(ctx)

@@ -191,7 +191,7 @@ func (d *drain) awaitTermination() {
 	ctx, cancel := context.WithDeadline(d.ctx, d.graceEnd(d.deadline))
 	defer cancel()
 	for _, m := range d.members {
-		if m.inside.Activity().Idle && m.pool.AwaitTermination(ctx) != nil {
+		if m.inside.Activity().Idle && m.pool.AwaitTermination(ctx) != nil && m.inside.Activity().InTerminatedHook {
 			d.registry.log.Warn("pool's terminated hook is still running", zap.String("pool", m.name))
 		}
 	}

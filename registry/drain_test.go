@@ -380,3 +380,27 @@ func TestSubmittingDuringShutdownLosesNoAcceptedTask(t *testing.T) {
 		})
 	}
 }
+
+func TestDrainEndsWhenAnotherHasStoppedThePool(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, "email: {core: 1, awaitTermination: 60s}")
+		f.run("email", deaf(t))
+		impatient, giveUp := context.WithCancel(t.Context())
+		time.AfterFunc(time.Second, giveUp)
+		go func() { _ = f.Drain(impatient) }()
+		mentions(t, takes(t, 2*time.Second, f.Drain), `pool "email"`)
+	})
+}
+
+func TestNoWarningOfATerminatedHookThatIsNotThere(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ended, cancel := context.WithCancel(t.Context())
+		cancel()
+		for range 1000 {
+			f := newFixture(t, "email: {core: 1}")
+			f.run("email", nothing)
+			_ = f.Shutdown(ended) // may or may not cancel the task
+			equal(t, "warnings", len(f.logged("terminated hook")), 0)
+		}
+	})
+}

@@ -19,7 +19,7 @@ type Pool interface {
 	// Activity tells whether the pool has work.
 	Activity() Activity
 	// Notify sends on changed, without blocking, whenever the pool turns idle
-	// or busy, until stop is called.
+	// or busy or is stopped, until stop is called.
 	Notify(changed chan<- struct{}) (stop func())
 	// WarnOnAccept logs message once, when the next task is accepted.
 	WarnOnAccept(message string)
@@ -45,6 +45,8 @@ type Activity struct {
 	Accepted uint64
 	// LastAccepted is when the drain began or, if later, when a task was last accepted.
 	LastAccepted time.Time
+	// InTerminatedHook is true while the user's hook holds up termination.
+	InTerminatedHook bool
 }
 
 // Details is a snapshot of a pool.
