@@ -25,6 +25,7 @@ type pool struct{ submit, submitAndWait, stop func() }
 var contenders = []contender{
 	{name: "poolhouse", hasFutures: true, start: poolhouse{ctx: context.Background()}.start},
 	{name: "poolhouse, request context", hasFutures: true, start: poolhouse{ctx: requestContext()}.start},
+	{name: "poolhouse, many requests' contexts", start: poolhouse{manyRequests: true}.start},
 	{name: "poolhouse, 1024 and block", hasFutures: true, start: poolhouse{ctx: context.Background(), bounded: true}.start},
 	{name: "poolhouse, with metrics", hasFutures: true, start: poolhouse{ctx: context.Background(), observed: true}.start},
 	{name: "pond, unbounded", rival: true, hasFutures: true, start: startPond()},

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"sync"
 
 	"go.uber.org/zap"
@@ -18,6 +19,7 @@ import (
 type poolhouse struct {
 	ctx               context.Context
 	bounded, observed bool
+	manyRequests      bool // whether each task has one of many requests' contexts
 }
 
 func (h poolhouse) start(workers int, work func()) pool {
@@ -32,11 +34,19 @@ func (h poolhouse) start(workers int, work func()) pool {
 	p := must(pools.Get(""))
 	task := func(context.Context) error { work(); return nil }
 	call := func(context.Context) (struct{}, error) { work(); return struct{}{}, nil }
-	return pool{
+	calls := pool{
 		submit:        func() { check(p.Execute(h.ctx, task)) },
 		submitAndWait: func() { must(must(executor.Submit(h.ctx, p, call)).Get(h.ctx)) },
 		stop:          func() { check(pools.Shutdown(context.Background())) },
 	}
+	if h.manyRequests {
+		var requests [256]context.Context
+		for i := range requests {
+			requests[i] = requestContext()
+		}
+		calls.submit = func() { check(p.Execute(requests[rand.N(len(requests))], task)) }
+	}
+	return calls
 }
 
 func unbounded(workers int) config.Pool {

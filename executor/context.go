@@ -130,6 +130,11 @@ func asTaskContext(ctx context.Context) *taskContext {
 	return task
 }
 
+// identical is == for the contexts that are pointers. On others == may panic.
+func identical(a, b context.Context) bool {
+	return reflect.TypeOf(a).Kind() == reflect.Pointer && a == b
+}
+
 // holds reports whether t is c's task, or one that is running c's task as its caller.
 func (c *taskContext) holds(t *ticket) bool {
 	for ; c != nil; c = c.host.outer {

@@ -252,3 +252,23 @@ func TestFiltersChooseTheValuesButNotTheTie(t *testing.T) {
 		fails(t, context.Cause(submitted), errClientLeft)
 	})
 }
+
+// uncomparable makes == panic.
+type uncomparable struct {
+	context.Context
+	_ []int
+}
+
+func TestTasksInARowEachSeeTheirOwnSubmittersValues(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool := newPool(t, fixed(1, 10, executor.Abort))
+		release := hold(t, pool)
+		a, b := withRequest(t.Context(), "a"), withRequest(t.Context(), "b")
+		var seen journal[any]
+		for _, ctx := range []context.Context{a, a, b, context.Background(), b, uncomparable{Context: a}, uncomparable{Context: b}, a} {
+			ok(t, pool.Execute(ctx, func(ctx context.Context) error { seen.add(ctx.Value(requestKey{})); return nil }))
+		}
+		release()
+		equal(t, "values", seen.atRest(), []any{"a", "a", "b", nil, "b", "a", "b", "a"})
+	})
+}

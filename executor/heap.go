@@ -1,22 +1,82 @@
 package executor
 
-import (
-	"container/heap"
-	"slices"
-)
+import "slices"
 
 // ticketHeap has on top the ticket that runs first or, if reversed, last.
 type ticketHeap struct {
-	tickets  []*ticket
+	entries  []heapEntry
 	reversed bool
 }
 
-func (h *ticketHeap) top() *ticket { return h.tickets[0] }
+// heapEntry repeats what it is ranked by, since the tickets of a long queue
+// are not in the processor's cache.
+type heapEntry struct {
+	priority int
+	arrival  uint64
+	ticket   *ticket
+	index    *int // the ticket's note of where this entry is, plus 1
+}
+
+// heapFanOut makes the heap half as deep as a binary one. Each level costs a
+// write to a ticket.
+const heapFanOut = 4
+
+func (h *ticketHeap) len() int { return len(h.entries) }
+
+func (h *ticketHeap) top() *ticket { return h.entries[0].ticket }
+
+func (h *ticketHeap) push(t *ticket) {
+	h.entries = append(h.entries, heapEntry{})
+	h.fill(h.len()-1, heapEntry{t.priority, t.arrival, t, h.indexOf(t)})
+}
 
 func (h *ticketHeap) removeIfPresent(t *ticket) {
-	if index := *h.indexOf(t); index > 0 {
-		heap.Remove(h, index-1)
+	hole, last := *h.indexOf(t)-1, h.len()-1
+	if hole < 0 {
+		return
 	}
+	*h.indexOf(t) = 0
+	moved := h.entries[last]
+	h.entries[last], h.entries = heapEntry{}, h.entries[:last]
+	if hole < last {
+		h.fill(hole, moved)
+	}
+	if oversized(len(h.entries), cap(h.entries)) {
+		h.entries = slices.Clone(h.entries)
+	}
+}
+
+// fill moves the hole up or down to where e belongs, and puts e there.
+func (h *ticketHeap) fill(hole int, e heapEntry) {
+	for hole > 0 {
+		parent := (hole - 1) / heapFanOut
+		if !h.above(&e, &h.entries[parent]) {
+			break
+		}
+		h.put(hole, h.entries[parent])
+		hole = parent
+	}
+	for first := hole*heapFanOut + 1; first < h.len(); first = hole*heapFanOut + 1 {
+		best := first
+		for child := first + 1; child < min(first+heapFanOut, h.len()); child++ {
+			if h.above(&h.entries[child], &h.entries[best]) {
+				best = child
+			}
+		}
+		if !h.above(&h.entries[best], &e) {
+			break
+		}
+		h.put(hole, h.entries[best])
+		hole = best
+	}
+	h.put(hole, e)
+}
+
+func (h *ticketHeap) put(index int, e heapEntry) { h.entries[index], *e.index = e, index+1 }
+
+func (h *ticketHeap) above(a, b *heapEntry) bool {
+	runsFirst := a.priority > b.priority || a.priority == b.priority && a.arrival < b.arrival
+	return runsFirst != h.reversed
 }
 
 func (h *ticketHeap) indexOf(t *ticket) *int {
@@ -24,41 +84,6 @@ func (h *ticketHeap) indexOf(t *ticket) *int {
 		return &t.heapIndex[1]
 	}
 	return &t.heapIndex[0]
-}
-
-func (h *ticketHeap) Len() int { return len(h.tickets) }
-
-func (h *ticketHeap) Less(i, j int) bool {
-	a, b := h.tickets[i], h.tickets[j]
-	if h.reversed {
-		a, b = b, a
-	}
-	if a.priority != b.priority {
-		return a.priority > b.priority
-	}
-	return a.arrival < b.arrival
-}
-
-func (h *ticketHeap) Swap(i, j int) {
-	h.tickets[i], h.tickets[j] = h.tickets[j], h.tickets[i]
-	*h.indexOf(h.tickets[i]), *h.indexOf(h.tickets[j]) = i+1, j+1
-}
-
-func (h *ticketHeap) Push(element any) {
-	t := element.(*ticket)
-	h.tickets = append(h.tickets, t)
-	*h.indexOf(t) = len(h.tickets)
-}
-
-func (h *ticketHeap) Pop() any {
-	last := len(h.tickets) - 1
-	t := h.tickets[last]
-	h.tickets[last], h.tickets = nil, h.tickets[:last]
-	*h.indexOf(t) = 0
-	if oversized(len(h.tickets), cap(h.tickets)) {
-		h.tickets = slices.Clone(h.tickets)
-	}
-	return t
 }
 
 // oversized reports whether a collection has shrunk enough to be worth copying,

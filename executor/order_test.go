@@ -3,6 +3,7 @@ package executor_test
 import (
 	"context"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
@@ -110,6 +111,40 @@ func TestALongQueueOfMixedTasksKeepsItsOrder(t *testing.T) {
 			if !slices.Equal(ran.atRest(), want) {
 				t.Fatal("tasks were lost or ran out of order")
 			}
+		}
+	})
+}
+
+func TestALongPriorityQueueKeepsItsOrderThroughCancellationsAndEvictions(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const capacity = 500
+		type queued struct {
+			number, priority int
+			future           *executor.Future[int]
+		}
+		random := rand.New(rand.NewPCG(3, 3))
+		pool := newPool(t, executor.Settings{Max: 1, QueueCapacity: capacity, Order: executor.ByPriority, Policy: executor.DiscardOldest})
+		for range 2 { // the second fill follows an empty queue
+			var ran journal[int]
+			var line []queued
+			release := hold(t, pool)
+			for number := range 6 * capacity {
+				priority := random.IntN(100)
+				task := func(context.Context) (int, error) { ran.add(number); return number, nil }
+				line = append(line, queued{number, priority, must(executor.Submit(t.Context(), pool, task, executor.Priority(priority)))})
+				slices.SortStableFunc(line, func(a, b queued) int { return b.priority - a.priority })
+				if line = line[:min(len(line), capacity)]; random.IntN(3) == 0 {
+					i := random.IntN(len(line))
+					line[i].future.Cancel()
+					line = slices.Delete(line, i, i+1)
+				}
+			}
+			release()
+			var want []int
+			for _, task := range line {
+				want = append(want, task.number)
+			}
+			equal(t, "the order", ran.atRest(), want)
 		}
 	})
 }

@@ -1,8 +1,6 @@
 package executor
 
 import (
-	"container/heap"
-
 	"github.com/poolhouse/poolhouse/internal/list"
 )
 
@@ -23,7 +21,8 @@ type queue struct {
 	// One that was passed over enters ranked when its turn comes, so no ticket
 	// is looked at twice and ranked stays about as small as the pool.
 	cursor *ticket
-	// Under ByPriority every ticket is in both heaps.
+	// Under ByPriority every ticket is in ranked. lastFirst has all or none: it
+	// is filled only once DiscardOldest needs it.
 	ranked, lastFirst ticketHeap
 }
 
@@ -56,8 +55,10 @@ func (q *queue) push(j *job) {
 			q.cursor = t
 		}
 	case ByPriority:
-		heap.Push(&q.ranked, t)
-		heap.Push(&q.lastFirst, t)
+		q.ranked.push(t)
+		if q.lastFirst.len() > 0 {
+			q.lastFirst.push(t)
+		}
 	}
 }
 
@@ -80,7 +81,7 @@ func (q *queue) nextTicket() *ticket {
 	switch {
 	case q.order == LIFO:
 		return q.tickets.Back()
-	case q.ranked.Len() > 0:
+	case q.ranked.len() > 0:
 		return q.ranked.top()
 	}
 	for q.cursor != nil && !q.cursor.hasTurn() {
@@ -119,13 +120,22 @@ func (q *queue) outranksSome(j *job) bool {
 	if j.ticket != nil {
 		priority = j.ticket.priority
 	}
-	return priority > q.lastFirst.top().priority
+	return priority > q.leastUrgent().priority
+}
+
+func (q *queue) leastUrgent() *ticket {
+	if q.lastFirst.len() == 0 {
+		for t := range q.tickets.All {
+			q.lastFirst.push(t)
+		}
+	}
+	return q.lastFirst.top()
 }
 
 // evict removes the job that DiscardOldest gives up.
 func (q *queue) evict() job {
 	if q.order == ByPriority {
-		return q.remove(q.lastFirst.top())
+		return q.remove(q.leastUrgent())
 	}
 	return q.popOldest()
 }
@@ -167,6 +177,6 @@ func (q *queue) releaseKey(t *ticket) {
 	}
 	// discardLocked may release a key to a ticket that it has yet to queue.
 	if passedOver := next.queued() && (q.cursor == nil || next.arrival < q.cursor.arrival); passedOver {
-		heap.Push(&q.ranked, next)
+		q.ranked.push(next)
 	}
 }

@@ -28,7 +28,8 @@ type runner struct {
 
 	// The runner's own.
 	host    host
-	bare    ownContext // serves every job that needs nothing of its own
+	bare    ownContext   // serves every job that needs nothing of its own
+	latest  *taskContext // serves a run of jobs from one submitter, as in a fan-out
 	outcome outcome
 	err     error
 }
@@ -101,7 +102,10 @@ func (r *runner) taskContext(cancellation context.Context) *taskContext {
 	case j.ticket != nil || r.timeout > 0:
 		return new(ownContext).set(cancellation, j.values, &r.host, j.ticket)
 	case j.values != nil:
-		return &taskContext{&r.bare.frame, j.values}
+		if r.latest == nil || !identical(r.latest.values, j.values) {
+			r.latest = &taskContext{&r.bare.frame, j.values}
+		}
+		return r.latest
 	default:
 		return &r.bare.ctx
 	}

@@ -174,6 +174,7 @@ func lockPatiently(mu *sync.Mutex) {
 }
 
 func (w *worker) awaitJob() bool {
+	w.latest = nil // an idle worker keeps no request alive
 	<-w.wake
 	return w.job.task != nil
 }
