@@ -61,7 +61,7 @@ func startAnts(workers int, task func()) pool {
 func startErrgroup(workers int, task func()) pool {
 	var group errgroup.Group
 	group.SetLimit(workers)
-	adapted := func() error { task(); return nil }
+	adapted := func() error { task(); return nil } //nolint:unparam // errgroup's signature
 	return pool{submit: func() { group.Go(adapted) }, stop: func() { check(group.Wait()) }}
 }
 

@@ -32,8 +32,8 @@ func (h poolhouse) start(workers int, work func()) pool {
 		inspect.OfRegistry(pools).Observe() // all that metrics and admin add to a task
 	}
 	p := must(pools.Get(""))
-	task := func(context.Context) error { work(); return nil }
-	call := func(context.Context) (struct{}, error) { work(); return struct{}{}, nil }
+	task := func(context.Context) error { work(); return nil }                         //nolint:unparam // a Task's signature
+	call := func(context.Context) (struct{}, error) { work(); return struct{}{}, nil } //nolint:unparam // Submit's signature
 	calls := pool{
 		submit:        func() { check(p.Execute(h.ctx, task)) },
 		submitAndWait: func() { must(must(executor.Submit(h.ctx, p, call)).Get(h.ctx)) },

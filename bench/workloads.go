@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"math"
+	"runtime"
 	"sync"
 	"time"
 )
@@ -81,10 +82,10 @@ func spinFor(d time.Duration) func() {
 	return func() { spin(steps) }
 }
 
-//go:noinline
-func spin(steps int) (x uint64) {
+func spin(steps int) {
+	var x uint64
 	for range steps {
 		x = x*6364136223846793005 + 1442695040888963407
 	}
-	return x
+	runtime.KeepAlive(x) // or the compiler would skip the arithmetic
 }
