@@ -15,7 +15,7 @@ import (
 type timing struct {
 	observers   int
 	stuckAfter  time.Duration
-	stuckCheck  instant     // when to look for stuck tasks next; 0 if not planned
+	stuckCheck  instant     // when to look for stuck tasks next; set with stuckAfter
 	watched     atomic.Bool // written under both locks
 	waited, ran inspect.Histogram
 }
@@ -53,14 +53,10 @@ func (p *Pool) retimeLocked() {
 
 // stuckCheckLocked returns when a running task could next turn out stuck.
 func (p *Pool) stuckCheckLocked() instant {
-	t := &p.timing
-	if t.stuckAfter == 0 || p.activeLocked() == 0 {
+	if p.timing.stuckAfter == 0 || p.activeLocked() == 0 {
 		return never
 	}
-	if t.stuckCheck == 0 {
-		t.stuckCheck = p.now().add(t.stuckAfter)
-	}
-	return t.stuckCheck
+	return p.timing.stuckCheck
 }
 
 // findStuckLocked returns the tasks that have newly run past stuckAfter.
