@@ -5,8 +5,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 	"time"
 
@@ -15,6 +13,7 @@ import (
 
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/yamlfile"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
@@ -121,16 +120,11 @@ func (w *watcher) report(err error, firstLook bool) {
 
 // fingerprint changes when a file's content does, or the reason it cannot be read.
 func fingerprint(paths []string) string {
-	const beyondAnyValidFile = 16 << 20
 	hash := sha256.New()
 	for _, path := range paths {
-		file, err := os.Open(path)
-		var size int64
-		if err == nil {
-			size, err = io.Copy(hash, io.LimitReader(file, beyondAnyValidFile))
-			file.Close()
-		}
-		fmt.Fprintln(hash, size, err)
+		data, err := yamlfile.Read(path)
+		hash.Write(data)
+		fmt.Fprintln(hash, len(data), err)
 	}
 	return string(hash.Sum(nil))
 }
