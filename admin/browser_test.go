@@ -12,6 +12,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/poolhouse/poolhouse/internal/testkit"
 )
 
 // rendering is the page after a few polls in headless Chromium.
@@ -22,13 +24,7 @@ type rendering struct {
 
 func render(t *testing.T, site http.Handler, path string) rendering {
 	t.Helper()
-	chromium, err := exec.LookPath("chromium")
-	if err != nil {
-		if os.Getenv("POOLHOUSE_REQUIRE_TOOLS") != "" {
-			t.Fatal(err)
-		}
-		t.Skip(err)
-	}
+	chromium := testkit.Program(t, "chromium")
 	var (
 		mu   sync.Mutex
 		page rendering

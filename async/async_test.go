@@ -15,6 +15,7 @@ import (
 	"github.com/poolhouse/poolhouse/async"
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/testkit"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
@@ -29,11 +30,11 @@ executors:
 func newPools(t *testing.T) (*registry.Registry, *observer.ObservedLogs) {
 	t.Helper()
 	cfg, err := config.Parse([]byte(twoPools))
-	noError(t, err)
+	testkit.NoError(t, err)
 	core, logs := observer.New(zap.InfoLevel)
 	pools, err := registry.New(cfg, registry.WithLogger(zap.New(core)))
-	noError(t, err)
-	t.Cleanup(func() { noError(t, pools.Shutdown(context.Background())) })
+	testkit.NoError(t, err)
+	t.Cleanup(func() { testkit.NoError(t, pools.Shutdown(context.Background())) })
 	return pools, logs
 }
 
@@ -41,23 +42,9 @@ func bindPools(t *testing.T) (*registry.Registry, *observer.ObservedLogs) {
 	t.Helper()
 	pools, logs := newPools(t)
 	unbind, err := async.Bind(pools)
-	noError(t, err)
+	testkit.NoError(t, err)
 	t.Cleanup(unbind)
 	return pools, logs
-}
-
-func noError(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func mentions(t *testing.T, err error, part string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), part) {
-		t.Errorf("got the error %v, want one with %q", err, part)
-	}
 }
 
 func matches(t *testing.T, err, want error) {
@@ -81,13 +68,13 @@ func poolName(ctx context.Context) (string, error) { return executor.PoolName(ct
 func TestRunTakesAllFourShapes(t *testing.T) {
 	pools, logs := bindPools(t)
 	var ran []string
-	noError(t, errors.Join(
+	testkit.NoError(t, errors.Join(
 		async.Run("email", func() { ran = append(ran, "plain") }),
 		async.Run("email", func() error { return errors.New("first") }),
 		async.Run("email", func(ctx context.Context) { ran = append(ran, executor.WorkerName(ctx)) }),
 		async.Run("email", func(ctx context.Context) error { return errors.New(executor.PoolName(ctx)) }, executor.Name("last")),
 	))
-	noError(t, pools.WaitIdle(t.Context()))
+	testkit.NoError(t, pools.WaitIdle(t.Context()))
 	if got, want := fmt.Sprint(ran, field(logs, "error"), field(logs, "task")), "[plain email-1][first email][<nil> last]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
@@ -103,7 +90,7 @@ func TestNilFunctionIsRefusedAndLogged(t *testing.T) {
 		async.Run[func(context.Context)]("email", nil),
 		async.RunContext[executor.Task](t.Context(), "email", nil),
 	} {
-		mentions(t, err, "nil function")
+		testkit.Mentions(t, err, "nil function")
 	}
 	if got := field(logs, "error"); !strings.Contains(got, "nil function") {
 		t.Errorf("logged %s", got)
@@ -114,9 +101,9 @@ func TestNilContextIsRefused(t *testing.T) {
 	pools, _ := bindPools(t)
 	var none context.Context
 	for _, ctx := range []context.Context{none, async.WithRegistry(none, pools)} {
-		mentions(t, async.RunContext(ctx, "email", func() {}), "context is nil")
+		testkit.Mentions(t, async.RunContext(ctx, "email", func() {}), "context is nil")
 		_, err := async.Call(ctx, "email", poolName)
-		mentions(t, err, "context is nil")
+		testkit.Mentions(t, err, "context is nil")
 	}
 }
 
@@ -124,7 +111,7 @@ func TestUnknownPoolIsRefused(t *testing.T) {
 	bindPools(t)
 	err := async.Run("sms", func() { t.Error("the task ran") })
 	matches(t, err, registry.ErrUnknownPool)
-	mentions(t, err, `"sms"; the pools are email, tiny`)
+	testkit.Mentions(t, err, `"sms"; the pools are email, tiny`)
 	_, err = async.Call(t.Context(), "sms", poolName)
 	matches(t, err, registry.ErrUnknownPool)
 }
@@ -132,7 +119,7 @@ func TestUnknownPoolIsRefused(t *testing.T) {
 func TestEmptyNameIsTheDefaultPool(t *testing.T) {
 	bindPools(t)
 	future, err := async.Call(t.Context(), "", poolName)
-	noError(t, err)
+	testkit.NoError(t, err)
 	if name, err := future.Get(t.Context()); name != "email" || err != nil {
 		t.Errorf("ran on %q with the error %v", name, err)
 	}
@@ -148,13 +135,13 @@ func TestRunContextOutlivesItsContextAndCallDoesNot(t *testing.T) {
 			return fmt.Sprint(ctx.Value(key{}), " ", ctx.Err()), ctx.Err()
 		}
 		var run string
-		noError(t, async.RunContext(request, "email", func(ctx context.Context) { run, _ = look(ctx) }))
+		testkit.NoError(t, async.RunContext(request, "email", func(ctx context.Context) { run, _ = look(ctx) }))
 		future, err := async.Call(request, "tiny", look)
-		noError(t, err)
+		testkit.NoError(t, err)
 		synctest.Wait()
 		end()
 
-		noError(t, pools.WaitIdle(t.Context()))
+		testkit.NoError(t, pools.WaitIdle(t.Context()))
 		if called, _ := future.Get(t.Context()); run != "value <nil>" || called != "value context canceled" {
 			t.Errorf("RunContext saw %q and Call saw %q", run, called)
 		}
@@ -166,7 +153,7 @@ func TestRefusalsAreLoggedRateLimitedAndCountedOnce(t *testing.T) {
 		t.Run(pool, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				pools, logs := bindPools(t)
-				noError(t, async.Run("tiny", func(ctx context.Context) { <-executor.Stopping(ctx) }))
+				testkit.NoError(t, async.Run("tiny", func(ctx context.Context) { <-executor.Stopping(ctx) }))
 				refuse := func(times int) {
 					for range times {
 						matches(t, async.Run(pool, func() {}), want)
@@ -175,7 +162,7 @@ func TestRefusalsAreLoggedRateLimitedAndCountedOnce(t *testing.T) {
 				refuse(1000)
 				time.Sleep(11 * time.Second)
 				refuse(5)
-				noError(t, pools.Shutdown(t.Context()))
+				testkit.NoError(t, pools.Shutdown(t.Context()))
 
 				if got := field(logs, "count"); got != "[1 999 5]" {
 					t.Errorf("logged the counts %s", got)
@@ -190,10 +177,10 @@ func TestRefusalsAreLoggedRateLimitedAndCountedOnce(t *testing.T) {
 
 func TestRunOfATaskAllocatesNothing(t *testing.T) {
 	pools, _ := bindPools(t)
-	noError(t, async.Run("email", func(ctx context.Context) { <-executor.Stopping(ctx) }))
+	testkit.NoError(t, async.Run("email", func(ctx context.Context) { <-executor.Stopping(ctx) }))
 	task := func(context.Context) error { return nil }
 	if allocations := testing.AllocsPerRun(900, func() { _ = async.Run("email", task) }); allocations != 0 {
 		t.Errorf("%v allocations a task", allocations)
 	}
-	noError(t, pools.Drain(t.Context()))
+	testkit.NoError(t, pools.Drain(t.Context()))
 }

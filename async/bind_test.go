@@ -10,13 +10,14 @@ import (
 	"time"
 
 	"github.com/poolhouse/poolhouse/async"
+	"github.com/poolhouse/poolhouse/internal/testkit"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
 func accepted(t *testing.T, pools *registry.Registry, pool string) uint64 {
 	t.Helper()
 	p, err := pools.Get(pool)
-	noError(t, err)
+	testkit.NoError(t, err)
 	return p.Stats().Accepted
 }
 
@@ -34,7 +35,7 @@ func TestWithNoRegistryNothingRunsAndTheLogSaysSo(t *testing.T) {
 		for range 100 {
 			err := async.Run("email", func() { t.Error("the task ran") })
 			matches(t, err, async.ErrNoRegistry)
-			mentions(t, err, "from the start hook of lifecycle.Module until its drain ends")
+			testkit.Mentions(t, err, "from the start hook of lifecycle.Module until its drain ends")
 		}
 		_, err := async.Call(t.Context(), "email", poolName)
 		matches(t, err, async.ErrNoRegistry)
@@ -48,18 +49,18 @@ func TestSecondBindFailsUntilTheFirstIsUndone(t *testing.T) {
 	first, _ := newPools(t)
 	second, _ := newPools(t)
 	unbindFirst, err := async.Bind(first)
-	noError(t, err)
+	testkit.NoError(t, err)
 	_, err = async.Bind(second)
-	mentions(t, err, "already bound")
-	noError(t, async.Run("email", func() {}))
+	testkit.Mentions(t, err, "already bound")
+	testkit.NoError(t, async.Run("email", func() {}))
 
 	unbindFirst()
 	matches(t, async.Run("email", func() {}), async.ErrNoRegistry)
 	unbindSecond, err := async.Bind(second)
-	noError(t, err)
+	testkit.NoError(t, err)
 	defer unbindSecond()
 	unbindFirst() // must not undo another's Bind
-	noError(t, async.Run("email", func() {}))
+	testkit.NoError(t, async.Run("email", func() {}))
 
 	if a, b := accepted(t, first, "email"), accepted(t, second, "email"); a != 1 || b != 1 {
 		t.Errorf("the registries accepted %d and %d tasks, want one each", a, b)
@@ -68,17 +69,17 @@ func TestSecondBindFailsUntilTheFirstIsUndone(t *testing.T) {
 
 func TestBindRefusesNil(t *testing.T) {
 	_, err := async.Bind(nil)
-	mentions(t, err, "nil registry")
+	testkit.Mentions(t, err, "nil registry")
 }
 
 func TestWithRegistryWinsOverBindAndTasksInheritIt(t *testing.T) {
 	global, _ := bindPools(t)
 	own, _ := newPools(t)
-	noError(t, async.RunContext(async.WithRegistry(t.Context(), own), "email", func(ctx context.Context) error {
+	testkit.NoError(t, async.RunContext(async.WithRegistry(t.Context(), own), "email", func(ctx context.Context) error {
 		_, err := async.Call(ctx, "tiny", poolName)
 		return err
 	}))
-	noError(t, own.WaitIdle(t.Context()))
+	testkit.NoError(t, own.WaitIdle(t.Context()))
 	for _, pool := range own.Names() {
 		if a, b := accepted(t, own, pool), accepted(t, global, pool); a != 1 || b != 0 {
 			t.Errorf("%s accepted %d tasks in the context's registry and %d in the bound one", pool, a, b)

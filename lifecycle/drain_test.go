@@ -16,6 +16,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/testkit"
 	"github.com/poolhouse/poolhouse/lifecycle"
 	"github.com/poolhouse/poolhouse/registry"
 )
@@ -66,9 +67,9 @@ func TestEveryWiringStopsServerThenPoolsThenDatabase(t *testing.T) {
 
 func wantCleanStop(app application, db *database) {
 	app.t.Helper()
-	noError(app.t, app.stop())
-	equal(app.t, "records", db.records.Load(), mailsPerServer)
-	equal(app.t, "closed", db.closed.Load(), true)
+	testkit.NoError(app.t, app.stop())
+	testkit.Equal(app.t, "records", db.records.Load(), mailsPerServer)
+	testkit.Equal(app.t, "closed", db.closed.Load(), true)
 	app.loggedNothing()
 	wantUnbound(app.t)
 }
@@ -82,8 +83,8 @@ func TestWithoutDrainBeforeTheDatabaseClosesTooEarly(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		db := &database{}
 		app := start(t, service(t, db))
-		noError(t, app.stop())
-		equal(t, "failed tasks", app.logs.FilterMessage("task failed").Len(), mailsPerServer)
+		testkit.NoError(t, app.stop())
+		testkit.Equal(t, "failed tasks", app.logs.FilterMessage("task failed").Len(), mailsPerServer)
 	})
 }
 
@@ -115,7 +116,7 @@ func TestRegistryThatNeedsTheDrainedValueIsBuiltOnce(t *testing.T) {
 
 func TestDrainBeforeCannotShareItsType(t *testing.T) {
 	for _, other := range []fx.Option{fx.Decorate(func(db *database) *database { return db }), fx.Replace(&database{})} {
-		mentions(t, build(t, service(t, &database{}), lifecycle.DrainBefore[*database](), other).Err(), "already decorated")
+		testkit.Mentions(t, build(t, service(t, &database{}), lifecycle.DrainBefore[*database](), other).Err(), "already decorated")
 	}
 }
 
@@ -162,7 +163,7 @@ func TestDrainBeforeThatNeverTookEffectIsWarnedOf(t *testing.T) {
 		t.Run(want, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				app := start(t, service(t, &database{}), option)
-				equal[any](t, "type", app.loggedOnce(zap.WarnLevel, "never took effect")["type"], want)
+				testkit.Equal[any](t, "type", app.loggedOnce(zap.WarnLevel, "never took effect")["type"], want)
 			})
 		})
 	}
@@ -181,13 +182,13 @@ func TestDrainBeforeTakesATagForEachNamedValue(t *testing.T) {
 			}, fx.ParamTags("", `name:"rw"`, `name:"ro"`))),
 		)
 		wantCleanStop(app, rw)
-		equal(t, "records in the second", ro.records.Load(), mailsPerServer)
+		testkit.Equal(t, "records in the second", ro.records.Load(), mailsPerServer)
 	})
 }
 
 func TestDrainBeforeRefusesAMalformedTag(t *testing.T) {
 	for _, tag := range []string{"rw", "name:rw", `name:"rw`, `name="rw"`, `json:"rw"`, `group:"dbs"`} {
-		mentions(t, build(t, service(t, &database{}), lifecycle.DrainBefore[*database](tag)).Err(), "lifecycle.DrainBefore", tag)
+		testkit.Mentions(t, build(t, service(t, &database{}), lifecycle.DrainBefore[*database](tag)).Err(), "lifecycle.DrainBefore", tag)
 	}
 }
 
@@ -197,13 +198,13 @@ func TestServerThatStopsAfterTheDrainIsWarnedOf(t *testing.T) {
 		app := start(t, lifecycle.Module(parse(t, mailPools)), lifecycle.DrainBefore[*database](), fx.Provide(db.open, global),
 			fx.Invoke(func(lc fx.Lifecycle, submit submitter) { serve(lc, db, submit) }), // hides its need of db from fx
 			fx.Invoke(func(*database) {}))
-		noError(t, app.stop())
+		testkit.NoError(t, app.stop())
 
 		var warned []any
 		for _, line := range app.logs.FilterMessageSnippet("depend on the value given to lifecycle.DrainBefore").All() {
 			warned = append(warned, line.ContextMap()["pool"])
 		}
-		equal(t, "pools that warned", fmt.Sprint(warned), "[email audit]")
+		testkit.Equal(t, "pools that warned", fmt.Sprint(warned), "[email audit]")
 	})
 }
 
@@ -216,10 +217,10 @@ func TestTaskThatIgnoresCancellationDoesNotHoldUpLaterHooks(t *testing.T) {
 
 		began := time.Now()
 		err := app.stop()
-		equal(t, "time to stop", time.Since(began), 11*time.Second)
-		equal(t, "is ErrWorkLost", errors.Is(err, registry.ErrWorkLost), true)
-		mentions(t, err, `pool "email"`, "1 still running")
-		equal(t, "closed", db.closed.Load(), true)
+		testkit.Equal(t, "time to stop", time.Since(began), 11*time.Second)
+		testkit.Equal(t, "is ErrWorkLost", errors.Is(err, registry.ErrWorkLost), true)
+		testkit.Mentions(t, err, `pool "email"`, "1 still running")
+		testkit.Equal(t, "closed", db.closed.Load(), true)
 		app.loggedOnce(zap.ErrorLevel, "lost work")
 		wantUnbound(t)
 	})
@@ -236,9 +237,9 @@ func TestStartThatFailsDrainsBeforeTheDatabaseCloses(t *testing.T) {
 					return errors.New("port in use")
 				}))
 			}))
-		mentions(t, app.Start(t.Context()), "port in use")
-		equal(t, "workers when it failed", workersAtFailure.Load(), 4)
-		equal(t, "records", db.records.Load(), mailsPerServer)
+		testkit.Mentions(t, app.Start(t.Context()), "port in use")
+		testkit.Equal(t, "workers when it failed", workersAtFailure.Load(), 4)
+		testkit.Equal(t, "records", db.records.Load(), mailsPerServer)
 		wantUnbound(t)
 	})
 }

@@ -3,7 +3,6 @@ package lifecycle_test
 import (
 	"context"
 	"errors"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -16,6 +15,7 @@ import (
 	"github.com/poolhouse/poolhouse/async"
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/testkit"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
@@ -26,7 +26,7 @@ func yaml(pools string) string { return "executors: {pools: {" + pools + "}}\n" 
 func parse(t *testing.T, pools string) *config.Config {
 	t.Helper()
 	cfg, err := config.Parse([]byte(yaml(pools)))
-	noError(t, err)
+	testkit.NoError(t, err)
 	return cfg
 }
 
@@ -47,7 +47,7 @@ func build(t *testing.T, options ...fx.Option) application {
 func start(t *testing.T, options ...fx.Option) application {
 	t.Helper()
 	app := build(t, options...)
-	noError(t, app.Start(t.Context()))
+	testkit.NoError(t, app.Start(t.Context()))
 	return app
 }
 
@@ -134,29 +134,6 @@ func onStart(task executor.Task) fx.Option {
 	})
 }
 
-func noError(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func mentions(t *testing.T, err error, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if err == nil || !strings.Contains(err.Error(), part) {
-			t.Errorf("got the error %v, want one with %q", err, part)
-		}
-	}
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %v, want %v", what, got, want)
-	}
-}
-
 func wantUnbound(t *testing.T) {
 	t.Helper()
 	if err := async.Run("email", func() {}); !errors.Is(err, async.ErrNoRegistry) {
@@ -167,6 +144,6 @@ func wantUnbound(t *testing.T) {
 func pool(t *testing.T, pools *registry.Registry, name string) *executor.Pool {
 	t.Helper()
 	p, err := pools.Get(name)
-	noError(t, err)
+	testkit.NoError(t, err)
 	return p
 }

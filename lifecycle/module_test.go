@@ -17,6 +17,7 @@ import (
 	"github.com/poolhouse/poolhouse/async"
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/testkit"
 	"github.com/poolhouse/poolhouse/lifecycle"
 	"github.com/poolhouse/poolhouse/registry"
 )
@@ -26,7 +27,7 @@ func TestPoolsAreInjectedByName(t *testing.T) {
 	var audit *executor.Pool
 	start(t, fx.Module("infra", lifecycle.Module(parse(t, mailPools))),
 		fx.Populate(&pools, fx.Annotate(&audit, fx.ParamTags(`name:"audit"`))))
-	equal(t, "pool", audit, pool(t, pools, "audit"))
+	testkit.Equal(t, "pool", audit, pool(t, pools, "audit"))
 }
 
 func TestValidateAppCatchesAMisspeltName(t *testing.T) {
@@ -35,25 +36,25 @@ func TestValidateAppCatchesAMisspeltName(t *testing.T) {
 			lifecycle.StopTimeout(parse(t, mailPools)), lifecycle.Require("email"), lifecycle.Watch("app.yaml"),
 			fx.Invoke(fx.Annotate(func(*executor.Pool) {}, fx.ParamTags(`name:"`+name+`"`))))
 	}
-	noError(t, validate("email"))
-	mentions(t, validate("emial"), `name="emial"`)
+	testkit.NoError(t, validate("email"))
+	testkit.Mentions(t, validate("emial"), `name="emial"`)
 }
 
 func TestPoolsAndAsyncWorkFromStartToStop(t *testing.T) {
 	var pools *registry.Registry
 	app := build(t, lifecycle.Module(parse(t, mailPools)), fx.Populate(&pools))
 	email := pool(t, pools, "email")
-	equal(t, "workers before the start", email.Stats().Workers, 0)
+	testkit.Equal(t, "workers before the start", email.Stats().Workers, 0)
 	wantUnbound(t)
 
-	noError(t, app.Start(t.Context()))
-	equal(t, "workers after it", email.Stats().Workers, 4)
-	noError(t, async.Run("email", func() {}))
+	testkit.NoError(t, app.Start(t.Context()))
+	testkit.Equal(t, "workers after it", email.Stats().Workers, 4)
+	testkit.NoError(t, async.Run("email", func() {}))
 
-	noError(t, app.stop())
-	equal(t, "state", email.Stats().State, executor.Terminated)
-	mentions(t, async.Run("email", func() {}), "until its drain ends")
-	mentions(t, app.Start(t.Context()), "cannot start a second time")
+	testkit.NoError(t, app.stop())
+	testkit.Equal(t, "state", email.Stats().State, executor.Terminated)
+	testkit.Mentions(t, async.Run("email", func() {}), "until its drain ends")
+	testkit.Mentions(t, app.Start(t.Context()), "cannot start a second time")
 	wantUnbound(t)
 }
 
@@ -61,20 +62,20 @@ func TestModuleListedFirstStopsLast(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		db := &database{}
 		app := start(t, lifecycle.Module(parse(t, mailPools)), fx.Module("server", fx.Supply(db), fx.Provide(global), fx.Invoke(serve)))
-		noError(t, app.stop())
-		equal(t, "records", db.records.Load(), mailsPerServer)
+		testkit.NoError(t, app.stop())
+		testkit.Equal(t, "records", db.records.Load(), mailsPerServer)
 	})
 }
 
 func TestRequireNamesEveryMissingPool(t *testing.T) {
 	cfg := parse(t, mailPools)
 	err := build(t, lifecycle.Require("sms", "email", "push"), lifecycle.Module(cfg)).Start(t.Context())
-	equal(t, "is ErrUnknownPool", errors.Is(err, registry.ErrUnknownPool), true)
-	mentions(t, err, `"sms"`, `"push"`, "audit, email")
+	testkit.Equal(t, "is ErrUnknownPool", errors.Is(err, registry.ErrUnknownPool), true)
+	testkit.Mentions(t, err, `"sms"`, `"push"`, "audit, email")
 	wantUnbound(t)
 
-	mentions(t, build(t, lifecycle.Module(cfg), lifecycle.Require("")).Err(), "executors.default")
-	noError(t, build(t, lifecycle.Module(cfg), lifecycle.Require("email", "audit")).Err())
+	testkit.Mentions(t, build(t, lifecycle.Module(cfg), lifecycle.Require("")).Err(), "executors.default")
+	testkit.NoError(t, build(t, lifecycle.Module(cfg), lifecycle.Require("email", "audit")).Err())
 }
 
 func TestBadInputFailsTheApplicationWithItsCause(t *testing.T) {
@@ -94,22 +95,22 @@ func TestBadInputFailsTheApplicationWithItsCause(t *testing.T) {
 		{lifecycle.Watch("app.yaml"), "*registry.Registry"},
 		{fx.Options(lifecycle.DrainBefore[*zap.Logger](), fx.Invoke(func(*zap.Logger) {})), "missing type"},
 	} {
-		mentions(t, build(t, c.option).Start(t.Context()), c.want)
+		testkit.Mentions(t, build(t, c.option).Start(t.Context()), c.want)
 	}
 }
 
 func TestWithoutALoggerFailuresGoToStandardError(t *testing.T) {
 	file, err := os.Create(filepath.Join(t.TempDir(), "stderr"))
-	noError(t, err)
+	testkit.NoError(t, err)
 	defer file.Close()
 	defer func(stderr *os.File) { os.Stderr = stderr }(os.Stderr)
 	os.Stderr = file
 
 	app := fx.New(fx.NopLogger, lifecycle.Module(parse(t, "email: {core: 1, awaitTermination: 1m}")),
 		onStart(func(context.Context) error { return errors.New("bounced") }))
-	noError(t, errors.Join(app.Start(t.Context()), app.Stop(t.Context())))
+	testkit.NoError(t, errors.Join(app.Start(t.Context()), app.Stop(t.Context())))
 	output, err := os.ReadFile(file.Name())
-	noError(t, err)
+	testkit.NoError(t, err)
 	for _, want := range []string{"bounced", "lifecycle.StopTimeout"} {
 		if !strings.Contains(string(output), want) {
 			t.Errorf("standard error lacks %q:\n%s", want, output)
@@ -136,7 +137,7 @@ func TestHandlersAndDecoratorsComeFromTheGraph(t *testing.T) {
 			return registry.WithPoolOptions(executor.WithErrorHandler(func(_ context.Context, _ executor.TaskInfo, err error) { failures <- err }))
 		}),
 		onStart(func(context.Context) error { return errors.New("bounced") }))
-	equal(t, "failure", (<-failures).Error(), "static: graph: bounced")
+	testkit.Equal(t, "failure", (<-failures).Error(), "static: graph: bounced")
 	app.loggedNothing()
 }
 
@@ -150,8 +151,8 @@ func TestWhatAHandlerNeedsStopsAfterThePools(t *testing.T) {
 						return registry.WithPoolOptions(executor.WithErrorHandler(func(ctx context.Context, _ executor.TaskInfo, _ error) { _ = db.write(ctx) }))
 					}),
 					onStart(func(context.Context) error { time.Sleep(time.Second); return errors.New("bounced") }))
-				noError(t, app.stop())
-				equal(t, "failures recorded", db.records.Load(), 1)
+				testkit.NoError(t, app.stop())
+				testkit.Equal(t, "failures recorded", db.records.Load(), 1)
 			})
 		})
 	}
@@ -160,12 +161,12 @@ func TestWhatAHandlerNeedsStopsAfterThePools(t *testing.T) {
 func TestReplacedRegistryIsTheOneBoundAndDrained(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		replacement, err := registry.New(parse(t, mailPools))
-		noError(t, err)
+		testkit.NoError(t, err)
 		db := &database{}
 		wantCleanStop(start(t, service(t, db), lifecycle.DrainBefore[*database](), fx.Replace(replacement)), db)
 		stats := pool(t, replacement, "email").Stats()
-		equal(t, "mails", stats.Succeeded, mailsPerServer)
-		equal(t, "state", stats.State, executor.Terminated)
+		testkit.Equal(t, "mails", stats.Succeeded, mailsPerServer)
+		testkit.Equal(t, "state", stats.State, executor.Terminated)
 	})
 }
 
@@ -175,9 +176,9 @@ func TestSecondGlobalApplicationFailsAndLeavesTheFirstBound(t *testing.T) {
 		second := build(t, lifecycle.Module(parse(t, mailPools)), fx.Invoke(func(pools *registry.Registry) error {
 			return injected(pools)("email", func(context.Context) error { return nil })
 		}))
-		mentions(t, second.Start(t.Context()), "lifecycle.WithoutGlobal")
-		noError(t, second.stop())
-		noError(t, async.Run("first", func() {}))
+		testkit.Mentions(t, second.Start(t.Context()), "lifecycle.WithoutGlobal")
+		testkit.NoError(t, second.stop())
+		testkit.NoError(t, async.Run("first", func() {}))
 	})
 }
 
@@ -185,7 +186,7 @@ func TestStartThatFailsBeforeTheModuleLeavesNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) { // which fails if a goroutine is left
 		failing := fx.Invoke(func(lc fx.Lifecycle) { lc.Append(fx.StartHook(func() error { return errors.New("port in use") })) })
 		app := build(t, fx.Module("early", failing), lifecycle.Module(parse(t, mailPools)), lifecycle.Watch("app.yaml"))
-		mentions(t, app.Start(t.Context()), "port in use")
+		testkit.Mentions(t, app.Start(t.Context()), "port in use")
 		wantUnbound(t)
 	})
 }
@@ -200,11 +201,11 @@ func TestStartThatTimesOutLeavesTheShutdownToTheCaller(t *testing.T) {
 			}))
 		ctx, cancel := context.WithTimeout(t.Context(), app.StartTimeout())
 		defer cancel()
-		mentions(t, app.Start(ctx), "deadline exceeded")
+		testkit.Mentions(t, app.Start(ctx), "deadline exceeded")
 		synctest.Wait()
-		noError(t, app.stop())
-		equal(t, "state", pool(t, pools, "email").Stats().State, executor.Running)
-		noError(t, pools.Shutdown(t.Context()))
+		testkit.NoError(t, app.stop())
+		testkit.Equal(t, "state", pool(t, pools, "email").Stats().State, executor.Running)
+		testkit.NoError(t, pools.Shutdown(t.Context()))
 	})
 }
 

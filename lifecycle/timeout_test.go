@@ -10,13 +10,14 @@ import (
 	"go.uber.org/fx"
 	"go.uber.org/zap"
 
+	"github.com/poolhouse/poolhouse/internal/testkit"
 	"github.com/poolhouse/poolhouse/lifecycle"
 )
 
 func TestStopTimeoutIsFiveQuartersOfTheLongestWaitPlusFifteenSeconds(t *testing.T) {
 	for wait, want := range map[string]time.Duration{"0": 15 * time.Second, "20s": 40 * time.Second, "2m": 165 * time.Second} {
 		cfg := parse(t, "audit: {core: 1, awaitTermination: 0}, email: {core: 1, awaitTermination: "+wait+"}")
-		equal(t, wait, build(t, lifecycle.StopTimeout(cfg)).StopTimeout(), want)
+		testkit.Equal(t, wait, build(t, lifecycle.StopTimeout(cfg)).StopTimeout(), want)
 	}
 	if got := build(t, lifecycle.StopTimeout(parse(t, "email: {awaitTermination: 2562047h}"))).StopTimeout(); got < 1000*time.Hour {
 		t.Errorf("the longest possible wait overflowed to %v", got)
@@ -29,7 +30,7 @@ func TestStopTimeoutLetsALongDrainFinishAfterASlowServer(t *testing.T) {
 		app := start(t, lifecycle.Module(cfg), lifecycle.StopTimeout(cfg),
 			onStart(func(context.Context) error { time.Sleep(74 * time.Second); return nil }),
 			fx.Invoke(func(lc fx.Lifecycle) { lc.Append(fx.StopHook(func() { time.Sleep(15 * time.Second) })) }))
-		noError(t, app.stop())
+		testkit.NoError(t, app.stop())
 		app.loggedNothing()
 	})
 }
@@ -46,11 +47,11 @@ func TestWaitLongerThanFxAllowsIsCutSoThatLaterHooksRun(t *testing.T) {
 
 				began := time.Now()
 				err := app.stop()
-				equal(t, "time to stop", time.Since(began), 13*time.Second)
-				mentions(t, err, `pool "email"`)
-				equal(t, "fx ran out of time", errors.Is(err, context.DeadlineExceeded), false)
-				equal(t, "closed", db.closed.Load(), true)
-				equal[any](t, "budget", app.loggedOnce(zap.WarnLevel, "cuts awaitTermination short")["budget"], 12*time.Second)
+				testkit.Equal(t, "time to stop", time.Since(began), 13*time.Second)
+				testkit.Mentions(t, err, `pool "email"`)
+				testkit.Equal(t, "fx ran out of time", errors.Is(err, context.DeadlineExceeded), false)
+				testkit.Equal(t, "closed", db.closed.Load(), true)
+				testkit.Equal[any](t, "budget", app.loggedOnce(zap.WarnLevel, "cuts awaitTermination short")["budget"], 12*time.Second)
 				wantUnbound(t)
 			})
 		})
@@ -61,8 +62,8 @@ func TestCutIsLoggedEvenIfTheWorkEndsInTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		app := start(t, lifecycle.Module(parse(t, "email: {core: 1, awaitTermination: 1m}")),
 			onStart(func(context.Context) error { time.Sleep(time.Second); return nil }))
-		noError(t, app.stop())
-		equal[any](t, "budget", app.loggedOnce(zap.WarnLevel, "cuts awaitTermination short")["budget"], 12*time.Second)
+		testkit.NoError(t, app.stop())
+		testkit.Equal[any](t, "budget", app.loggedOnce(zap.WarnLevel, "cuts awaitTermination short")["budget"], 12*time.Second)
 	})
 }
 
@@ -72,14 +73,14 @@ func TestFailedStartDoesNotAskForAStopTimeoutThatIsThere(t *testing.T) {
 		fx.Invoke(func(lc fx.Lifecycle) { lc.Append(fx.StartHook(func() error { return errors.New("port in use") })) }))
 	ctx, cancel := context.WithTimeout(t.Context(), app.StartTimeout())
 	defer cancel()
-	mentions(t, app.Start(ctx), "port in use")
+	testkit.Mentions(t, app.Start(ctx), "port in use")
 	app.loggedNothing()
 }
 
 func TestLongestWaitThatFitsFxsDefaultIsNotWarnedOf(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		app := start(t, lifecycle.Module(parse(t, "email: {core: 1, awaitTermination: 12s}")))
-		noError(t, app.stop())
+		testkit.NoError(t, app.stop())
 		app.loggedNothing()
 	})
 }

@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/poolhouse/poolhouse/config"
+	"github.com/poolhouse/poolhouse/internal/testkit"
 	"github.com/poolhouse/poolhouse/lifecycle"
 	"github.com/poolhouse/poolhouse/registry"
 )
@@ -27,8 +28,8 @@ func emailMax(n int) string {
 
 func write(t *testing.T, path, content string) {
 	t.Helper()
-	noError(t, os.MkdirAll(filepath.Dir(path), 0o700))
-	noError(t, os.WriteFile(path, []byte(content), 0o600))
+	testkit.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	testkit.NoError(t, os.WriteFile(path, []byte(content), 0o600))
 }
 
 func newFile(t *testing.T, content string) (path string) {
@@ -47,7 +48,7 @@ type watcher struct {
 func watch(t *testing.T, paths ...string) (w watcher) {
 	t.Helper()
 	cfg, err := config.Load(paths...)
-	noError(t, err)
+	testkit.NoError(t, err)
 	w.application = start(t, lifecycle.Module(cfg), lifecycle.StopTimeout(cfg), lifecycle.Watch(paths...), fx.Populate(&w.pools))
 	time.Sleep(promised + time.Millisecond)
 	w.loggedNothing()
@@ -57,24 +58,24 @@ func watch(t *testing.T, paths ...string) (w watcher) {
 func (w watcher) wantMaxAfter(wait time.Duration, want int) {
 	w.t.Helper()
 	time.Sleep(wait)
-	equal(w.t, "max", pool(w.t, w.pools, "email").Settings().Max, want)
+	testkit.Equal(w.t, "max", pool(w.t, w.pools, "email").Settings().Max, want)
 }
 
 func (w watcher) wantNoComplaint() {
 	w.t.Helper()
-	equal(w.t, "lines above info", w.logs.Len()-w.logs.FilterLevelExact(zap.InfoLevel).Len(), 0)
+	testkit.Equal(w.t, "lines above info", w.logs.Len()-w.logs.FilterLevelExact(zap.InfoLevel).Len(), 0)
 }
 
 func TestWatchFollowsAnEditThatKeepsSizeAndTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		path := newFile(t, emailMax(2))
 		before, err := os.Stat(path)
-		noError(t, err)
+		testkit.NoError(t, err)
 		w := watch(t, path)
 		write(t, path, emailMax(3))
-		noError(t, os.Chtimes(path, before.ModTime(), before.ModTime()))
+		testkit.NoError(t, os.Chtimes(path, before.ModTime(), before.ModTime()))
 		w.wantMaxAfter(promised, 3)
-		equal(t, "change", fmt.Sprint(w.loggedOnce(zap.InfoLevel, "setting changed")), "map[new:3 old:2 pool:email setting:max]")
+		testkit.Equal(t, "change", fmt.Sprint(w.loggedOnce(zap.InfoLevel, "setting changed")), "map[new:3 old:2 pool:email setting:max]")
 
 		write(t, path, emailMax(2))
 		w.wantMaxAfter(promised, 2)
@@ -87,7 +88,7 @@ func TestWatchFollowsAnEditorsRename(t *testing.T) {
 		w := watch(t, path)
 		for _, next := range []int{3, 4} {
 			write(t, path+".swp", emailMax(next))
-			noError(t, os.Rename(path+".swp", path))
+			testkit.NoError(t, os.Rename(path+".swp", path))
 			w.wantMaxAfter(promised, next)
 		}
 		w.wantNoComplaint()
@@ -100,12 +101,12 @@ func TestWatchFollowsAConfigMapsSymlinkSwap(t *testing.T) {
 		publish := func(version int) { // as the kubelet does
 			dir := fmt.Sprint("..", version)
 			write(t, filepath.Join(dir, "app.yaml"), emailMax(version))
-			noError(t, os.Symlink(dir, "..data_tmp"))
-			noError(t, os.Rename("..data_tmp", "..data"))
-			noError(t, os.RemoveAll(fmt.Sprint("..", version-1)))
+			testkit.NoError(t, os.Symlink(dir, "..data_tmp"))
+			testkit.NoError(t, os.Rename("..data_tmp", "..data"))
+			testkit.NoError(t, os.RemoveAll(fmt.Sprint("..", version-1)))
 		}
 		publish(2)
-		noError(t, os.Symlink("..data/app.yaml", "app.yaml"))
+		testkit.NoError(t, os.Symlink("..data/app.yaml", "app.yaml"))
 		w := watch(t, "app.yaml")
 		for _, next := range []int{3, 4} {
 			publish(next)
@@ -119,7 +120,7 @@ func TestWatchOverlooksABrieflyMissingFile(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		path := newFile(t, emailMax(2))
 		w := watch(t, path)
-		noError(t, os.Remove(path))
+		testkit.NoError(t, os.Remove(path))
 		w.wantMaxAfter(900*time.Millisecond, 2)
 		write(t, path, emailMax(3))
 		w.wantMaxAfter(promised, 3)
@@ -146,10 +147,10 @@ func TestBadFileChangesNothingAndIsLoggedOnce(t *testing.T) {
 	for want, spoil := range map[string]func(t *testing.T, path string){
 		"app.yaml:6:7":  func(t *testing.T, path string) { write(t, path, emailMax(3)+"      polcy: block\n") },
 		"file is empty": func(t *testing.T, path string) { write(t, path, "") },
-		"no such file":  func(t *testing.T, path string) { noError(t, os.Remove(path)) },
+		"no such file":  func(t *testing.T, path string) { testkit.NoError(t, os.Remove(path)) },
 		"is a directory": func(t *testing.T, path string) {
-			noError(t, os.Remove(path))
-			noError(t, os.Mkdir(path, 0o700))
+			testkit.NoError(t, os.Remove(path))
+			testkit.NoError(t, os.Mkdir(path, 0o700))
 		},
 	} {
 		t.Run(want, func(t *testing.T) {
@@ -163,7 +164,7 @@ func TestBadFileChangesNothingAndIsLoggedOnce(t *testing.T) {
 				}
 
 				// Undoing the mistake changes no setting, but the log must show that it is over.
-				noError(t, os.RemoveAll(path))
+				testkit.NoError(t, os.RemoveAll(path))
 				write(t, path, emailMax(2))
 				w.wantMaxAfter(time.Minute, 2)
 				w.loggedOnce(zap.InfoLevel, "configuration reloaded")
@@ -178,7 +179,7 @@ func TestWatchLayersItsFiles(t *testing.T) {
 		w := watch(t, base, overlay)
 		write(t, base, emailMax(3)+"    audit: {core: 1}\n")
 		w.wantMaxAfter(promised, 5)
-		equal(t, "pools", fmt.Sprint(w.pools.Names()), "[audit email]")
+		testkit.Equal(t, "pools", fmt.Sprint(w.pools.Names()), "[audit email]")
 		write(t, overlay, yaml("email: {max: 6}"))
 		w.wantMaxAfter(promised, 6)
 	})
@@ -222,9 +223,9 @@ func TestChangeDuringTheDrainIsIgnoredQuietly(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		path := newFile(t, emailMax(2))
 		w := watch(t, path)
-		noError(t, injected(w.pools)("email", func(context.Context) error { time.Sleep(2 * promised); return nil }))
+		testkit.NoError(t, injected(w.pools)("email", func(context.Context) error { time.Sleep(2 * promised); return nil }))
 		write(t, path, emailMax(3))
-		noError(t, w.pools.Drain(t.Context()))
+		testkit.NoError(t, w.pools.Drain(t.Context()))
 		w.wantMaxAfter(0, 2)
 		w.loggedNothing()
 	})

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/poolhouse/poolhouse/internal/testkit"
 )
 
 func TestAlertRulesAreValid(t *testing.T) {
@@ -38,13 +40,7 @@ func TestAlertRulesUseOnlyMetricsThatExist(t *testing.T) {
 
 func promtool(t *testing.T, input io.Reader, args ...string) {
 	t.Helper()
-	path, err := exec.LookPath("promtool")
-	if err != nil {
-		if os.Getenv("POOLHOUSE_REQUIRE_TOOLS") != "" {
-			t.Fatal(err)
-		}
-		t.Skip(err)
-	}
+	path := testkit.Program(t, "promtool")
 	cmd := exec.CommandContext(t.Context(), path, args...)
 	cmd.Stdin = input
 	if output, err := cmd.CombinedOutput(); err != nil {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/testkit"
 )
 
 func TestApplyResizesInPlaceAndLogsOldAndNew(t *testing.T) {
@@ -24,11 +25,11 @@ func TestApplyResizesInPlaceAndLogsOldAndNew(t *testing.T) {
 		for range 3 {
 			f.run("email", work(time.Second))
 		}
-		noError(t, f.Apply(parse(t, "email: {core: 3, max: 4, policy: block}, audit: {core: 1}")))
+		testkit.NoError(t, f.Apply(parse(t, "email: {core: 3, max: 4, policy: block}, audit: {core: 1}")))
 
-		equal(t, "pool", f.pool("email"), email)
-		equal(t, "active", email.Stats().Active, 3)
-		equal(t, "log", fmt.Sprint(f.logged("")),
+		testkit.Equal(t, "pool", f.pool("email"), email)
+		testkit.Equal(t, "active", email.Stats().Active, 3)
+		testkit.Equal(t, "log", fmt.Sprint(f.logged("")),
 			"[map[new:3 old:1 pool:email setting:core] map[new:block old:abort pool:email setting:policy]]")
 	})
 }
@@ -37,18 +38,18 @@ func TestApplyAddsPoolsAndMovesTheDefault(t *testing.T) {
 	f := newFixture(t, "email: {core: 1}")
 	next := parse(t, "email: {core: 1}, audit: {core: 2, prestart: true}")
 	next.Default = "audit"
-	noError(t, f.Apply(next))
+	testkit.NoError(t, f.Apply(next))
 
-	equal(t, "names", fmt.Sprint(f.Names()), "[audit email]")
-	equal(t, "default", f.pool(""), f.pool("audit"))
-	equal(t, "workers", f.pool("audit").Stats().Workers, 2)
+	testkit.Equal(t, "names", fmt.Sprint(f.Names()), "[audit email]")
+	testkit.Equal(t, "default", f.pool(""), f.pool("audit"))
+	testkit.Equal(t, "workers", f.pool("audit").Stats().Workers, 2)
 	added := f.loggedOnce(zap.InfoLevel, "pool added")
-	equal(t, "pool", added["pool"], "audit")
-	equal(t, "core", added["core"], "2")
-	equal(t, "log", fmt.Sprint(f.logged("setting changed")), "[map[new:audit old: setting:default]]")
+	testkit.Equal(t, "pool", added["pool"], "audit")
+	testkit.Equal(t, "core", added["core"], "2")
+	testkit.Equal(t, "log", fmt.Sprint(f.logged("setting changed")), "[map[new:audit old: setting:default]]")
 
-	noError(t, f.Shutdown(t.Context()))
-	equal(t, "added pool", f.pool("audit").Stats().State, executor.Terminated)
+	testkit.NoError(t, f.Shutdown(t.Context()))
+	testkit.Equal(t, "added pool", f.pool("audit").Stats().State, executor.Terminated)
 }
 
 func TestApplyOfABadConfigurationChangesNothing(t *testing.T) {
@@ -74,66 +75,66 @@ func TestApplyOfABadConfigurationChangesNothing(t *testing.T) {
 			spoil(&last)
 			next.Pools["last"] = last
 
-			mentions(t, f.Apply(next), "executors.pools.last", want)
-			equal(t, "first's core", f.pool("first").Settings().Core, 1)
-			equal(t, "names", fmt.Sprint(f.Names()), "[first last]")
-			equal(t, "log lines", f.logs.Len(), 0)
+			testkit.Mentions(t, f.Apply(next), "executors.pools.last", want)
+			testkit.Equal(t, "first's core", f.pool("first").Settings().Core, 1)
+			testkit.Equal(t, "names", fmt.Sprint(f.Names()), "[first last]")
+			testkit.Equal(t, "log lines", f.logs.Len(), 0)
 		})
 	}
 }
 
 func TestApplyOfNilIsAnError(t *testing.T) {
-	mentions(t, newFixture(t, "email: {core: 1}").Apply(nil), "configuration is nil")
+	testkit.Mentions(t, newFixture(t, "email: {core: 1}").Apply(nil), "configuration is nil")
 }
 
 func TestMissingPoolAndDefaultStayWithAWarning(t *testing.T) {
 	cfg := parse(t, "email: {core: 1}, audit: {core: 1}")
 	cfg.Default = "email"
 	f := fixtureOf(t, cfg)
-	noError(t, f.Apply(parse(t, "audit: {core: 1}")))
+	testkit.NoError(t, f.Apply(parse(t, "audit: {core: 1}")))
 
 	f.run("email", nothing)
-	equal(t, "default", f.pool(""), f.pool("email"))
-	equal(t, "pool", f.loggedOnce(zap.WarnLevel, "keeps running until a restart")["pool"], "email")
-	equal(t, "default", f.loggedOnce(zap.WarnLevel, "the default pool")["pool"], "email")
+	testkit.Equal(t, "default", f.pool(""), f.pool("email"))
+	testkit.Equal(t, "pool", f.loggedOnce(zap.WarnLevel, "keeps running until a restart")["pool"], "email")
+	testkit.Equal(t, "default", f.loggedOnce(zap.WarnLevel, "the default pool")["pool"], "email")
 }
 
 func TestOrderNeedsARestartAndTheRestApplies(t *testing.T) {
 	f := newFixture(t, "email: {core: 1, max: 4}")
-	noError(t, f.Apply(parse(t, "email: {core: 2, max: 4, order: lifo}")))
+	testkit.NoError(t, f.Apply(parse(t, "email: {core: 2, max: 4, order: lifo}")))
 
 	settings := f.pool("email").Settings()
-	equal(t, "order", settings.Order, executor.FIFO)
-	equal(t, "core", settings.Core, 2)
-	equal(t, "warning", fmt.Sprint(f.loggedOnce(zap.WarnLevel, "needs a restart")), "map[new:lifo old:fifo pool:email setting:order]")
-	equal(t, "change", f.loggedOnce(zap.InfoLevel, "setting changed")["setting"], "core")
+	testkit.Equal(t, "order", settings.Order, executor.FIFO)
+	testkit.Equal(t, "core", settings.Core, 2)
+	testkit.Equal(t, "warning", fmt.Sprint(f.loggedOnce(zap.WarnLevel, "needs a restart")), "map[new:lifo old:fifo pool:email setting:order]")
+	testkit.Equal(t, "change", f.loggedOnce(zap.InfoLevel, "setting changed")["setting"], "core")
 }
 
 func TestApplyUndoesAReconfigureInCode(t *testing.T) {
 	f := newFixture(t, "email: {core: 1, max: 4}")
 	settings := f.pool("email").Settings()
 	settings.Max = 9
-	noError(t, f.pool("email").Reconfigure(settings))
-	noError(t, f.Apply(parse(t, "email: {core: 1, max: 4}")))
-	equal(t, "max", f.pool("email").Settings().Max, 4)
-	equal(t, "old", f.loggedOnce(zap.InfoLevel, "setting changed")["old"], "9")
+	testkit.NoError(t, f.pool("email").Reconfigure(settings))
+	testkit.NoError(t, f.Apply(parse(t, "email: {core: 1, max: 4}")))
+	testkit.Equal(t, "max", f.pool("email").Settings().Max, 4)
+	testkit.Equal(t, "old", f.loggedOnce(zap.InfoLevel, "setting changed")["old"], "9")
 }
 
 func TestApplyWarnsOnlyOfNewSurprises(t *testing.T) {
 	const surprising = "{core: 1, max: 8, queueCapacity: unbounded}"
 	f := newFixture(t, "old: "+surprising)
 	f.logs.TakeAll()
-	noError(t, f.Apply(parse(t, "old: "+surprising+", new: "+surprising)))
-	equal(t, "pool", f.loggedOnce(zap.WarnLevel, "never reached")["pool"], "new")
+	testkit.NoError(t, f.Apply(parse(t, "old: "+surprising+", new: "+surprising)))
+	testkit.Equal(t, "pool", f.loggedOnce(zap.WarnLevel, "never reached")["pool"], "new")
 }
 
 func TestApplyChangesTheDrainAndStuckAfter(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, "email: {core: 1}")
 		f.run("email", work(time.Hour))
-		noError(t, f.Apply(parse(t, "email: {core: 1, awaitTermination: 40s, stuckAfter: 5s}")))
-		mentions(t, takes(t, 40*time.Second, f.Drain), "1 cancelled")
-		equal(t, "worker", f.loggedOnce(zap.WarnLevel, "stuck")["worker"], "email-1")
+		testkit.NoError(t, f.Apply(parse(t, "email: {core: 1, awaitTermination: 40s, stuckAfter: 5s}")))
+		testkit.Mentions(t, takes(t, 40*time.Second, f.Drain), "1 cancelled")
+		testkit.Equal(t, "worker", f.loggedOnce(zap.WarnLevel, "stuck")["worker"], "email-1")
 	})
 }
 
@@ -147,10 +148,10 @@ func TestApplyIsRefusedOnceTheDrainHasBegun(t *testing.T) {
 		}
 		f.run("email", work(2*time.Second))
 		time.AfterFunc(time.Second, func() { refused("during") })
-		noError(t, f.Drain(t.Context()))
+		testkit.NoError(t, f.Drain(t.Context()))
 		refused("after")
-		equal(t, "names", fmt.Sprint(f.Names()), "[email]")
-		equal(t, "core", f.pool("email").Settings().Core, 1)
+		testkit.Equal(t, "names", fmt.Sprint(f.Names()), "[email]")
+		testkit.Equal(t, "core", f.pool("email").Settings().Core, 1)
 	})
 }
 
@@ -164,7 +165,7 @@ func TestApplyRacingWithShutdownLeavesNoPoolOpen(t *testing.T) {
 			racers.Go(func() { _ = f.Shutdown(t.Context()) })
 			racers.Wait()
 			for _, name := range f.Names() {
-				equal(t, name, f.pool(name).Stats().State, executor.Terminated)
+				testkit.Equal(t, name, f.pool(name).Stats().State, executor.Terminated)
 			}
 		})
 	}
@@ -193,19 +194,19 @@ func TestReloadingUnderLoadLosesNoTask(t *testing.T) {
 						mails[id].Add(1)
 						return f.submit("audit", func(context.Context) error { audits[id].Add(1); return nil })
 					})
-					equal(t, "submission", err, nil)
+					testkit.Equal(t, "submission", err, nil)
 				}
 			})
 		}
 		for range 300 { // each at an instant when tasks end and start
 			time.Sleep(time.Millisecond)
-			noError(t, f.Apply(parse(t, anyPools())))
+			testkit.NoError(t, f.Apply(parse(t, anyPools())))
 		}
 		if f.pool("email").Stats().Active == 0 {
 			t.Error("the load ended before the reloads did")
 		}
 		load.Wait()
-		noError(t, f.Shutdown(t.Context()))
+		testkit.NoError(t, f.Shutdown(t.Context()))
 
 		for id := range mails {
 			if mails[id].Load() != 1 || audits[id].Load() != 1 {

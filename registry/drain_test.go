@@ -16,6 +16,7 @@ import (
 
 	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/internal/logging"
+	"github.com/poolhouse/poolhouse/internal/testkit"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
@@ -38,11 +39,11 @@ func TestShutdownKeepsPoolsOpenForFollowUps(t *testing.T) {
 			f.run("email", hop("audit", "push", "email"))
 		}
 
-		noError(t, f.Shutdown(t.Context()))
-		equal(t, "tasks that made every hop", arrived.Load(), 200)
-		equal(t, "log lines", f.logs.Len(), 0)
+		testkit.NoError(t, f.Shutdown(t.Context()))
+		testkit.Equal(t, "tasks that made every hop", arrived.Load(), 200)
+		testkit.Equal(t, "log lines", f.logs.Len(), 0)
 		for _, name := range f.Names() {
-			equal(t, name, f.pool(name).Stats().State, executor.Terminated)
+			testkit.Equal(t, name, f.pool(name).Stats().State, executor.Terminated)
 		}
 	})
 }
@@ -51,13 +52,13 @@ func TestDrainLeavesPoolsOpenAndWarnsOfLateTasks(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, "email: {core: 1}")
 		f.run("email", work(3*time.Second))
-		noError(t, takes(t, 3*time.Second, f.Drain))
-		equal(t, "log lines", f.logs.Len(), 0)
+		testkit.NoError(t, takes(t, 3*time.Second, f.Drain))
+		testkit.Equal(t, "log lines", f.logs.Len(), 0)
 
 		f.run("email", work(time.Second))
 		f.run("email", work(time.Second))
-		equal(t, "pool", f.loggedOnce(zap.WarnLevel, "lifecycle.DrainBefore")["pool"], "email")
-		noError(t, takes(t, 2*time.Second, f.Shutdown))
+		testkit.Equal(t, "pool", f.loggedOnce(zap.WarnLevel, "lifecycle.DrainBefore")["pool"], "email")
+		testkit.NoError(t, takes(t, 2*time.Second, f.Shutdown))
 	})
 }
 
@@ -68,8 +69,8 @@ func TestDrainClosesStopping(t *testing.T) {
 			<-executor.Stopping(ctx)
 			return ctx.Err()
 		})
-		noError(t, takes(t, 0, f.Drain))
-		equal(t, "succeeded", f.pool("poller").Stats().Succeeded, 1)
+		testkit.NoError(t, takes(t, 0, f.Drain))
+		testkit.Equal(t, "succeeded", f.pool("poller").Stats().Succeeded, 1)
 	})
 }
 
@@ -77,10 +78,10 @@ func TestLaterDrainsShareTheFirstOnesBudget(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, "email: {core: 1, awaitTermination: 20s}, audit: {core: 1, awaitTermination: 8s}")
 		time.Sleep(time.Hour) // the budget does not count from New
-		noError(t, f.Drain(t.Context()))
+		testkit.NoError(t, f.Drain(t.Context()))
 		time.Sleep(15 * time.Second)
 		f.run("audit", work(time.Hour))
-		mentions(t, takes(t, 5*time.Second, f.Shutdown), `pool "audit"`)
+		testkit.Mentions(t, takes(t, 5*time.Second, f.Shutdown), `pool "audit"`)
 	})
 }
 
@@ -93,7 +94,7 @@ func TestBudgetEndsATaskThatResubmitsItself(t *testing.T) {
 			return f.submit("loop", again)
 		}
 		f.run("loop", again)
-		mentions(t, takes(t, 20*time.Second, f.Drain), `pool "loop": 0 dropped, 1 cancelled`, "1 refused")
+		testkit.Mentions(t, takes(t, 20*time.Second, f.Drain), `pool "loop": 0 dropped, 1 cancelled`, "1 refused")
 	})
 }
 
@@ -117,8 +118,8 @@ func TestDeadlineLeavesAFifthOfTheTime(t *testing.T) {
 					task = deaf(t)
 				}
 				f.run("email", task)
-				mentions(t, takes(t, c.want, within(c.timeout, f.Shutdown)), `pool "email"`)
-				equal(t, "warnings of the cut", len(f.logged("lifecycle.StopTimeout")), c.warnings)
+				testkit.Mentions(t, takes(t, c.want, within(c.timeout, f.Shutdown)), `pool "email"`)
+				testkit.Equal(t, "warnings of the cut", len(f.logged("lifecycle.StopTimeout")), c.warnings)
 			})
 		})
 	}
@@ -127,8 +128,8 @@ func TestDeadlineLeavesAFifthOfTheTime(t *testing.T) {
 func TestCutOfIdlePoolsIsNotWarnedOf(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, "email: {core: 1, awaitTermination: 20s}, push: {core: 1, awaitTermination: 2s}")
-		noError(t, within(15*time.Second, f.Shutdown)(t.Context()))
-		equal(t, "warnings of the cut", len(f.logged("lifecycle.StopTimeout")), 0)
+		testkit.NoError(t, within(15*time.Second, f.Shutdown)(t.Context()))
+		testkit.Equal(t, "warnings of the cut", len(f.logged("lifecycle.StopTimeout")), 0)
 	})
 }
 
@@ -146,10 +147,10 @@ func TestPoolIsStoppedByItsOwnClockWhileOthersGoOn(t *testing.T) {
 		f.run("email", work(10*time.Second))
 
 		began := time.Now()
-		mentions(t, takes(t, 10*time.Second, f.Drain), `pool "push"`)
-		equal(t, "cancelled after", cancelledAt.Sub(began), 2*time.Second)
-		equal(t, "the cause is ErrShutdown", errors.Is(cause, executor.ErrShutdown), true)
-		equal(t, "email", f.pool("email").Stats().State, executor.Running)
+		testkit.Mentions(t, takes(t, 10*time.Second, f.Drain), `pool "push"`)
+		testkit.Equal(t, "cancelled after", cancelledAt.Sub(began), 2*time.Second)
+		testkit.Equal(t, "the cause is ErrShutdown", errors.Is(cause, executor.ErrShutdown), true)
+		testkit.Equal(t, "email", f.pool("email").Stats().State, executor.Running)
 	})
 }
 
@@ -164,8 +165,8 @@ func TestShortPoolServesALongOnesFollowUps(t *testing.T) {
 						return f.submit("audit", work(1500*time.Millisecond))
 					})
 				}
-				noError(t, takes(t, 5*gap+1500*time.Millisecond, f.Shutdown))
-				equal(t, "audit records", f.pool("audit").Stats().Succeeded, 5)
+				testkit.NoError(t, takes(t, 5*gap+1500*time.Millisecond, f.Shutdown))
+				testkit.Equal(t, "audit records", f.pool("audit").Stats().Succeeded, 5)
 			})
 		})
 	}
@@ -175,7 +176,7 @@ func TestZeroAwaitTerminationDoesNotWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, "email: {core: 1, awaitTermination: 0}")
 		f.run("email", work(time.Second))
-		mentions(t, takes(t, 0, f.Shutdown), "1 cancelled")
+		testkit.Mentions(t, takes(t, 0, f.Shutdown), "1 cancelled")
 	})
 }
 
@@ -183,7 +184,7 @@ func TestLongestPossibleAwaitTerminationDoesNotOverflow(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, "email: {core: 1, awaitTermination: 2562047h}")
 		f.run("email", work(time.Hour))
-		noError(t, takes(t, time.Hour, f.Shutdown))
+		testkit.NoError(t, takes(t, time.Hour, f.Shutdown))
 	})
 }
 
@@ -192,11 +193,11 @@ func TestTaskThatIgnoresCancellationCostsOneSecondOnce(t *testing.T) {
 		f := newFixture(t, "email: {core: 1, awaitTermination: 5s}, push: {core: 1, awaitTermination: 5s}")
 		f.run("email", deaf(t), executor.Name("send-receipt"))
 		f.run("push", deaf(t))
-		mentions(t, takes(t, 6*time.Second, f.Drain),
+		testkit.Mentions(t, takes(t, 6*time.Second, f.Drain),
 			`1 still running ("send-receipt" on email-1)`, "1 still running (a task on push-1)")
 
-		noError(t, takes(t, 0, f.Drain))
-		noError(t, takes(t, 0, f.Shutdown))
+		testkit.NoError(t, takes(t, 0, f.Drain))
+		testkit.NoError(t, takes(t, 0, f.Shutdown))
 		f.loggedOnce(zap.ErrorLevel, "lost work")
 	})
 }
@@ -209,8 +210,8 @@ func TestDrainWaitsForCancelledTasksToCleanUp(t *testing.T) {
 			time.Sleep(300 * time.Millisecond)
 			return nil
 		})
-		mentions(t, takes(t, 5300*time.Millisecond, f.Drain), "1 cancelled")
-		equal(t, "active", f.pool("email").Stats().Active, 0)
+		testkit.Mentions(t, takes(t, 5300*time.Millisecond, f.Drain), "1 cancelled")
+		testkit.Equal(t, "active", f.pool("email").Stats().Active, 0)
 	})
 }
 
@@ -221,7 +222,7 @@ func TestLossNamesEachPoolWithItsCounts(t *testing.T) {
 		for range 3 {
 			f.run("audit", work(time.Hour), executor.Name("record"))
 		}
-		mentions(t, f.submit("audit", nothing), "rejected") // before the drain, so not counted
+		testkit.Mentions(t, f.submit("audit", nothing), "rejected") // before the drain, so not counted
 		for range 10 {
 			f.run("email", func(ctx context.Context) error {
 				time.Sleep(2 * time.Second)
@@ -234,11 +235,11 @@ func TestLossNamesEachPoolWithItsCounts(t *testing.T) {
 		audit := `pool "audit": 2 dropped, 1 cancelled ("record" on audit-1), 7 refused during the drain`
 		email := `pool "email": 3 dropped, 7 cancelled (a task on email-1, a task on email-2, a task on email-3, ` +
 			`a task on email-4, a task on email-5, and 2 more), 0 refused during the drain`
-		equal(t, "is ErrWorkLost", errors.Is(err, registry.ErrWorkLost), true)
-		equal(t, "error", fmt.Sprint(err), "the drain ran out of time and lost work: "+audit+"; "+email)
+		testkit.Equal(t, "is ErrWorkLost", errors.Is(err, registry.ErrWorkLost), true)
+		testkit.Equal(t, "error", fmt.Sprint(err), "the drain ran out of time and lost work: "+audit+"; "+email)
 		summary := f.loggedOnce(zap.ErrorLevel, "lost work")
-		equal(t, "pools", fmt.Sprint(summary["pools"]), "[audit email]")
-		equal(t, "lost", fmt.Sprint(summary["lost"]), fmt.Sprint([]string{audit, email}))
+		testkit.Equal(t, "pools", fmt.Sprint(summary["pools"]), "[audit email]")
+		testkit.Equal(t, "lost", fmt.Sprint(summary["lost"]), fmt.Sprint([]string{audit, email}))
 	})
 }
 
@@ -254,7 +255,7 @@ func TestCancellingADrainStopsThePoolsThatHaveWork(t *testing.T) {
 		if !errors.Is(err, registry.ErrWorkLost) || !errors.Is(err, context.Canceled) {
 			t.Errorf("got %v, want ErrWorkLost and context.Canceled", err)
 		}
-		equal(t, "idle", f.pool("idle").Stats().State, executor.Running)
+		testkit.Equal(t, "idle", f.pool("idle").Stats().State, executor.Running)
 	})
 }
 
@@ -262,8 +263,8 @@ func TestIdlePoolsShutDownCleanlyWithNoTimeLeft(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, "email: {core: 2, prestart: true}")
 		f.Prestart()
-		noError(t, within(0, f.Shutdown)(t.Context()))
-		equal(t, "state", f.pool("email").Stats().State, executor.Terminated)
+		testkit.NoError(t, within(0, f.Shutdown)(t.Context()))
+		testkit.Equal(t, "state", f.pool("email").Stats().State, executor.Terminated)
 	})
 }
 
@@ -274,12 +275,12 @@ func TestConcurrentDrainsAllReturnTheLossAndOneLogsIt(t *testing.T) {
 		f.run("email", work(time.Hour))
 		var callers sync.WaitGroup
 		for range 4 {
-			callers.Go(func() { mentions(t, takes(t, 5*time.Second, f.Drain), "1 dropped, 1 cancelled") })
-			callers.Go(func() { mentions(t, takes(t, 5*time.Second, f.Shutdown), "1 dropped, 1 cancelled") })
+			callers.Go(func() { testkit.Mentions(t, takes(t, 5*time.Second, f.Drain), "1 dropped, 1 cancelled") })
+			callers.Go(func() { testkit.Mentions(t, takes(t, 5*time.Second, f.Shutdown), "1 dropped, 1 cancelled") })
 		}
 		callers.Wait()
 		f.loggedOnce(zap.ErrorLevel, "lost work")
-		noError(t, f.Shutdown(t.Context()))
+		testkit.NoError(t, f.Shutdown(t.Context()))
 	})
 }
 
@@ -294,9 +295,9 @@ func TestPoolThatNeedNotFinishIsStoppedAtOnceAndAwaited(t *testing.T) {
 		f.run("cache", nothing)
 		f.run("cache", nothing)
 
-		noError(t, takes(t, 4*time.Second, f.Drain))
-		equal(t, "log", fmt.Sprint(f.loggedOnce(zap.WarnLevel, "stopped without finishing")), "map[cancelled:1 dropped:2 pool:cache]")
-		equal(t, "state", f.pool("cache").Stats().State >= executor.Stop, true)
+		testkit.NoError(t, takes(t, 4*time.Second, f.Drain))
+		testkit.Equal(t, "log", fmt.Sprint(f.loggedOnce(zap.WarnLevel, "stopped without finishing")), "map[cancelled:1 dropped:2 pool:cache]")
+		testkit.Equal(t, "state", f.pool("cache").Stats().State >= executor.Stop, true)
 	})
 }
 
@@ -304,7 +305,7 @@ func TestPoolThatNeedNotFinishStillReportsATaskThatNeverReturns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, "cache: {core: 1, awaitTermination: 3s, waitForTasksToCompleteOnShutdown: false}")
 		f.run("cache", deaf(t), executor.Name("warm"))
-		mentions(t, takes(t, 4*time.Second, f.Shutdown), `1 still running ("warm" on cache-1)`)
+		testkit.Mentions(t, takes(t, 4*time.Second, f.Shutdown), `1 still running ("warm" on cache-1)`)
 	})
 }
 
@@ -320,8 +321,8 @@ func TestDrainWaitsForHandlers(t *testing.T) {
 		f.run("email", func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() })
 		f.run("email", nothing)
 		f.run("email", nothing)
-		mentions(t, f.Drain(t.Context()), "2 dropped")
-		equal(t, "handled", handled.Load(), 3)
+		testkit.Mentions(t, f.Drain(t.Context()), "2 dropped")
+		testkit.Equal(t, "handled", handled.Load(), 3)
 	})
 }
 
@@ -330,9 +331,9 @@ func TestShutdownWaitsForTerminatedHooksWithinTheBudget(t *testing.T) {
 		f := newFixture(t, "quick: {core: 1}, stuck: {core: 1}",
 			registry.WithOptionsFor("quick", executor.WithTerminatedHook(func() { time.Sleep(time.Second) })),
 			registry.WithOptionsFor("stuck", executor.WithTerminatedHook(func() { <-t.Context().Done() })))
-		noError(t, takes(t, 11*time.Second, f.Shutdown))
-		equal(t, "quick", f.pool("quick").Stats().State, executor.Terminated)
-		equal(t, "pool", f.loggedOnce(zap.WarnLevel, "terminated hook")["pool"], "stuck")
+		testkit.NoError(t, takes(t, 11*time.Second, f.Shutdown))
+		testkit.Equal(t, "quick", f.pool("quick").Stats().State, executor.Terminated)
+		testkit.Equal(t, "pool", f.loggedOnce(zap.WarnLevel, "terminated hook")["pool"], "stuck")
 	})
 }
 
@@ -345,10 +346,10 @@ func TestShutdownWaitsForATaskAcceptedWhilePoolsClose(t *testing.T) {
 		logger := logging.ForPool(zap.New(core, zap.Hooks(func(zapcore.Entry) error { onLog(); return nil })))
 		f := newFixture(t, "first: {core: 1, queueCapacity: 0}, last: {core: 1}", registry.WithOptionsFor("first", executor.WithLogger(logger)))
 		f.run("first", work(time.Second))
-		mentions(t, errors.Join(f.submit("first", nothing), f.submit("first", nothing)), "rejected")
+		testkit.Mentions(t, errors.Join(f.submit("first", nothing), f.submit("first", nothing)), "rejected")
 
-		onLog = func() { equal(t, "submission", f.submit("last", work(3*time.Second)), nil) }
-		noError(t, takes(t, 4*time.Second, f.Shutdown))
+		onLog = func() { testkit.Equal(t, "submission", f.submit("last", work(3*time.Second)), nil) }
+		testkit.NoError(t, takes(t, 4*time.Second, f.Shutdown))
 	})
 }
 
@@ -373,10 +374,10 @@ func TestSubmittingDuringShutdownLosesNoAcceptedTask(t *testing.T) {
 				})
 			}
 			count(f.submit("a", first))
-			noError(t, f.Shutdown(t.Context()))
+			testkit.NoError(t, f.Shutdown(t.Context()))
 			ranByShutdown := ran.Load()
 			submitters.Wait()
-			equal(t, "tasks run when Shutdown returned", ranByShutdown, accepted.Load())
+			testkit.Equal(t, "tasks run when Shutdown returned", ranByShutdown, accepted.Load())
 		})
 	}
 }
@@ -388,7 +389,7 @@ func TestDrainEndsWhenAnotherHasStoppedThePool(t *testing.T) {
 		impatient, giveUp := context.WithCancel(t.Context())
 		time.AfterFunc(time.Second, giveUp)
 		go func() { _ = f.Drain(impatient) }()
-		mentions(t, takes(t, 2*time.Second, f.Drain), `pool "email"`)
+		testkit.Mentions(t, takes(t, 2*time.Second, f.Drain), `pool "email"`)
 	})
 }
 
@@ -400,7 +401,7 @@ func TestNoWarningOfATerminatedHookThatIsNotThere(t *testing.T) {
 			f := newFixture(t, "email: {core: 1}")
 			f.run("email", nothing)
 			_ = f.Shutdown(ended) // may or may not cancel the task
-			equal(t, "warnings", len(f.logged("terminated hook")), 0)
+			testkit.Equal(t, "warnings", len(f.logged("terminated hook")), 0)
 		}
 	})
 }

@@ -2,7 +2,6 @@ package registry_test
 
 import (
 	"context"
-	"strings"
 	"testing"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/testkit"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
@@ -26,7 +26,7 @@ type fixture struct {
 func parse(t *testing.T, pools string) *config.Config {
 	t.Helper()
 	cfg, err := config.Parse([]byte("executors: {pools: {" + pools + "}}"))
-	noError(t, err)
+	testkit.NoError(t, err)
 	return cfg
 }
 
@@ -39,7 +39,7 @@ func fixtureOf(t *testing.T, cfg *config.Config, options ...registry.Option) fix
 	t.Helper()
 	core, logs := observer.New(zap.InfoLevel)
 	pools, err := registry.New(cfg, append(options, registry.WithLogger(zap.New(core)))...)
-	noError(t, err)
+	testkit.NoError(t, err)
 	t.Cleanup(func() { _ = pools.Shutdown(context.Background()) })
 	return fixture{pools, t, logs}
 }
@@ -47,7 +47,7 @@ func fixtureOf(t *testing.T, cfg *config.Config, options ...registry.Option) fix
 func (f fixture) pool(name string) *executor.Pool {
 	f.t.Helper()
 	pool, err := f.Get(name)
-	noError(f.t, err)
+	testkit.NoError(f.t, err)
 	return pool
 }
 
@@ -61,7 +61,7 @@ func (f fixture) submit(pool string, task executor.Task, options ...executor.Tas
 
 func (f fixture) run(pool string, task executor.Task, options ...executor.TaskOption) {
 	f.t.Helper()
-	noError(f.t, f.submit(pool, task, options...))
+	testkit.NoError(f.t, f.submit(pool, task, options...))
 }
 
 // logged returns the fields of each line whose message has the snippet.
@@ -118,28 +118,5 @@ func within(timeout time.Duration, call func(context.Context) error) func(contex
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		return call(ctx)
-	}
-}
-
-func noError(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func mentions(t *testing.T, err error, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if err == nil || !strings.Contains(err.Error(), part) {
-			t.Errorf("got the error %v, want one with %q", err, part)
-		}
-	}
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %v, want %v", what, got, want)
 	}
 }

@@ -12,13 +12,14 @@ import (
 	"time"
 
 	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/testkit"
 )
 
 func TestWaitIdleCoversFollowUpsAndChangesNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const pools = "audit: {core: 1, waitForTasksToCompleteOnShutdown: false}, email: {core: 1}"
 		f := newFixture(t, pools)
-		noError(t, takes(t, 0, f.WaitIdle))
+		testkit.NoError(t, takes(t, 0, f.WaitIdle))
 		f.run("email", func(ctx context.Context) error {
 			select {
 			case <-executor.Stopping(ctx):
@@ -27,11 +28,11 @@ func TestWaitIdleCoversFollowUpsAndChangesNothing(t *testing.T) {
 			}
 			return f.submit("audit", work(time.Minute))
 		})
-		noError(t, takes(t, 2*time.Minute, f.WaitIdle))
+		testkit.NoError(t, takes(t, 2*time.Minute, f.WaitIdle))
 
 		f.run("audit", nothing)
-		noError(t, f.Apply(parse(t, pools)))
-		equal(t, "log lines", f.logs.Len(), 0)
+		testkit.NoError(t, f.Apply(parse(t, pools)))
+		testkit.Equal(t, "log lines", f.logs.Len(), 0)
 	})
 }
 
@@ -42,7 +43,7 @@ func TestWaitIdleEndsWithItsContextAndStopsNothing(t *testing.T) {
 		if err := takes(t, time.Second, within(time.Second, f.WaitIdle)); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("got %v, want the context's error", err)
 		}
-		noError(t, takes(t, 59*time.Second, f.WaitIdle))
+		testkit.NoError(t, takes(t, 59*time.Second, f.WaitIdle))
 	})
 }
 
@@ -54,7 +55,7 @@ func TestWaitIdleCoversAPoolAddedMeanwhile(t *testing.T) {
 			time.Sleep(time.Second)
 			return errors.Join(f.Apply(next), f.submit("audit", work(time.Second)))
 		})
-		noError(t, takes(t, 2*time.Second, f.WaitIdle))
+		testkit.NoError(t, takes(t, 2*time.Second, f.WaitIdle))
 	})
 }
 
@@ -78,7 +79,7 @@ func TestWaitIdleNeverMissesAHoppingTask(t *testing.T) {
 		for range 100 {
 			hopsLeft.Store(100)
 			f.run(names[0], hop)
-			noError(t, f.WaitIdle(t.Context()))
+			testkit.NoError(t, f.WaitIdle(t.Context()))
 			if left := hopsLeft.Load(); left != 0 {
 				t.Fatalf("WaitIdle returned with %d hops to go", left)
 			}

@@ -14,6 +14,7 @@ import (
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/internal/inspect"
+	"github.com/poolhouse/poolhouse/internal/testkit"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
@@ -21,22 +22,22 @@ func TestGetNeverFallsBack(t *testing.T) {
 	cfg := parse(t, "email: {core: 1}, audit: {core: 1}")
 	cfg.Default = "email"
 	f := fixtureOf(t, cfg)
-	equal(t, "names", fmt.Sprint(f.Names()), "[audit email]")
-	equal(t, "default", f.pool(""), f.pool("email"))
+	testkit.Equal(t, "names", fmt.Sprint(f.Names()), "[audit email]")
+	testkit.Equal(t, "default", f.pool(""), f.pool("email"))
 
 	for _, name := range []string{"Email", "sms"} {
 		pool, err := f.Get(name)
 		if pool != nil || !errors.Is(err, registry.ErrUnknownPool) {
 			t.Errorf("Get(%q) = %v, %v; want ErrUnknownPool", name, pool, err)
 		}
-		mentions(t, err, `"`+name+`"`, "audit, email")
+		testkit.Mentions(t, err, `"`+name+`"`, "audit, email")
 	}
 }
 
 func TestEmptyNameNeedsADefault(t *testing.T) {
 	_, err := newFixture(t, "email: {core: 1}").Get("")
-	equal(t, "is ErrUnknownPool", errors.Is(err, registry.ErrUnknownPool), true)
-	mentions(t, err, "executors.default", "email")
+	testkit.Equal(t, "is ErrUnknownPool", errors.Is(err, registry.ErrUnknownPool), true)
+	testkit.Mentions(t, err, "executors.default", "email")
 }
 
 func TestConfigBuiltInCodeIsNamedByItsKeysAndCopied(t *testing.T) {
@@ -44,13 +45,13 @@ func TestConfigBuiltInCodeIsNamedByItsKeysAndCopied(t *testing.T) {
 	pool.Name = "ignored"
 	cfg := &config.Config{Pools: map[string]config.Pool{"email": pool}}
 	f := fixtureOf(t, cfg)
-	noError(t, f.Apply(cfg))
+	testkit.NoError(t, f.Apply(cfg))
 	clear(cfg.Pools)
 
 	settings := f.pool("email").Settings()
-	equal(t, "name", settings.Name, "email")
-	equal(t, "prefix", settings.ThreadNamePrefix, "email-")
-	equal(t, "log lines", f.logs.Len(), 0)
+	testkit.Equal(t, "name", settings.Name, "email")
+	testkit.Equal(t, "prefix", settings.ThreadNamePrefix, "email-")
+	testkit.Equal(t, "log lines", f.logs.Len(), 0)
 }
 
 func TestNewNamesTheCauseOfBadInput(t *testing.T) {
@@ -71,30 +72,30 @@ func TestNewNamesTheCauseOfBadInput(t *testing.T) {
 		"WithErrorHandler was given nil":     {good, registry.WithPoolOptions(executor.WithErrorHandler(nil))},
 	} {
 		_, err := registry.New(c.cfg, c.option, registry.WithLogger(nil))
-		mentions(t, err, want)
+		testkit.Mentions(t, err, want)
 	}
 }
 
 func TestNilContextIsAnErrorAndBeginsNoDrain(t *testing.T) {
 	f := newFixture(t, "email: {core: 1}")
 	for _, call := range []func(context.Context) error{f.WaitIdle, f.Drain, f.Shutdown} {
-		mentions(t, call(nil), "context is nil")
+		testkit.Mentions(t, call(nil), "context is nil")
 	}
-	noError(t, f.Apply(parse(t, "email: {core: 2}")))
+	testkit.NoError(t, f.Apply(parse(t, "email: {core: 2}")))
 }
 
 func TestNewWarnsOfAMaxThatIsNeverReached(t *testing.T) {
 	f := newFixture(t, "email: {core: 2, max: 8, queueCapacity: unbounded}, audit: {core: 2, max: 8}")
-	equal(t, "pool", f.loggedOnce(zap.WarnLevel, "max (8) is never reached")["pool"], "email")
-	equal(t, "log lines", f.logs.Len(), 1)
+	testkit.Equal(t, "pool", f.loggedOnce(zap.WarnLevel, "max (8) is never reached")["pool"], "email")
+	testkit.Equal(t, "log lines", f.logs.Len(), 1)
 }
 
 func TestOnlyPrestartStartsWorkers(t *testing.T) {
 	f := newFixture(t, "warm: {core: 3, prestart: true}, cold: {core: 3}")
-	equal(t, "workers after New", f.pool("warm").Stats().Workers, 0)
+	testkit.Equal(t, "workers after New", f.pool("warm").Stats().Workers, 0)
 	f.Prestart()
-	equal(t, "warm workers", f.pool("warm").Stats().Workers, 3)
-	equal(t, "cold workers", f.pool("cold").Stats().Workers, 0)
+	testkit.Equal(t, "warm workers", f.pool("warm").Stats().Workers, 3)
+	testkit.Equal(t, "cold workers", f.pool("cold").Stats().Workers, 0)
 }
 
 func TestOptionsForOnePoolComeAfterThoseForAll(t *testing.T) {
@@ -108,24 +109,24 @@ func TestOptionsForOnePoolComeAfterThoseForAll(t *testing.T) {
 		})
 	}
 	f := newFixture(t, "email: {core: 1}", registry.WithOptionsFor("email", note("one")), registry.WithPoolOptions(note("all")))
-	noError(t, f.Apply(parse(t, "email: {core: 1}, added: {core: 1}")))
+	testkit.NoError(t, f.Apply(parse(t, "email: {core: 1}, added: {core: 1}")))
 	for _, pool := range []string{"email", "added"} {
 		f.run(pool, nothing)
-		noError(t, f.WaitIdle(t.Context()))
+		testkit.NoError(t, f.WaitIdle(t.Context()))
 	}
-	equal(t, "calls", fmt.Sprint(calls), "[all:email one:email all:added]")
+	testkit.Equal(t, "calls", fmt.Sprint(calls), "[all:email one:email all:added]")
 }
 
 func TestFailuresAreLoggedWithPoolWorkerAndTask(t *testing.T) {
 	f := newFixture(t, "email: {core: 1, threadNamePrefix: mailer-}")
 	f.run("email", func(context.Context) error { return errors.New("bounced") }, executor.Name("send-receipt"))
-	noError(t, f.WaitIdle(t.Context()))
-	equal(t, "fields", fmt.Sprint(f.loggedOnce(zap.ErrorLevel, "task failed")),
+	testkit.NoError(t, f.WaitIdle(t.Context()))
+	testkit.Equal(t, "fields", fmt.Sprint(f.loggedOnce(zap.ErrorLevel, "task failed")),
 		"map[error:bounced pool:email task:send-receipt worker:mailer-1]")
 
 	f.logs.TakeAll()
 	f.run("email", func(context.Context) error { panic("boom") })
-	noError(t, f.WaitIdle(t.Context()))
+	testkit.NoError(t, f.WaitIdle(t.Context()))
 	if stack := fmt.Sprint(f.loggedOnce(zap.ErrorLevel, "task failed")["stack"]); !strings.Contains(stack, t.Name()) {
 		t.Errorf("the stack does not show the task:\n%s", stack)
 	}
@@ -136,14 +137,14 @@ func TestRefusalsAreLoggedRateLimitedWithCounts(t *testing.T) {
 		f := newFixture(t, "email: {core: 1, queueCapacity: 0}")
 		f.run("email", work(time.Second))
 		for range 100 {
-			mentions(t, f.submit("email", nothing), "rejected")
+			testkit.Mentions(t, f.submit("email", nothing), "rejected")
 		}
-		noError(t, f.Shutdown(t.Context()))
+		testkit.NoError(t, f.Shutdown(t.Context()))
 		var counts []any
 		for _, line := range f.logged("refusing tasks") {
 			counts = append(counts, line["count"])
 		}
-		equal(t, "counts", fmt.Sprint(counts), "[1 99]")
+		testkit.Equal(t, "counts", fmt.Sprint(counts), "[1 99]")
 	})
 }
 
@@ -153,12 +154,12 @@ func TestStuckTaskIsLoggedOnceWithItsStack(t *testing.T) {
 		f.run("email", func(context.Context) error { time.Sleep(5 * time.Minute); return nil }, executor.Name("send-receipt"))
 		f.run("email", work(29*time.Second))
 		f.run("unwatched", work(5*time.Minute))
-		noError(t, f.WaitIdle(t.Context()))
+		testkit.NoError(t, f.WaitIdle(t.Context()))
 
 		line := f.loggedOnce(zap.WarnLevel, "stuck")
-		equal(t, "worker", line["worker"], "email-1")
-		equal(t, "task", line["task"], "send-receipt")
-		equal[any](t, "running", line["running"], 30*time.Second)
+		testkit.Equal(t, "worker", line["worker"], "email-1")
+		testkit.Equal(t, "task", line["task"], "send-receipt")
+		testkit.Equal[any](t, "running", line["running"], 30*time.Second)
 		if stack := fmt.Sprint(line["stack"]); !strings.Contains(stack, "time.Sleep") {
 			t.Errorf("the stack does not show where the task is:\n%s", stack)
 		}
@@ -169,19 +170,19 @@ func TestTasksAreTimedWhileAnyoneObserves(t *testing.T) {
 	f := newFixture(t, "email: {core: 1}")
 	timedAfterOneMore := func(pool string) uint64 {
 		f.run(pool, nothing)
-		noError(t, f.WaitIdle(t.Context()))
+		testkit.NoError(t, f.WaitIdle(t.Context()))
 		ran := inspect.Of(f.pool(pool)).Details().Ran
 		return ran.Count()
 	}
-	equal(t, "unobserved", timedAfterOneMore("email"), 0)
+	testkit.Equal(t, "unobserved", timedAfterOneMore("email"), 0)
 
 	stopFirst, stopSecond := inspect.OfRegistry(f.Registry).Observe(), inspect.OfRegistry(f.Registry).Observe()
 	stopFirst()
 	stopFirst()
-	noError(t, f.Apply(parse(t, "email: {core: 1}, added: {core: 1}")))
-	equal(t, "observed", timedAfterOneMore("email"), 1)
-	equal(t, "added while observed", timedAfterOneMore("added"), 1)
+	testkit.NoError(t, f.Apply(parse(t, "email: {core: 1}, added: {core: 1}")))
+	testkit.Equal(t, "observed", timedAfterOneMore("email"), 1)
+	testkit.Equal(t, "added while observed", timedAfterOneMore("added"), 1)
 
 	stopSecond()
-	equal(t, "no longer observed", timedAfterOneMore("added"), 1)
+	testkit.Equal(t, "no longer observed", timedAfterOneMore("added"), 1)
 }
