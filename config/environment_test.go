@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/poolhouse/poolhouse/config"
-	"github.com/poolhouse/poolhouse/internal/poolkey"
-	"github.com/poolhouse/poolhouse/internal/spelling"
+	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
+	"github.com/poolhouse/poolhouse/internal/yaml/spelling"
 )
 
 func TestPlaceholdersExpandToPlainText(t *testing.T) {

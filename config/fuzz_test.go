@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/poolhouse/poolhouse/config"
-	"github.com/poolhouse/poolhouse/internal/fault"
+	"github.com/poolhouse/poolhouse/internal/yaml/fault"
 )
 
 var fuzzSeeds = []string{

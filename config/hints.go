@@ -5,10 +5,10 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/poolhouse/poolhouse/internal/fault"
-	"github.com/poolhouse/poolhouse/internal/poolkey"
-	"github.com/poolhouse/poolhouse/internal/spelling"
-	"github.com/poolhouse/poolhouse/internal/yamlfile"
+	"github.com/poolhouse/poolhouse/internal/yaml/fault"
+	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
+	"github.com/poolhouse/poolhouse/internal/yaml/spelling"
+	"github.com/poolhouse/poolhouse/internal/yaml/yamlfile"
 )
 
 const importHint = `"poolhouse import" converts Spring Boot's spring.task.execution block`

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"os"
 
-	"github.com/poolhouse/poolhouse/internal/fault"
-	"github.com/poolhouse/poolhouse/internal/yamlfile"
+	"github.com/poolhouse/poolhouse/internal/yaml/fault"
+	"github.com/poolhouse/poolhouse/internal/yaml/yamlfile"
 )
 
 // parsedName stands for the file's name in the errors of [Parse].

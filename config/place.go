@@ -3,8 +3,8 @@ package config
 import (
 	"strings"
 
-	"github.com/poolhouse/poolhouse/internal/poolkey"
-	"github.com/poolhouse/poolhouse/internal/spelling"
+	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
+	"github.com/poolhouse/poolhouse/internal/yaml/spelling"
 )
 
 // level is what a key stands for.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/internal/describe"
-	"github.com/poolhouse/poolhouse/internal/poolkey"
+	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
 )
 
 func compileSchema(t *testing.T, fragment string) *jsonschema.Schema {

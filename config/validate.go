@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/poolhouse/poolhouse/internal/fault"
-	"github.com/poolhouse/poolhouse/internal/poolkey"
+	"github.com/poolhouse/poolhouse/internal/yaml/fault"
+	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
 )
 
 // Validate checks a configuration that was built or changed in code, by the

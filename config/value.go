@@ -5,9 +5,9 @@ import (
 	"os"
 	"strings"
 
-	"github.com/poolhouse/poolhouse/internal/fault"
-	"github.com/poolhouse/poolhouse/internal/placeholder"
-	"github.com/poolhouse/poolhouse/internal/yamlfile"
+	"github.com/poolhouse/poolhouse/internal/yaml/fault"
+	"github.com/poolhouse/poolhouse/internal/yaml/placeholder"
+	"github.com/poolhouse/poolhouse/internal/yaml/yamlfile"
 )
 
 // value is the text given for a key, and its origin.

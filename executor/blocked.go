@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/poolhouse/poolhouse/internal/list"
+	"github.com/poolhouse/poolhouse/executor/internal/list"
 )
 
 // blockedSubmitter waits for room. Whoever makes room admits its job for it,

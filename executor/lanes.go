@@ -3,7 +3,7 @@ package executor
 import (
 	"maps"
 
-	"github.com/poolhouse/poolhouse/internal/list"
+	"github.com/poolhouse/poolhouse/executor/internal/list"
 )
 
 // lane lists the unfinished tasks of one key, oldest first. The first has the

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/poolhouse/poolhouse/internal/list"
+	"github.com/poolhouse/poolhouse/executor/internal/list"
 )
 
 // Pool runs tasks on a bounded set of workers. Make one with [New]. It is safe

@@ -1,7 +1,7 @@
 package executor
 
 import (
-	"github.com/poolhouse/poolhouse/internal/list"
+	"github.com/poolhouse/poolhouse/executor/internal/list"
 )
 
 // queue holds the waiting jobs and decides which is next. It is guarded by

@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/poolhouse/poolhouse/executor/internal/list"
 	"github.com/poolhouse/poolhouse/internal/inspect"
-	"github.com/poolhouse/poolhouse/internal/list"
 )
 
 // runner is a goroutine while it runs the pool's tasks: a worker, or a caller.

@@ -3,7 +3,7 @@ package executor
 import (
 	"context"
 
-	"github.com/poolhouse/poolhouse/internal/list"
+	"github.com/poolhouse/poolhouse/executor/internal/list"
 )
 
 // Task is a unit of work. Its context has the submitter's values, and is

@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"sync"
 
+	"github.com/poolhouse/poolhouse/executor/internal/list"
 	"github.com/poolhouse/poolhouse/internal/inspect"
-	"github.com/poolhouse/poolhouse/internal/list"
 )
 
 // worker is a goroutine that runs the pool's tasks.

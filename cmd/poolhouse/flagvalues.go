@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/poolhouse/poolhouse/internal/poolkey"
-	"github.com/poolhouse/poolhouse/internal/spelling"
+	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
+	"github.com/poolhouse/poolhouse/internal/yaml/spelling"
 )
 
 // into adapts a parser to [flag.FlagSet.Func].

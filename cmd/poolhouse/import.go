@@ -6,7 +6,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/poolhouse/poolhouse/internal/springboot"
+	"github.com/poolhouse/poolhouse/cmd/poolhouse/internal/springboot"
 )
 
 var importCommand = command{

@@ -20,8 +20,8 @@ import (
 	"os"
 	"slices"
 
-	"github.com/poolhouse/poolhouse/internal/fault"
-	"github.com/poolhouse/poolhouse/internal/spelling"
+	"github.com/poolhouse/poolhouse/internal/yaml/fault"
+	"github.com/poolhouse/poolhouse/internal/yaml/spelling"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/poolhouse/poolhouse/config"
-	"github.com/poolhouse/poolhouse/internal/fault"
+	"github.com/poolhouse/poolhouse/internal/yaml/fault"
 )
 
 func invoke(t *testing.T, wantStatus int, args ...string) (stdout, stderr string) {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/internal/describe"
-	"github.com/poolhouse/poolhouse/internal/fault"
+	"github.com/poolhouse/poolhouse/internal/yaml/fault"
 )
 
 // report is what check --json prints. No member is ever null or left out.

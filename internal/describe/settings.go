@@ -4,7 +4,7 @@ package describe
 
 import (
 	"github.com/poolhouse/poolhouse/config"
-	"github.com/poolhouse/poolhouse/internal/poolkey"
+	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
 )
 
 // Setting is a key and its value, both as YAML spells them.

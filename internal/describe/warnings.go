@@ -8,7 +8,7 @@ import (
 
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/poolkey"
+	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
 )
 
 // Warning is a setting that is legal but unlikely to do what was meant.

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/poolhouse/poolhouse/config"
-	"github.com/poolhouse/poolhouse/internal/poolkey"
-	"github.com/poolhouse/poolhouse/internal/yamlfile"
+	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
+	"github.com/poolhouse/poolhouse/internal/yaml/yamlfile"
 )
 
 func (im *importer) write() string {

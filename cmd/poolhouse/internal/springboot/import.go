@@ -6,8 +6,8 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/poolhouse/poolhouse/internal/fault"
-	"github.com/poolhouse/poolhouse/internal/yamlfile"
+	"github.com/poolhouse/poolhouse/internal/yaml/fault"
+	"github.com/poolhouse/poolhouse/internal/yaml/yamlfile"
 )
 
 // Import converts the files, of which later ones override earlier ones. With

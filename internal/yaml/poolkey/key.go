@@ -8,8 +8,8 @@ import (
 
 	"github.com/go-playground/validator/v10"
 
-	"github.com/poolhouse/poolhouse/internal/fault"
-	"github.com/poolhouse/poolhouse/internal/spelling"
+	"github.com/poolhouse/poolhouse/internal/yaml/fault"
+	"github.com/poolhouse/poolhouse/internal/yaml/spelling"
 )
 
 // Key is one setting of a pool.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/poolhouse/poolhouse/internal/list"
+	"github.com/poolhouse/poolhouse/executor/internal/list"
 )
 
 type item struct {

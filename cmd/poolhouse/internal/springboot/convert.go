@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/poolhouse/poolhouse/internal/fault"
-	"github.com/poolhouse/poolhouse/internal/placeholder"
-	"github.com/poolhouse/poolhouse/internal/poolkey"
-	"github.com/poolhouse/poolhouse/internal/yamlfile"
+	"github.com/poolhouse/poolhouse/internal/yaml/fault"
+	"github.com/poolhouse/poolhouse/internal/yaml/placeholder"
+	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
+	"github.com/poolhouse/poolhouse/internal/yaml/yamlfile"
 )
 
 // conversion turns one of Boot's values into ours.

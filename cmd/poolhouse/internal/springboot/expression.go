@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/poolhouse/poolhouse/internal/fault"
+	"github.com/poolhouse/poolhouse/internal/yaml/fault"
 )
 
 var expressionToken = regexp.MustCompile(`[!&|()]|[^!&|()\s]+`)

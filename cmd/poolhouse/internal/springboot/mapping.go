@@ -5,8 +5,8 @@ import (
 	"math"
 	"strconv"
 
-	"github.com/poolhouse/poolhouse/internal/poolkey"
-	"github.com/poolhouse/poolhouse/internal/spelling"
+	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
+	"github.com/poolhouse/poolhouse/internal/yaml/spelling"
 )
 
 // mapping ties one of Boot's keys to ours.

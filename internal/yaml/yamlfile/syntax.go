@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/poolhouse/poolhouse/internal/fault"
-	"github.com/poolhouse/poolhouse/internal/spelling"
+	"github.com/poolhouse/poolhouse/internal/yaml/fault"
+	"github.com/poolhouse/poolhouse/internal/yaml/spelling"
 )
 
 // maxSearched is the largest file, in bytes, that is parsed again and again to

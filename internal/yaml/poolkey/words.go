@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/spelling"
-	"github.com/poolhouse/poolhouse/internal/yamlfile"
+	"github.com/poolhouse/poolhouse/internal/yaml/spelling"
+	"github.com/poolhouse/poolhouse/internal/yaml/yamlfile"
 )
 
 var (

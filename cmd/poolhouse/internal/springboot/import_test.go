@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/poolhouse/poolhouse/cmd/poolhouse/internal/springboot"
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/springboot"
 )
 
 func importText(t *testing.T, text string, profiles ...string) (yaml, warnings string, err error) {

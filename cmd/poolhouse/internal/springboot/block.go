@@ -4,9 +4,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/poolhouse/poolhouse/internal/poolkey"
-	"github.com/poolhouse/poolhouse/internal/spelling"
-	"github.com/poolhouse/poolhouse/internal/yamlfile"
+	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
+	"github.com/poolhouse/poolhouse/internal/yaml/spelling"
+	"github.com/poolhouse/poolhouse/internal/yaml/yamlfile"
 )
 
 // defaultBlock is Boot's own block, and the name of the pool made from it.

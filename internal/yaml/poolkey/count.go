@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/spelling"
+	"github.com/poolhouse/poolhouse/internal/yaml/spelling"
 )
 
 // Unbounded is how YAML spells [executor.Unbounded].

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/poolhouse/poolhouse/internal/fault"
-	"github.com/poolhouse/poolhouse/internal/placeholder"
-	"github.com/poolhouse/poolhouse/internal/spelling"
-	"github.com/poolhouse/poolhouse/internal/yamlfile"
+	"github.com/poolhouse/poolhouse/internal/yaml/fault"
+	"github.com/poolhouse/poolhouse/internal/yaml/placeholder"
+	"github.com/poolhouse/poolhouse/internal/yaml/spelling"
+	"github.com/poolhouse/poolhouse/internal/yaml/yamlfile"
 )
 
 // activeDocuments returns the documents that Boot would apply.
