@@ -14,7 +14,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/poolhouse/poolhouse/internal/inspect"
+	"github.com/poolhouse/poolhouse/internal/seam"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
@@ -33,7 +33,7 @@ func NewHandler(pools *registry.Registry) *Handler {
 	if pools == nil {
 		return &Handler{}
 	}
-	return &Handler{pools: pools, stopTiming: inspect.OfRegistry(pools).Observe()}
+	return &Handler{pools: pools, stopTiming: seam.Of(pools).Observe()}
 }
 
 // Close spares the pools the cost of timing tasks, unless something else wants

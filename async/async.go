@@ -13,7 +13,7 @@ import (
 	"errors"
 
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/inspect"
+	"github.com/poolhouse/poolhouse/internal/seam"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
@@ -66,7 +66,7 @@ func find(pools *registry.Registry, pool string) (*executor.Pool, error) {
 	}
 	p, err := pools.Get(pool)
 	if err != nil {
-		inspect.OfRegistry(pools).LogRefusal(pool, err)
+		seam.Of(pools).LogRefusal(pool, err)
 	}
 	return p, err
 }
@@ -78,7 +78,7 @@ func logUnlessPoolDid(pools *registry.Registry, pool string, err error) {
 			return
 		}
 	}
-	inspect.OfRegistry(pools).LogRefusal(pool, err)
+	seam.Of(pools).LogRefusal(pool, err)
 }
 
 // asTask returns nil for a nil function, which the pool then refuses.

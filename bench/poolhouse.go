@@ -11,7 +11,7 @@ import (
 	"github.com/poolhouse/poolhouse/async"
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/inspect"
+	"github.com/poolhouse/poolhouse/internal/seam"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
@@ -29,7 +29,7 @@ func (h poolhouse) start(workers int, work func()) pool {
 	}
 	pools := newRegistry(1, settings)
 	if h.observed {
-		inspect.OfRegistry(pools).Observe() // all that metrics and admin add to a task
+		seam.Of(pools).Observe() // all that metrics and admin add to a task
 	}
 	p := must(pools.Get(""))
 	task := func(context.Context) error { work(); return nil }                         //nolint:unparam // a Task's signature

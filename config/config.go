@@ -28,6 +28,20 @@ type Config struct {
 	Default string
 	// Pools holds each pool under its name.
 	Pools map[string]Pool
+	// Schedules holds each schedule under its name.
+	Schedules map[string]Schedule
+	// GracePeriod is how long the platform waits between asking the process to stop
+	// and killing it, as Kubernetes' terminationGracePeriodSeconds. 0 means unknown.
+	GracePeriod time.Duration
+
+	// Store is the URL of the database for durable pools: sqlite:path or
+	// postgres://…. Empty means sqlite:poolhouse.db.
+	Store string
+	// StoreSchema is the PostgreSQL schema of the store's tables. Empty means poolhouse.
+	StoreSchema string
+	// KeepFailed and KeepFinished are how long the store keeps tasks that have failed
+	// and succeeded. 0 means 7 days and a day.
+	KeepFailed, KeepFinished time.Duration
 }
 
 // Pool is the configuration of one pool. Every value is literal, so start from
@@ -47,6 +61,11 @@ type Pool struct {
 	// StuckAfter is how long a task may run before a warning with its stack is
 	// logged. 0 turns the warning off.
 	StuckAfter time.Duration
+	// Paused starts the pool as after [executor.Pool.Pause]. A reload pauses or
+	// resumes it only when this value changes.
+	Paused bool
+	// Durable keeps the pool's tasks from package durable in [Config.Store].
+	Durable bool
 }
 
 // DefaultPool returns the settings of a pool that sets no key: a worker for

@@ -61,7 +61,8 @@ func (p inspector) Activity() inspect.Activity {
 	p.lock()
 	defer p.unlock()
 	return inspect.Activity{
-		Idle: p.idleLocked(), Accepted: p.gate.accepted, LastAccepted: p.drain.lastAccepted,
+		Idle: p.idleLocked(), Queued: p.queue.len(), Active: p.activeLocked(), Reporting: p.reporting,
+		Accepted: p.gate.accepted, LastAccepted: p.drain.lastAccepted,
 		InTerminatedHook: p.state == Tidying && len(p.hooks.onTerminated) > 0,
 	}
 }
@@ -90,10 +91,10 @@ func (p inspector) Close() {
 	p.advanceLocked(Shutdown)
 }
 
-func (p inspector) Stop() (dropped int, cancelled []inspect.Task) {
+func (p inspector) Stop() inspect.Loss {
 	_, drops, cancelled := p.stop()
 	p.reportDropsAside(drops)
-	return len(drops), longestFirst(cancelled)
+	return inspect.Loss{Dropped: len(drops), Cancelled: longestFirst(cancelled)}
 }
 
 func (p inspector) WarnIfStuck(after time.Duration) {

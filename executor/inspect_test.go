@@ -61,7 +61,8 @@ func TestStopDescribesItsVictimsWithoutWaitingForHandlers(t *testing.T) {
 		pool := newPool(t, fixed(1, 1, executor.Abort), executor.WithDropHandler(func(context.Context, executor.TaskInfo, error) { <-proceed }))
 		hold(t, pool, executor.Name("mail"))
 		hold(t, pool)
-		drops, cancelled := inspect.Of(pool).Stop()
+		lost := inspect.Of(pool).Stop()
+		drops, cancelled := lost.Dropped, lost.Cancelled
 		equal(t, "dropped and cancelled", fmt.Sprint(drops, cancelled), `1 ["mail" on test-1]`)
 		synctest.Wait()
 		equal(t, "idle before the drop is reported", inspect.Of(pool).Activity().Idle, false)

@@ -37,6 +37,13 @@ type Settings struct {
 	// TaskTimeout cancels a task's context that long after the task starts.
 	// QueueTimeout drops a task that has waited that long. 0 turns each off.
 	TaskTimeout, QueueTimeout time.Duration
+	// Retry says how often a task that returns an error is tried.
+	Retry Retry
+	// RateLimit says how often attempts may start.
+	RateLimit Rate
+	// QueueCapacityPerKey is how many tasks with one [Key] may wait, besides the
+	// one that is running. 0 sets no such limit.
+	QueueCapacityPerKey int
 }
 
 // Policy is what a pool does with a task when its workers and queue are full.

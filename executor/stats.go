@@ -26,6 +26,13 @@ type Stats struct {
 	CallerRan uint64
 	// Panicked counts the failed tasks that panicked.
 	Panicked uint64
+
+	// Delayed is how many of the queued tasks wait for their due time or their retry.
+	Delayed int
+	// Retried counts the attempts that started after a task's first.
+	Retried uint64
+	// Paused is true between [Pool.Pause] and [Pool.Resume].
+	Paused bool
 }
 
 type counts struct {

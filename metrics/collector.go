@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/poolhouse/poolhouse/internal/inspect"
+	"github.com/poolhouse/poolhouse/internal/seam"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
@@ -30,7 +31,7 @@ func NewCollector(pools *registry.Registry) *Collector {
 	if pools == nil {
 		return &Collector{}
 	}
-	return &Collector{pools: pools, stopTiming: inspect.OfRegistry(pools).Observe()}
+	return &Collector{pools: pools, stopTiming: seam.Of(pools).Observe()}
 }
 
 // Close spares the pools the cost of timing tasks, unless something else wants

@@ -105,9 +105,9 @@ func (r *Registry) beginDrainLocked() {
 	for _, m := range r.members() {
 		// Stop first, or workers that heed Stopping would go on to the queue.
 		if !m.config.WaitForTasksToCompleteOnShutdown {
-			if dropped, cancelled := m.inside.Stop(); dropped+len(cancelled) > 0 {
+			if lost := m.inside.Stop(); lost.Dropped+len(lost.Cancelled) > 0 {
 				r.log.Warn("pool stopped without finishing, as waitForTasksToCompleteOnShutdown is false",
-					zap.String("pool", m.name), zap.Int("dropped", dropped), zap.Int("cancelled", len(cancelled)))
+					zap.String("pool", m.name), zap.Int("dropped", lost.Dropped), zap.Int("cancelled", len(lost.Cancelled)))
 			}
 		}
 		m.inside.BeginDrain()
@@ -155,7 +155,8 @@ func (d *drain) stopOverdue(busy []*member) (next time.Time) {
 		due := earlier(activity.LastAccepted.Add(m.config.AwaitTermination), d.deadline)
 		if m.loss == nil && !activity.Idle && (d.ctx.Err() != nil || !now.Before(due)) {
 			m.loss = &loss{stoppedAt: now}
-			m.loss.dropped, m.loss.cancelled = m.inside.Stop()
+			lost := m.inside.Stop()
+			m.loss.dropped, m.loss.cancelled = lost.Dropped, lost.Cancelled
 		}
 		if m.loss != nil {
 			due = d.graceEnd(m.loss.stoppedAt)

@@ -5,15 +5,20 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/poolhouse/poolhouse/internal/inspect"
+	"github.com/poolhouse/poolhouse/internal/seam"
 )
 
 func init() {
-	inspect.OfRegistry = func(r interface{ Names() []string }) inspect.Registry { return inspector{r.(*Registry)} }
+	seam.Of = func(r interface{ Names() []string }) seam.Registry { return inspector{Registry: r.(*Registry)} }
 }
 
-// inspector implements inspect.Registry, where its methods are documented.
-type inspector struct{ *Registry }
+// inspector implements seam.Registry, where its methods are documented.
+type inspector struct {
+	*Registry
+	unbuilt
+}
+
+type unbuilt interface{ seam.Registry }
 
 func (r inspector) Observe() (stop func()) {
 	add := func(observers int) {

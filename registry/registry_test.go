@@ -14,6 +14,7 @@ import (
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/internal/inspect"
+	"github.com/poolhouse/poolhouse/internal/seam"
 	"github.com/poolhouse/poolhouse/internal/testkit"
 	"github.com/poolhouse/poolhouse/registry"
 )
@@ -176,7 +177,7 @@ func TestTasksAreTimedWhileAnyoneObserves(t *testing.T) {
 	}
 	testkit.Equal(t, "unobserved", timedAfterOneMore("email"), 0)
 
-	stopFirst, stopSecond := inspect.OfRegistry(f.Registry).Observe(), inspect.OfRegistry(f.Registry).Observe()
+	stopFirst, stopSecond := seam.Of(f.Registry).Observe(), seam.Of(f.Registry).Observe()
 	stopFirst()
 	stopFirst()
 	testkit.NoError(t, f.Apply(parse(t, "email: {core: 1}, added: {core: 1}")))

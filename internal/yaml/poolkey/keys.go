@@ -16,6 +16,8 @@ type Pool struct {
 	AwaitTermination                 time.Duration
 	WaitForTasksToCompleteOnShutdown bool
 	StuckAfter                       time.Duration
+	Paused                           bool
+	Durable                          bool
 }
 
 // The keys. The names after a key's kind are Spring's.

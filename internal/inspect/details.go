@@ -1,0 +1,127 @@
+package inspect
+
+import (
+	"fmt"
+	"time"
+)
+
+// Details is what a pool knows about itself beyond its Stats.
+type Details struct {
+	// Dropped splits Stats.Dropped by reason.
+	Dropped [DropReasons]uint64
+	// Waited and Ran cover the attempts that started and ended while the pool was timed.
+	Waited, Ran Histogram
+	// Running lists the running tasks, longest first.
+	Running []Task
+	// Blocked is how many submitters wait for room.
+	Blocked int
+	// StuckAfter is what [Pool.WarnIfStuck] was last given.
+	StuckAfter time.Duration
+	// Draining is true once [Pool.BeginDrain] has been called.
+	Draining bool
+
+	// Overflowed counts the submissions that found the pool full, whatever the
+	// policy then did. OverflowedKey counts those among them that found only their
+	// key's share of the queue full, and RanOnSubmitter those that caller-runs ran.
+	Overflowed, OverflowedKey, RanOnSubmitter uint64
+	// OldestQueued is how long the task that has waited longest has been due. It
+	// is 0 in a pool that is not timed.
+	OldestQueued time.Duration
+	// Retrying counts the queued tasks that have had an attempt.
+	Retrying int
+	// RateLimited is true while the rate limit holds back a task that could start.
+	RateLimited bool
+	// WaitingForKey counts the queued tasks that are behind another with their key.
+	// BusiestKey is the key that most of them wait for, and WaitingForBusiestKey how many do.
+	WaitingForKey        int
+	BusiestKey           string
+	WaitingForBusiestKey int
+	// Stored counts the stored tasks that are queued or running. One that goes back
+	// to the store is taken off Stats.Accepted, so it is Stats.Accepted less Stored
+	// that never falls.
+	Stored int
+
+	// Names counts the tasks that ended while the pool was observed. It is sorted by
+	// name, and has an entry for the first [MaxNames] names and one for [OtherNames].
+	Names []NameStats
+}
+
+// The limits that keep [Details.Names] small. Longer texts are cut.
+const (
+	MaxNames       = 100
+	MaxNameLength  = 200
+	MaxErrorLength = 1000
+	MaxStackLength = 8000
+)
+
+// OtherNames stands for the names beyond the first [MaxNames].
+const OtherNames = "(other)"
+
+// NameStats counts the tasks of one name.
+type NameStats struct {
+	// Name is empty for the tasks without one.
+	Name string
+	// Succeeded and Failed count tasks by their last outcome. Retried counts the
+	// attempts that failed and were to be followed by another.
+	Succeeded, Failed, Retried uint64
+	// Ran has the run time of each attempt.
+	Ran Histogram
+	// LastFailure is the last task that failed for good, and LastRetried the last
+	// attempt counted in Retried. Each has a zero Time if there was none.
+	LastFailure, LastRetried Failure
+}
+
+// Failure describes an attempt that failed.
+type Failure struct {
+	// Time is when it ended.
+	Time time.Time
+	// Error is the error's text. Stack is empty unless the task panicked.
+	Error, Stack string
+	// TimedOut is true if the pool's taskTimeout had passed.
+	TimedOut bool
+}
+
+// Task is a running task.
+type Task struct {
+	// Name and Key are the task's options.
+	Name, Key string
+	// Worker is empty for a task that runs on its caller.
+	Worker string
+	// Age counts from the attempt's start or, if later, from when timing began.
+	// It is 0 in a pool that is not timed.
+	Age time.Duration
+	// Goroutine is the key into [Stacks], or 0 if unknown.
+	Goroutine uint64
+	// Stored is true for a task that the durable store also has.
+	Stored bool
+}
+
+// String reads like `"send-receipt" on email-3`.
+func (t Task) String() string {
+	name, worker := "a task", "its caller"
+	if t.Name != "" {
+		name = fmt.Sprintf("%q", t.Name)
+	}
+	if t.Worker != "" {
+		worker = t.Worker
+	}
+	return name + " on " + worker
+}
+
+// DropReason is why an accepted task never ran.
+type DropReason int
+
+// The reasons, and how many there are.
+const (
+	Discarded DropReason = iota
+	Evicted
+	Cancelled
+	QueueTimeout
+	Shutdown
+	DropReasons
+)
+
+// String returns the reason as logs and metric labels spell it.
+func (r DropReason) String() string {
+	return [DropReasons]string{"discarded", "evicted", "cancelled", "queue_timeout", "shutdown"}[r]
+}

@@ -1,0 +1,73 @@
+// Package seam is where the packages above the registry meet it. The scheduler
+// and the durable store attach to it as parts, and the packages that show a
+// service's state read its snapshot. Users cannot import it.
+package seam
+
+import (
+	"context"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/poolhouse/poolhouse/config"
+)
+
+// Of returns the inside of a *registry.Registry. Package registry sets it, and
+// imports this one, which is why the parameter cannot name that type.
+var Of func(registry interface{ Names() []string }) Registry
+
+// Registry is the inside of a registry.Registry.
+type Registry interface {
+	// Config returns the configuration in force, which includes the pools that a
+	// reload left out but could not remove. The caller must not change it.
+	Config() *config.Config
+	// Logger returns the logger that the registry was given.
+	Logger() *zap.Logger
+	// LogRefusal logs, throttled, a submission that failed for a reason that no
+	// pool has logged.
+	LogRefusal(pool string, err error)
+
+	// Observe times the tasks of every pool, present and future, until stop is called.
+	Observe() (stop func())
+	// Snapshot returns the state of every pool and part.
+	Snapshot() Snapshot
+
+	// Attach adds a part. It fails if the role is taken or a drain has begun.
+	// detach is for a part that then fails to start.
+	Attach(role Role, part Part) (detach func(), err error)
+	// Part returns the part in that role, or nil.
+	Part(role Role) Part
+	// StopDeadline is for a part that stops before the drain, in an fx hook of its
+	// own. It returns how long the part may wait for its tasks on that pool. The
+	// first call starts the budget that the drain then shares.
+	StopDeadline(ctx context.Context, pool string) time.Time
+	// Draining returns a channel that closes when a drain begins or StopDeadline
+	// is first called.
+	Draining() <-chan struct{}
+	// Closed returns a channel that closes when Shutdown has closed the pools and parts.
+	Closed() <-chan struct{}
+}
+
+// Role says which part is meant. A registry has at most one in each.
+type Role string
+
+// The roles.
+const (
+	SchedulerRole Role = "scheduler"
+	StoreRole     Role = "store"
+)
+
+// Part is something that feeds the registry's pools. The registry holds no lock
+// when it calls these methods.
+type Part interface {
+	// Apply follows a reload, once the pools have. Calls come one at a time, in order.
+	Apply(cfg *config.Config)
+	// BeginDrain stops feeding the pools, before any pool hears of the drain. It
+	// does not wait for anything.
+	BeginDrain()
+	// Close releases what the part holds, once the pools are closed. It may be repeated.
+	Close(ctx context.Context) error
+	// Describe adds the part's state to a snapshot that has the pools already. It
+	// does not wait for anything.
+	Describe(snapshot *Snapshot)
+}
