@@ -11,6 +11,7 @@ package async
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/internal/seam"
@@ -29,7 +30,8 @@ func Run[F Func](pool string, fn F, opts ...executor.TaskOption) error {
 }
 
 // RunContext runs fn on the named pool, as [executor.Pool.Execute] does: fn
-// sees ctx's values, but is not cancelled with it.
+// sees ctx's values, but is not cancelled with it. A function cannot be stored,
+// so on a durable pool it runs in memory, and the first one causes a warning.
 func RunContext[F Func](ctx context.Context, pool string, fn F, opts ...executor.TaskOption) error {
 	return execute(ctx, registryFor(ctx), pool, asTask(fn), opts)
 }
@@ -38,47 +40,49 @@ func RunContext[F Func](ctx context.Context, pool string, fn F, opts ...executor
 // does: when ctx ends, fn is cancelled.
 func Call[T any](ctx context.Context, pool string, fn func(context.Context) (T, error), opts ...executor.TaskOption) (*executor.Future[T], error) {
 	pools := registryFor(ctx)
-	p, err := find(pools, pool)
+	p, err := find(ctx, pools, pool)
 	if err != nil {
 		return nil, err
 	}
 	future, err := executor.Submit(ctx, p, fn, opts...)
 	if err != nil {
-		logUnlessPoolDid(pools, pool, err)
+		logUnlessPoolDid(ctx, pools, pool, err)
 	}
 	return future, err
 }
 
 func execute(ctx context.Context, pools *registry.Registry, pool string, task executor.Task, opts []executor.TaskOption) error {
-	p, err := find(pools, pool)
+	p, err := find(ctx, pools, pool)
 	if err != nil {
 		return err
 	}
+	seam.Of(pools).WarnIfDurable(pool)
 	if err = p.Execute(ctx, task, opts...); err != nil {
-		logUnlessPoolDid(pools, pool, err)
+		logUnlessPoolDid(ctx, pools, pool, err)
 	}
 	return err
 }
 
-func find(pools *registry.Registry, pool string) (*executor.Pool, error) {
+func find(ctx context.Context, pools *registry.Registry, pool string) (*executor.Pool, error) {
 	if pools == nil {
-		return nil, refuseUnbound(pool)
+		return nil, refuseUnbound(fmt.Sprintf("pool %q", pool))
 	}
 	p, err := pools.Get(pool)
 	if err != nil {
-		seam.Of(pools).LogRefusal(pool, err)
+		seam.Of(pools).LogRefusalContext(ctx, pool, err)
 	}
 	return p, err
 }
 
-// logUnlessPoolDid logs what is wrong with the call. A pool logs its own refusals.
-func logUnlessPoolDid(pools *registry.Registry, pool string, err error) {
+// logUnlessPoolDid logs a mistake in the call, such as a nil function. It skips
+// the refusals that the pool has logged itself.
+func logUnlessPoolDid(ctx context.Context, pools *registry.Registry, pool string, err error) {
 	for _, refusal := range []error{executor.ErrRejected, executor.ErrShutdown, context.Canceled, context.DeadlineExceeded} {
 		if errors.Is(err, refusal) {
 			return
 		}
 	}
-	seam.Of(pools).LogRefusal(pool, err)
+	seam.Of(pools).LogRefusalContext(ctx, pool, err)
 }
 
 // asTask returns nil for a nil function, which the pool then refuses.

@@ -3,19 +3,21 @@ package lifecycle
 import (
 	"context"
 	"errors"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/fx"
 	"go.uber.org/zap"
 
 	"github.com/poolhouse/poolhouse/async"
+	"github.com/poolhouse/poolhouse/internal/seam"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
-// holder stands in for the registry while the graph is being built, and has the
-// module's hook. DrainBefore depends on it rather than on the registry: if the
-// registry needs the decorated value, fx would silently build it twice.
+// holder has the module's start and stop hooks, and is given the registry once
+// that has been built. DrainBefore depends on the holder and not on the registry,
+// because the registry may need the value that DrainBefore decorates, and fx would
+// then build the registry twice without saying so.
 type holder struct {
 	// Written while the graph is built, before any hook runs.
 	pools        *registry.Registry
@@ -26,31 +28,24 @@ type holder struct {
 	drainsWanted []drainPoint
 	drainsPlaced map[drainPoint]bool
 
-	mu      sync.Mutex // fx abandons a hook that times out, so hooks can overlap
-	started bool
-	unbind  func()
+	// fx abandons a hook that times out, so the hooks can overlap.
+	started atomic.Bool
+	unbind  atomic.Pointer[func()]
 }
 
 func newHolder(lc fx.Lifecycle) *holder {
-	h := &holder{drainsPlaced: map[drainPoint]bool{}, unbind: func() {}}
+	h := &holder{drainsPlaced: map[drainPoint]bool{}}
 	lc.Append(fx.Hook{OnStart: h.start, OnStop: h.stop})
 	return h
 }
 
 func (h *holder) start(ctx context.Context) error {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.started {
+	if h.started.Swap(true) {
 		return errors.New("poolhouse: pools cannot start a second time; build a new application")
 	}
-	h.started = true
-	if h.global {
-		unbind, err := async.Bind(h.pools)
-		if err != nil {
-			// fx does not stop a hook that failed, and constructors may have submitted tasks.
-			return errors.Join(err, h.pools.Shutdown(ctx))
-		}
-		h.unbind = unbind
+	if err := h.open(ctx); err != nil {
+		// fx does not stop a hook that failed, and constructors may have submitted tasks.
+		return errors.Join(err, h.stop(ctx))
 	}
 	h.warnOfUnplacedDrains()
 	h.warnIfDrainMayBeCut(h.longestAwait)
@@ -58,10 +53,30 @@ func (h *holder) start(ctx context.Context) error {
 	return nil
 }
 
+// open takes the steps of the start that can fail.
+func (h *holder) open(ctx context.Context) error {
+	inside := seam.Of(h.pools)
+	if err := requireModules(inside); err != nil {
+		return err
+	}
+	if h.global {
+		unbind, err := async.Bind(h.pools)
+		if err != nil {
+			return err
+		}
+		h.unbind.Store(&unbind)
+	}
+	return startParts(ctx, inside)
+}
+
 func (h *holder) stop(ctx context.Context) error {
-	h.mu.Lock()
-	unbind := h.unbind
-	h.mu.Unlock()
-	defer unbind()
+	defer h.release()
 	return h.pools.Shutdown(ctx)
+}
+
+// release unbinds package async, if the start hook bound it.
+func (h *holder) release() {
+	if unbind := h.unbind.Load(); unbind != nil {
+		(*unbind)()
+	}
 }

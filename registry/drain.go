@@ -6,115 +6,128 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/poolhouse/poolhouse/internal/inspect"
 )
 
-// longestGrace is how long a drain waits for cancelled tasks to return.
-const longestGrace = time.Second
+// drainMode says whether a drain waits for the pools' work.
+type drainMode bool
 
-const lateTaskWarning = "a task was accepted after the drain had returned, so what it needs may be closed: " +
-	"its submitter stops too late; make that depend on the value given to lifecycle.DrainBefore, " +
-	"or stop it before calling Drain"
-
-// Drain begins the shutdown, and waits until all pools are idle at the same
-// moment. They stay open meanwhile, because tasks submit to other pools, and
-// those that finish in time stay open afterwards.
-//
-// The first call closes [executor.Stopping], and stops the pools that have
-// waitForTasksToCompleteOnShutdown off. All calls share one budget: the longest
-// awaitTermination, counted from the first. If ctx has a deadline, the call also
-// leaves a fifth of the remaining time for whatever stops next; if ctx is
-// cancelled, its time is up.
-//
-// A pool that still has work is stopped, as by [executor.Pool.ShutdownNow], when
-// the time is up or when it has accepted nothing for its own awaitTermination.
-// Drain waits up to a second for the cancelled tasks to return, and reports the
-// loss as [ErrWorkLost]. Calls that begin later ignore that pool.
-//
-// A task or handler that calls Drain waits for itself until the time is up.
-func (r *Registry) Drain(ctx context.Context) error {
-	if ctx == nil {
-		return errNilContext
-	}
-	d := r.joinDrain(ctx)
-	d.wait()
-	for _, m := range d.members {
-		m.inside.WarnOnAccept(lateTaskWarning)
-	}
-	return d.report()
-}
-
-// Shutdown is [Registry.Drain], after which it closes every pool and, within the
-// same budget, waits for their terminated hooks. It may follow a Drain, and may
-// be repeated.
-func (r *Registry) Shutdown(ctx context.Context) error {
-	if ctx == nil {
-		return errNilContext
-	}
-	d := r.joinDrain(ctx)
-	d.wait()
-	for _, m := range d.members {
-		m.inside.Close()
-	}
-	d.wait() // for tasks accepted just before their pool closed
-	d.awaitTermination()
-	r.refusals.Close()
-	return d.report()
-}
+const (
+	withBudget    drainMode = true
+	withoutBudget drainMode = false
+)
 
 // drain is one call of Drain or Shutdown.
 type drain struct {
 	registry *Registry
 	ctx      context.Context
-	members  []*member     // those that no drain had given up on when this one began
-	deadline time.Time     // when pools with work are stopped; never before the call began
-	cutFrom  time.Duration // the budget, if ctx's deadline brought that forward
+	limit    timeLimit // ctx's deadline
+	log      drainLog
+	began    time.Time
+	deadline time.Time     // when pools with work are stopped; never before began
+	cutFrom  time.Duration // the budget, if ctx's deadline has shortened it
+
+	members []*member
+	earlier map[*member]reported // what drains had reported before this one began
 }
 
-func (r *Registry) joinDrain(ctx context.Context) *drain {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	now := time.Now()
-	if r.drainBegan.IsZero() {
-		r.drainBegan = now
-		r.beginDrainLocked()
-	}
+// reported is the part of a pool's loss that is not this drain's to report.
+type reported struct {
+	stop    bool
+	givenUp inspect.Loss
+}
 
-	d := &drain{registry: r, ctx: ctx}
-	var budget time.Duration
-	for _, m := range r.members() {
-		budget = max(budget, m.config.AwaitTermination)
-		if m.loss == nil {
-			d.members = append(d.members, m)
-		}
+// forcedStop records that a drain ran out of time for a pool.
+type forcedStop struct {
+	at       time.Time
+	done     chan struct{} // closed once lost is set
+	lost     inspect.Loss
+	reported bool // guarded by Registry.mu
+}
+
+func (r *Registry) joinDrain(ctx context.Context, mode drainMode) *drain {
+	d := &drain{
+		registry: r, ctx: ctx, limit: limitOf(ctx), log: drainLog{logger: r.log},
+		began: time.Now(), earlier: map[*member]reported{},
 	}
-	left := max(0, budget-now.Sub(r.drainBegan))
-	if deadline, ok := ctx.Deadline(); ok {
-		available := max(0, deadline.Sub(now))
-		if usable := available - available/5; usable < left {
-			left, d.cutFrom = usable, budget
-		}
+	first, soonest := d.register(mode)
+	d.logStart()
+	if first {
+		d.tellPartsAndPools()
 	}
-	d.deadline = now.Add(left)
+	<-r.shutdown.poolsTold
+	for _, m := range d.members {
+		m.inside.GiveUpAfter(r.configOf(m).AwaitTermination, soonest)
+	}
 	return d
 }
 
-func (r *Registry) beginDrainLocked() {
-	for _, m := range r.members() {
+// register sets the drain's deadline. It reports whether this is the registry's
+// first drain, and returns the soonest deadline of those that are waiting.
+func (d *drain) register(mode drainMode) (first bool, soonest time.Time) {
+	r, state := d.registry, &d.registry.shutdown
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	state.startBudget(d.began)
+	first, state.drained = !state.drained, true
+
+	var budget time.Duration
+	d.members = r.members()
+	for _, m := range d.members {
+		if mode == withBudget {
+			budget = max(budget, r.configOf(m).AwaitTermination)
+		}
+		d.earlier[m] = reported{stop: m.stop != nil && m.stop.reported, givenUp: m.givenUpReported}
+	}
+	var cut bool
+	if d.deadline, cut = state.deadline(d.began, budget, d.limit); cut {
+		d.cutFrom = budget
+	}
+
+	soonest = d.deadline
+	for _, other := range state.active {
+		soonest = earlier(soonest, other.deadline)
+	}
+	state.active = append(state.active, d)
+	return first, soonest
+}
+
+// leave lets tasks wait for as long as they like again, unless another drain is waiting.
+func (d *drain) leave() {
+	r := d.registry
+	r.mu.Lock()
+	r.shutdown.active = slices.DeleteFunc(r.shutdown.active, func(other *drain) bool { return other == d })
+	last := len(r.shutdown.active) == 0
+	r.mu.Unlock()
+	if last {
+		for _, m := range d.members {
+			m.inside.GiveUpAfter(0, time.Time{})
+		}
+	}
+}
+
+func (d *drain) tellPartsAndPools() {
+	r := d.registry
+	defer close(r.shutdown.poolsTold)
+	for _, part := range r.attachedParts() {
+		part.BeginDrain()
+	}
+	for _, m := range d.members {
 		m.rejectedBefore = m.pool.Stats().Rejected
 	}
-	for _, m := range r.members() {
-		// Stop first, or workers that heed Stopping would go on to the queue.
-		if !m.config.WaitForTasksToCompleteOnShutdown {
-			if lost := m.inside.Stop(); lost.Dropped+len(lost.Cancelled) > 0 {
-				r.log.Warn("pool stopped without finishing, as waitForTasksToCompleteOnShutdown is false",
-					zap.String("pool", m.name), zap.Int("dropped", lost.Dropped), zap.Int("cancelled", len(lost.Cancelled)))
-			}
+	for _, m := range d.members {
+		// Stop comes first. Otherwise a task that returns on Stopping would free its
+		// worker to start one of the queued tasks.
+		if !r.configOf(m).WaitForTasksToCompleteOnShutdown {
+			m.intendedLoss = m.inside.Stop()
+			d.logIntendedStop(m)
 		}
 		m.inside.BeginDrain()
 	}
 }
 
-// wait returns when every pool is idle, or stopped and past its grace.
+// wait returns when every pool is idle, or has been stopped and waited for long enough.
 func (d *drain) wait() {
 	changed, stop := watch(d.members)
 	defer stop()
@@ -133,58 +146,77 @@ func (d *drain) wait() {
 	}
 }
 
+// awaited leaves out the stopped pools that the drain has finished waiting for.
 func (d *drain) awaited() []*member {
-	d.registry.mu.Lock()
-	defer d.registry.mu.Unlock()
-	now := time.Now()
 	return slices.DeleteFunc(slices.Clone(d.members), func(m *member) bool {
-		return m.loss != nil && (d.ctx.Err() != nil || !now.Before(d.graceEnd(m.loss.stoppedAt)))
+		stop := d.registry.stopOf(m)
+		return stop != nil && d.hasPassed(d.waitAfterStop(m, stop))
 	})
 }
 
+func (d *drain) hasPassed(t time.Time) bool { return d.ctx.Err() != nil || !time.Now().Before(t) }
+
 // stopOverdue stops the pools whose time is up, and returns when to look again.
 func (d *drain) stopOverdue(busy []*member) (next time.Time) {
-	d.registry.mu.Lock()
-	defer d.registry.mu.Unlock()
-	now := time.Now()
-	next = d.graceEnd(d.deadline)
-	d.logCutLocked()
-	for _, m := range busy {
-		// Since the survey the pool may have finished, or restarted its clock.
+	d.logCut()
+	for i, m := range busy {
+		// Look again, since the pool may have finished or accepted a task after the survey.
 		activity := m.inside.Activity()
-		due := earlier(activity.LastAccepted.Add(m.config.AwaitTermination), d.deadline)
-		if m.loss == nil && !activity.Idle && (d.ctx.Err() != nil || !now.Before(due)) {
-			m.loss = &loss{stoppedAt: now}
-			lost := m.inside.Stop()
-			m.loss.dropped, m.loss.cancelled = lost.Dropped, lost.Cancelled
+		due := earlier(activity.LastAccepted.Add(d.registry.configOf(m).AwaitTermination), d.deadline)
+		if !activity.Idle && d.hasPassed(due) {
+			d.registry.stopPool(m)
 		}
-		if m.loss != nil {
-			due = d.graceEnd(m.loss.stoppedAt)
+		if stop := d.registry.stopOf(m); stop != nil {
+			due = d.waitAfterStop(m, stop)
 		}
-		next = earlier(next, due)
+		if i == 0 || due.Before(next) {
+			next = due
+		}
 	}
 	return next
 }
 
-// logCutLocked is only for a drain that has work to wait for. Other cuts are
-// common: fx undoes a failed start under the start's deadline.
-func (d *drain) logCutLocked() {
-	if r := d.registry; d.cutFrom > 0 && !r.cutLogged {
-		r.cutLogged = true
-		r.log.Warn("the stop deadline cuts awaitTermination short; under fx, add lifecycle.StopTimeout",
-			zap.Duration("awaitTermination", d.cutFrom), zap.Duration("budget", d.deadline.Sub(r.drainBegan)))
+// stopPool does nothing if a drain has stopped the pool already.
+func (r *Registry) stopPool(m *member) {
+	stop := &forcedStop{at: time.Now(), done: make(chan struct{})}
+	r.mu.Lock()
+	first := m.stop == nil
+	if first {
+		m.stop = stop
+	}
+	r.mu.Unlock()
+	if first {
+		defer close(stop.done)
+		stop.lost = m.inside.Stop()
 	}
 }
 
-// graceEnd returns until when the tasks of a pool stopped at that time are awaited.
-func (d *drain) graceEnd(stoppedAt time.Time) time.Time {
-	// Graces do not add up when one pool's last tasks keep another busy.
-	stoppedAt = earlier(stoppedAt, d.deadline)
-	grace := longestGrace
-	if deadline, ok := d.ctx.Deadline(); ok {
-		grace = min(grace, max(0, deadline.Sub(stoppedAt)/2))
+// stopOf returns nil unless a drain has run out of time for the pool.
+func (r *Registry) stopOf(m *member) *forcedStop {
+	r.mu.Lock()
+	stop := m.stop
+	r.mu.Unlock()
+	if stop != nil {
+		<-stop.done
 	}
-	return stoppedAt.Add(grace)
+	return stop
+}
+
+// waitAfterStop returns until when the drain waits for a pool that was stopped.
+func (d *drain) waitAfterStop(m *member, stop *forcedStop) time.Time {
+	// A pool may be stopped after the deadline, when another's last tasks kept it
+	// busy. Counting from the deadline keeps such waits from adding up.
+	stoppedAt := earlier(stop.at, d.deadline)
+	if m.inside.Activity().Reporting > 0 {
+		withoutLimit := max(longestGrace, d.registry.configOf(m).AwaitTermination)
+		return stoppedAt.Add(d.limit.halfLeft(stoppedAt, withoutLimit))
+	}
+	return d.graceEnd(stoppedAt)
+}
+
+// graceEnd returns until when tasks that were cancelled at that time are awaited.
+func (d *drain) graceEnd(cancelledAt time.Time) time.Time {
+	return cancelledAt.Add(min(longestGrace, d.limit.halfLeft(cancelledAt, longestGrace)))
 }
 
 // awaitTermination waits for the terminated hooks of the pools that are idle.
@@ -193,14 +225,16 @@ func (d *drain) awaitTermination() {
 	defer cancel()
 	for _, m := range d.members {
 		if m.inside.Activity().Idle && m.pool.AwaitTermination(ctx) != nil && m.inside.Activity().InTerminatedHook {
-			d.registry.log.Warn("pool's terminated hook is still running", zap.String("pool", m.name))
+			d.log.write(zap.WarnLevel, "pool's terminated hook is still running", zap.String("pool", m.name))
 		}
 	}
 }
 
-func earlier(a, b time.Time) time.Time {
-	if a.Before(b) {
-		return a
-	}
-	return b
+// finish logs the drain's end, and returns what it lost.
+func (d *drain) finish() error {
+	d.leave()
+	err := d.reportLoss()
+	d.log.write(zap.InfoLevel, "drain ended", zap.Duration("took", time.Since(d.began)), zap.Bool("lostWork", err != nil))
+	d.log.flush(d.limit)
+	return err
 }

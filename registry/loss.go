@@ -3,42 +3,42 @@ package registry
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
-	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/poolhouse/poolhouse/internal/inspect"
 )
 
-// ErrWorkLost means that a drain ran out of time and stopped pools that had
-// work. The error names each, with its counts and the tasks that were running.
+// ErrWorkLost means that a drain could not finish the pools' work in time. The
+// error names each pool that lost some, with its counts and the tasks that were
+// running. Stored tasks that go back to the store are not lost.
 var ErrWorkLost = errors.New("the drain ran out of time and lost work")
 
 const tasksNamedPerPool = 5
 
-// loss is what stopping a pool cost.
-type loss struct {
-	stoppedAt time.Time
-	dropped   int
-	cancelled []inspect.Task
-	logged    bool
+// poolLoss is what one drain has to report of one pool.
+type poolLoss struct {
+	stop         inspect.Loss // what stopping the pool cost
+	givenUp      inspect.Loss // tasks that would have waited past the stop
+	refused      uint64
+	stillRunning []inspect.Task
+	unreported   int // dropped tasks whose handlers have not returned
 }
 
-// report returns what was lost while d ran. Of drains that overlap, all return
-// a loss and the first logs it.
-func (d *drain) report() error {
-	d.registry.mu.Lock()
-	defer d.registry.mu.Unlock()
+// reportLoss returns what was lost while d ran. If drains overlap, they all return
+// the loss, and the first to end logs it.
+func (d *drain) reportLoss() error {
 	var summaries, unlogged, unloggedPools []string
 	for _, m := range d.members {
-		summary := m.summarizeLossLocked()
-		if summary == "" {
+		loss, isNews := d.lossOf(m)
+		if loss.isNothing() {
 			continue
 		}
+		summary := fmt.Sprintf("pool %q: %v", m.name, loss)
 		summaries = append(summaries, summary)
-		if !m.loss.logged {
-			m.loss.logged = true
+		if isNews {
 			unlogged, unloggedPools = append(unlogged, summary), append(unloggedPools, m.name)
 		}
 	}
@@ -46,7 +46,7 @@ func (d *drain) report() error {
 		return nil
 	}
 	if len(unlogged) > 0 {
-		d.registry.log.Error(ErrWorkLost.Error(), zap.Strings("pools", unloggedPools), zap.Strings("lost", unlogged))
+		d.log.write(zap.ErrorLevel, ErrWorkLost.Error(), zap.Strings("pools", unloggedPools), zap.Strings("lost", unlogged))
 	}
 	err := fmt.Errorf("%w: %s", ErrWorkLost, strings.Join(summaries, "; "))
 	if cause := d.ctx.Err(); cause != nil {
@@ -55,25 +55,66 @@ func (d *drain) report() error {
 	return err
 }
 
-// summarizeLossLocked returns "" if the pool lost nothing to a deadline.
-func (m *member) summarizeLossLocked() string {
-	if m.loss == nil {
-		return ""
+// lossOf marks the pool's loss as reported. isNews is false if another drain has
+// reported all of it.
+func (d *drain) lossOf(m *member) (loss poolLoss, isNews bool) {
+	r, before := d.registry, d.earlier[m]
+	stop, activity := r.stopOf(m), m.inside.Activity()
+	loss.givenUp = inspect.Loss{
+		Dropped: activity.GivenUp.Dropped - before.givenUp.Dropped,
+		Retries: activity.GivenUp.Retries - before.givenUp.Retries,
 	}
-	stats := m.pool.Stats()
-	refused := stats.Rejected - m.rejectedBefore
-	if !m.config.WaitForTasksToCompleteOnShutdown && stats.Active == 0 {
-		return "" // it was meant to be stopped, and has
+	if stop != nil {
+		loss.unreported = activity.Reporting
 	}
-	if m.loss.dropped == 0 && len(m.loss.cancelled) == 0 && refused == 0 {
-		return "" // it finished just as it was stopped
+	if stop != nil && !before.stop {
+		loss.stillRunning = slices.DeleteFunc(m.inside.Details().Running, func(task inspect.Task) bool { return task.Stored })
+		// A pool that need not finish was meant to drop and refuse tasks. That is part
+		// of a loss only if its tasks or handlers then fail to return.
+		if r.configOf(m).WaitForTasksToCompleteOnShutdown || len(loss.stillRunning)+loss.unreported > 0 {
+			loss.stop, loss.refused = stop.lost, m.pool.Stats().Rejected-m.rejectedBefore
+			loss.stop.Dropped += m.intendedLoss.Dropped
+			loss.stop.Retries += m.intendedLoss.Retries
+			if len(loss.stop.Cancelled) == 0 {
+				loss.stop.Cancelled = m.intendedLoss.Cancelled
+			}
+		}
 	}
-	summary := fmt.Sprintf("pool %q: %d dropped, %d cancelled%s, %d refused during the drain",
-		m.name, m.loss.dropped, len(m.loss.cancelled), nameTasks(m.loss.cancelled), refused)
-	if running := m.inside.Details().Running; len(running) > 0 {
-		summary += fmt.Sprintf(", %d still running%s", len(running), nameTasks(running))
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if stop != nil && !stop.reported {
+		stop.reported, isNews = true, true
 	}
-	return summary
+	if now, logged := activity.GivenUp, m.givenUpReported; now.Dropped+now.Retries > logged.Dropped+logged.Retries {
+		m.givenUpReported, isNews = now, true
+	}
+	return loss, isNews
+}
+
+// isNothing is true for a pool that finished just as it was stopped, too.
+func (l poolLoss) isNothing() bool {
+	return isNothing(l.stop) && isNothing(l.givenUp) && l.refused == 0 && len(l.stillRunning) == 0 && l.unreported == 0
+}
+
+func isNothing(lost inspect.Loss) bool { return lost.Dropped+lost.Retries+len(lost.Cancelled) == 0 }
+
+func (l poolLoss) String() string {
+	text := fmt.Sprintf("%d dropped", l.stop.Dropped+l.givenUp.Dropped)
+	if l.givenUp.Dropped > 0 {
+		text += fmt.Sprintf(" (%d that could not have started in time)", l.givenUp.Dropped)
+	}
+	if retries := l.stop.Retries + l.givenUp.Retries; retries > 0 {
+		text += fmt.Sprintf(", %d given up while waiting to retry", retries)
+	}
+	text += fmt.Sprintf(", %d cancelled%s, %d refused during the drain", len(l.stop.Cancelled), nameTasks(l.stop.Cancelled), l.refused)
+	if len(l.stillRunning) > 0 {
+		text += fmt.Sprintf(", %d still running%s", len(l.stillRunning), nameTasks(l.stillRunning))
+	}
+	if l.unreported > 0 {
+		text += fmt.Sprintf(", %d whose drop or error handlers have not finished", l.unreported)
+	}
+	return text
 }
 
 func nameTasks(tasks []inspect.Task) string {

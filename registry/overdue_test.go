@@ -32,7 +32,7 @@ func TestPoolThatMovedOnSinceTheSurveyIsNotStopped(t *testing.T) {
 				}
 
 				submit()
-				d := r.joinDrain(t.Context())
+				d := r.joinDrain(t.Context(), withBudget)
 				busy := survey(d.members)
 				time.Sleep(3 * time.Second)
 				for range tasksSince {

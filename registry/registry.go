@@ -10,7 +10,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"go.uber.org/zap"
 
@@ -28,24 +27,28 @@ var ErrUnknownPool = errors.New("unknown pool")
 // Registry is a set of named pools. Make one with [New]. It is safe for
 // concurrent use.
 type Registry struct {
-	options  options
-	log      *zap.Logger
-	refusals *throttle.Throttle[refusal]
+	options   options
+	log       *zap.Logger
+	refusals  *throttle.Throttle[refusal]
+	onRefusal func(error)
 	// directory is replaced whole, under mu, so that Get takes no lock.
 	directory atomic.Pointer[directory]
 
-	mu         sync.Mutex
-	warned     []describe.Warning
-	observers  int
-	drainBegan time.Time // zero until the first Drain; from then on no setting changes
-	cutLogged  bool
+	// mu guards the fields below. No logger, part or pool is called under it,
+	// because any of them may run the user's code.
+	mu        sync.Mutex
+	parts     parts
+	observers []*observer
+	shutdown  shutdownState
 }
 
-// directory never changes once it is published.
+// directory is the pools and the configuration in force. It never changes once
+// it is published.
 type directory struct {
-	members     []*member // sorted by name
-	byName      map[string]*member
-	defaultName string
+	config   *config.Config
+	warnings []describe.Warning // about the configuration as it was given
+	members  []*member          // sorted by name
+	byName   map[string]*member
 }
 
 // member is a pool and what the registry knows of it.
@@ -53,12 +56,16 @@ type member struct {
 	name   string
 	pool   *executor.Pool
 	inside inspect.Pool
+	// warnOfClosures is true for a durable pool until the warning has been logged.
+	warnOfClosures atomic.Bool
+
+	// The first drain sets these before it closes shutdownState.poolsTold.
+	rejectedBefore uint64       // Stats.Rejected when the drain began
+	intendedLoss   inspect.Loss // what waitForTasksToCompleteOnShutdown: false cost
 
 	// Guarded by Registry.mu.
-	config         config.Pool
-	stopObserving  func()
-	rejectedBefore uint64 // Stats.Rejected when the drain began
-	loss           *loss  // set when a drain gives up on the pool
+	stop            *forcedStop  // set when a drain runs out of time for the pool
+	givenUpReported inspect.Loss // the part of Activity.GivenUp that drains have reported
 }
 
 // New builds the pools of cfg, and logs a warning for each setting that is legal
@@ -67,7 +74,7 @@ func New(cfg *config.Config, options ...Option) (*Registry, error) {
 	if err := cfg.Validate(); err != nil {
 		return nil, err
 	}
-	r := &Registry{}
+	r := &Registry{shutdown: newShutdownState()}
 	for _, option := range options {
 		if option.apply != nil {
 			option.apply(&r.options)
@@ -78,76 +85,90 @@ func New(cfg *config.Config, options ...Option) (*Registry, error) {
 	}
 	r.refusals = throttle.New(r.logRefusals)
 
-	members, err := r.buildMissing(cfg, nil)
+	d, err := r.newDirectory(completeCopy(cfg), nil)
 	if err != nil {
 		return nil, err
 	}
-	r.publish(members, cfg.Default)
 	for _, name := range slices.Sorted(maps.Keys(r.options.byPool)) {
-		if members[name] == nil {
-			return nil, fmt.Errorf("WithOptionsFor: %w", r.directory.Load().unknown(name))
+		if d.byName[name] == nil {
+			return nil, fmt.Errorf("WithOptionsFor: %w", d.unknown(name))
 		}
 	}
-	r.logWarningsLocked(cfg)
+	d.warnings = describe.Warnings(cfg)
+	r.directory.Store(d)
+	r.logWarnings(d.warnings, nil)
 	return r, nil
 }
 
-// buildMissing builds the pools of cfg that are not among existing.
-func (r *Registry) buildMissing(cfg *config.Config, existing map[string]*member) (map[string]*member, error) {
-	built := map[string]*member{}
-	for name := range cfg.Pools {
-		if existing[name] != nil {
-			continue
+// completeCopy copies cfg, and fills in what a Config built in code may leave out.
+func completeCopy(cfg *config.Config) *config.Config {
+	complete := *cfg
+	complete.Schedules = maps.Clone(cfg.Schedules)
+	complete.Pools = make(map[string]config.Pool, len(cfg.Pools))
+	for name, pool := range cfg.Pools {
+		pool.Name = name
+		if pool.ThreadNamePrefix == "" {
+			pool.ThreadNamePrefix = name + "-"
 		}
-		settings := poolConfig(cfg, name)
-		logger := []executor.Option{executor.WithLogger(logging.ForPool(r.log))}
-		pool, err := executor.New(settings.Settings, slices.Concat(logger, r.options.allPools, r.options.byPool[name])...)
-		if err != nil {
-			return nil, err
-		}
-		m := &member{name: name, pool: pool, inside: inspect.Of(pool), config: settings}
-		m.inside.WarnIfStuck(settings.StuckAfter)
-		built[name] = m
+		complete.Pools[name] = pool
 	}
-	return built, nil
+	return &complete
 }
 
-// poolConfig fills in what a Config built in code may leave out.
-func poolConfig(cfg *config.Config, name string) config.Pool {
-	pool := cfg.Pools[name]
-	pool.Name = name
-	if pool.ThreadNamePrefix == "" {
-		pool.ThreadNamePrefix = name + "-"
+// newDirectory builds the pools of cfg that are not among existing.
+func (r *Registry) newDirectory(cfg *config.Config, existing map[string]*member) (*directory, error) {
+	d := &directory{config: cfg, byName: make(map[string]*member, len(cfg.Pools))}
+	for _, name := range slices.Sorted(maps.Keys(cfg.Pools)) {
+		m := existing[name]
+		if m == nil {
+			var err error
+			if m, err = r.newMember(cfg.Pools[name]); err != nil {
+				return nil, err
+			}
+		}
+		d.members, d.byName[name] = append(d.members, m), m
 	}
-	return pool
+	return d, nil
 }
 
-func (r *Registry) publish(byName map[string]*member, defaultName string) {
-	members := slices.SortedFunc(maps.Values(byName), func(a, b *member) int { return strings.Compare(a.name, b.name) })
-	r.directory.Store(&directory{members: members, byName: byName, defaultName: defaultName})
+func (r *Registry) newMember(cfg config.Pool) (*member, error) {
+	logger := []executor.Option{executor.WithLogger(logging.ForPool(r.log, r.options.logFields...))}
+	pool, err := executor.New(cfg.Settings, slices.Concat(logger, r.options.allPools, r.options.byPool[cfg.Name])...)
+	if err != nil {
+		return nil, err
+	}
+	m := &member{name: cfg.Name, pool: pool, inside: inspect.Of(pool)}
+	m.warnOfClosures.Store(cfg.Durable)
+	m.inside.WarnIfStuck(cfg.StuckAfter)
+	if cfg.Paused {
+		pool.Pause()
+	}
+	return m, nil
 }
 
 func (r *Registry) members() []*member { return r.directory.Load().members }
 
-// logWarningsLocked leaves out those that the previous configuration had too.
-func (r *Registry) logWarningsLocked(cfg *config.Config) {
-	warnings := describe.Warnings(cfg)
+// configOf returns the pool's configuration that is in force.
+func (r *Registry) configOf(m *member) config.Pool { return r.directory.Load().config.Pools[m.name] }
+
+// logWarnings leaves out the warnings that the previous configuration had too.
+func (r *Registry) logWarnings(warnings, previous []describe.Warning) {
 	for _, warning := range warnings {
-		if !slices.Contains(r.warned, warning) {
+		switch {
+		case slices.Contains(previous, warning):
+		case warning.Pool == "":
+			r.log.Warn(warning.Message)
+		default:
 			r.log.Warn(warning.Message, zap.String("pool", warning.Pool))
 		}
 	}
-	r.warned = warnings
 }
 
 // Get returns the pool with that name, or the configured default for "". Any
 // other name is [ErrUnknownPool], never a fallback.
 func (r *Registry) Get(name string) (*executor.Pool, error) {
 	d := r.directory.Load()
-	if name == "" {
-		name = d.defaultName
-	}
-	if m := d.byName[name]; m != nil {
+	if m := d.find(name); m != nil {
 		return m.pool, nil
 	}
 	if name == "" {
@@ -162,13 +183,19 @@ func (r *Registry) Names() []string { return r.directory.Load().names() }
 // Prestart starts the core workers of the pools configured with prestart. The fx
 // module calls it when the application starts; without fx, call it after [New].
 func (r *Registry) Prestart() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
 	for _, m := range r.members() {
-		if m.config.Prestart {
+		if r.configOf(m).Prestart {
 			m.pool.Prestart()
 		}
 	}
+}
+
+// find returns nil if there is no such pool.
+func (d *directory) find(name string) *member {
+	if name == "" {
+		name = d.config.Default
+	}
+	return d.byName[name]
 }
 
 func (d *directory) names() []string {

@@ -21,11 +21,13 @@ import (
 	"github.com/poolhouse/poolhouse/async"
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/seam"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
-// Pools are the pools of one test. They grow as needed, so they never refuse a
-// task. They log to the test, fail it if a task panics, and drain when it ends.
+// Pools are the pools of one test. They log to the test and drain when it ends.
+// The test fails if a task panics, if the drain loses work, or if the code under
+// test submits to a pool that does not exist.
 type Pools struct {
 	t        testing.TB
 	registry *registry.Registry
@@ -36,22 +38,67 @@ type Pools struct {
 
 // Bind makes the named pools, of which the first is the default, and has package
 // async use them until the test ends. That holds for the whole process, so
-// parallel tests use [New].
+// parallel tests use [New]. The pools grow as needed, so they never refuse a task.
 func Bind(t testing.TB, names ...string) *Pools {
 	t.Helper()
+	return BindConfig(t, roomyPools(t, names))
+}
+
+// New is like [Bind], but only calls made with [Pools.Context] use the pools.
+func New(t testing.TB, names ...string) *Pools {
+	t.Helper()
+	return NewConfig(t, roomyPools(t, names))
+}
+
+// BindConfig is [Bind] with the service's own configuration and options, so that
+// the test exercises its limits, retries, handlers and decorators:
+//
+//	pools := asynctest.BindConfig(t, cfg, registry.WithPoolOptions(executor.WithDecorator(withTenant)))
+//
+// Durable pools run in memory, so no store is opened, and no schedule fires.
+func BindConfig(t testing.TB, cfg *config.Config, options ...registry.Option) *Pools {
+	t.Helper()
 	unbind := func() {}
-	t.Cleanup(func() { unbind() }) // after the drain, whose tasks may submit more
-	p := New(t, names...)
+	t.Cleanup(func() { unbind() }) // runs after the drain, whose tasks may submit more
+	p := NewConfig(t, cfg, options...)
 	bound, err := async.Bind(p.registry)
 	if err != nil {
-		t.Fatalf("asynctest: %v (in parallel tests, use asynctest.New)", err)
+		t.Fatalf("asynctest: %v (in parallel tests, use asynctest.New or asynctest.NewConfig)", err)
 	}
 	unbind = bound
 	return p
 }
 
-// New is like [Bind], but only calls made with [Pools.Context] use the pools.
-func New(t testing.TB, names ...string) *Pools {
+// NewConfig is like [BindConfig], but only calls made with [Pools.Context] use the pools.
+func NewConfig(t testing.TB, cfg *config.Config, options ...registry.Option) *Pools {
+	t.Helper()
+	if err := cfg.Validate(); err != nil {
+		t.Fatalf("asynctest: %v", err)
+	}
+	p := &Pools{t: t}
+	own := []registry.Option{
+		registry.WithLogger(zaptest.NewLogger(t)),
+		registry.WithPoolOptions(executor.WithErrorHandler(p.record)),
+	}
+	var err error
+	if p.registry, err = registry.New(inMemory(cfg), append(own, options...)...); err != nil {
+		t.Fatalf("asynctest: %v", err)
+	}
+	seam.Of(p.registry).OnRefusal(func(err error) {
+		if errors.Is(err, registry.ErrUnknownPool) {
+			t.Errorf("asynctest: %v", err)
+		}
+	})
+	t.Cleanup(func() {
+		if err := p.registry.Shutdown(context.Background()); err != nil {
+			t.Errorf("asynctest: %v", err)
+		}
+	})
+	p.registry.Prestart()
+	return p
+}
+
+func roomyPools(t testing.TB, names []string) *config.Config {
 	t.Helper()
 	if len(names) == 0 {
 		t.Fatal("asynctest: name the pools that the code under test uses")
@@ -62,21 +109,28 @@ func New(t testing.TB, names ...string) *Pools {
 	for _, name := range names {
 		cfg.Pools[name] = pool
 	}
+	return cfg
+}
 
-	p := &Pools{t: t}
-	var err error
-	p.registry, err = registry.New(cfg,
-		registry.WithLogger(zaptest.NewLogger(t)),
-		registry.WithPoolOptions(executor.WithErrorHandler(p.record)))
-	if err != nil {
-		t.Fatalf("asynctest: %v", err)
+// inMemory returns a copy of cfg without the settings that need a store.
+func inMemory(cfg *config.Config) *config.Config {
+	copied := &config.Config{
+		Default: cfg.Default, GracePeriod: cfg.GracePeriod,
+		Pools: map[string]config.Pool{}, Schedules: map[string]config.Schedule{},
 	}
-	t.Cleanup(func() {
-		if err := p.registry.Shutdown(context.Background()); err != nil {
-			t.Errorf("asynctest: %v", err)
+	for name, pool := range cfg.Pools {
+		if pool.Durable {
+			// A durable pool grows to its max and never refuses or drops a stored task.
+			pool.Durable, pool.Growth = false, executor.Eager
+			pool.QueueCapacity, pool.QueueTimeout, pool.Policy = executor.Unbounded, 0, executor.Abort
 		}
-	})
-	return p
+		copied.Pools[name] = pool
+	}
+	for name, schedule := range cfg.Schedules {
+		schedule.CatchUp = 0
+		copied.Schedules[name] = schedule
+	}
+	return copied
 }
 
 // Context returns the test's context, with which [async.RunContext] and
@@ -86,8 +140,9 @@ func (p *Pools) Context() context.Context { return async.WithRegistry(p.t.Contex
 // Registry returns the pools' registry, for code that takes a pool as an argument.
 func (p *Pools) Registry() *registry.Registry { return p.registry }
 
-// Wait returns when all tasks have ended, including those that they submitted.
-// It returns the errors of the tasks without a future that failed since the last Wait.
+// Wait returns when all tasks have ended, including those that they submitted and
+// those that wait for a delay or a retry. It returns the errors of the tasks without
+// a future that failed since the last Wait.
 func (p *Pools) Wait() (failures []error) {
 	_ = p.registry.WaitIdle(context.Background()) // fails only when its context ends
 	p.mu.Lock()

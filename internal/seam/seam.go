@@ -10,14 +10,22 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/poolhouse/poolhouse/config"
+	"github.com/poolhouse/poolhouse/executor"
 )
 
 // Of returns the inside of a *registry.Registry. Package registry sets it, and
 // imports this one, which is why the parameter cannot name that type.
 var Of func(registry interface{ Names() []string }) Registry
 
+// Find returns the registry that async.RunContext would use with ctx. If there is
+// none, the error matches async.ErrNoRegistry and has been logged. Package async
+// sets Find, so a package that calls it must import async.
+var Find func(ctx context.Context) (Registry, error)
+
 // Registry is the inside of a registry.Registry.
 type Registry interface {
+	// Get is the registry's own Get.
+	Get(name string) (*executor.Pool, error)
 	// Config returns the configuration in force, which includes the pools that a
 	// reload left out but could not remove. The caller must not change it.
 	Config() *config.Config
@@ -26,6 +34,15 @@ type Registry interface {
 	// LogRefusal logs, throttled, a submission that failed for a reason that no
 	// pool has logged.
 	LogRefusal(pool string, err error)
+	// LogRefusalContext is LogRefusal with the submitter's context, from which
+	// registry.WithLogFields takes its fields.
+	LogRefusalContext(ctx context.Context, pool string, err error)
+	// OnRefusal has every logged refusal passed to hear as well, unthrottled. Call
+	// it before the registry is used.
+	OnRefusal(hear func(error))
+	// WarnIfDurable says, once for each durable pool, that a closure which was
+	// submitted to it will not survive a crash.
+	WarnIfDurable(pool string)
 
 	// Observe times the tasks of every pool, present and future, until stop is called.
 	Observe() (stop func())
@@ -46,6 +63,12 @@ type Registry interface {
 	Draining() <-chan struct{}
 	// Closed returns a channel that closes when Shutdown has closed the pools and parts.
 	Closed() <-chan struct{}
+	// IsClosed reports whether that has happened. Unlike the channel, it may be used
+	// outside the synctest bubble in which the registry was made.
+	IsClosed() bool
+	// ShutdownNow is Shutdown for an application whose time to stop has run out. It
+	// stops the busy pools at once, and waits only for cancelled tasks and handlers.
+	ShutdownNow(ctx context.Context) error
 }
 
 // Role says which part is meant. A registry has at most one in each.
@@ -61,6 +84,7 @@ const (
 // when it calls these methods.
 type Part interface {
 	// Apply follows a reload, once the pools have. Calls come one at a time, in order.
+	// One that is under way when the drain begins may overlap BeginDrain.
 	Apply(cfg *config.Config)
 	// BeginDrain stops feeding the pools, before any pool hears of the drain. It
 	// does not wait for anything.
@@ -70,4 +94,12 @@ type Part interface {
 	// Describe adds the part's state to a snapshot that has the pools already. It
 	// does not wait for anything.
 	Describe(snapshot *Snapshot)
+}
+
+// Starter is a [Part] with something to open before the application's own start
+// hooks run. The start hook of lifecycle.Module calls Start, so the part must be
+// attached while fx builds the application. If Start fails, so does the hook, and
+// the registry is shut down, which closes the part.
+type Starter interface {
+	Start(ctx context.Context) error
 }

@@ -1,0 +1,109 @@
+package registry
+
+import (
+	"fmt"
+	"time"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+)
+
+// The bounds on how long a drain that has ended waits for its logger.
+const (
+	shortestFlush = 100 * time.Millisecond
+	longestFlush  = 5 * time.Second
+)
+
+// drainLog writes a drain's lines in order but on other goroutines, so that a
+// logger that stalls cannot make the drain miss its deadline.
+type drainLog struct {
+	logger  *zap.Logger
+	written chan struct{} // closed when the latest line is out; nil before the first
+}
+
+func (l *drainLog) write(level zapcore.Level, message string, fields ...zap.Field) {
+	l.enqueue(func() { l.logger.Log(level, message, fields...) })
+}
+
+func (l *drainLog) enqueue(write func()) {
+	previous, written := l.written, make(chan struct{})
+	l.written = written
+	go func() {
+		defer close(written)
+		if previous != nil {
+			<-previous
+		}
+		write()
+	}()
+}
+
+// flush waits for the lines. It waits briefly even if the limit has passed,
+// because the process may exit as soon as the drain returns.
+func (l *drainLog) flush(limit timeLimit) {
+	timer := time.NewTimer(min(max(limit.halfLeft(time.Now(), longestFlush), shortestFlush), longestFlush))
+	defer timer.Stop()
+	select {
+	case <-l.written:
+	case <-timer.C:
+	}
+}
+
+// logStart records what is at stake, in case the process is killed before the end.
+func (d *drain) logStart() {
+	var busy, paused []string
+	for _, m := range d.members {
+		stats := m.pool.Stats()
+		if stats.Queued+stats.Active == 0 {
+			continue
+		}
+		counts := fmt.Sprintf("pool %q: %d running, %d queued", m.name, stats.Active, stats.Queued)
+		if stats.Delayed > 0 {
+			counts += fmt.Sprintf(" (%d of them not yet due)", stats.Delayed)
+		}
+		if stats.Paused {
+			counts += ", paused"
+			paused = append(paused, m.name)
+		}
+		busy = append(busy, counts)
+	}
+	d.log.write(zap.InfoLevel, "drain started", zap.Duration("budget", d.deadline.Sub(d.began)), zap.Strings("busy", busy))
+	for _, name := range paused {
+		d.log.write(zap.WarnLevel, "pool is paused, and the drain does not resume it; its queued tasks are lost unless it is resumed in time",
+			zap.String("pool", name))
+	}
+}
+
+func (d *drain) logIntendedStop(m *member) {
+	lost := m.intendedLoss
+	if isNothing(lost) {
+		return
+	}
+	fields := []zap.Field{zap.String("pool", m.name), zap.Int("dropped", lost.Dropped), zap.Int("cancelled", len(lost.Cancelled))}
+	if lost.Retries > 0 {
+		fields = append(fields, zap.Int("retries", lost.Retries))
+	}
+	d.log.write(zap.WarnLevel, "pool stopped without finishing, as waitForTasksToCompleteOnShutdown is false", fields...)
+}
+
+// logCut warns, once for the registry, that ctx's deadline has shortened the budget.
+// Only a drain with work to wait for calls it. Harmless cuts are common, because
+// fx undoes a failed start under the start's deadline.
+func (d *drain) logCut() {
+	if d.cutFrom == 0 {
+		return
+	}
+	r := d.registry
+	r.mu.Lock()
+	logged, began := r.shutdown.cutLogged, r.shutdown.began
+	r.shutdown.cutLogged = true
+	r.mu.Unlock()
+	if logged {
+		return
+	}
+	advice := "under fx, use lifecycle.Run or add lifecycle.StopTimeout"
+	if r.directory.Load().config.GracePeriod > 0 {
+		advice += ", and check that gracePeriod leaves enough time"
+	}
+	d.log.write(zap.WarnLevel, "the stop deadline cuts awaitTermination short; "+advice,
+		zap.Duration("awaitTermination", d.cutFrom), zap.Duration("budget", d.deadline.Sub(began)))
+}

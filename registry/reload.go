@@ -1,0 +1,163 @@
+package registry
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/poolhouse/poolhouse/config"
+	"github.com/poolhouse/poolhouse/internal/describe"
+)
+
+const needsRestart = "setting needs a restart"
+
+// reload is what one Apply will change, and what it will log about that.
+type reload struct {
+	old, next *directory
+	lines     []logLine
+}
+
+type logLine struct {
+	level   zapcore.Level
+	message string
+	fields  []zap.Field
+}
+
+// planReload works out which parts of given can be put in force. It builds the
+// added pools, but changes nothing that is in use.
+func (r *Registry) planReload(given *config.Config, hasScheduler bool) (*reload, error) {
+	change := &reload{old: r.directory.Load()}
+	next := completeCopy(given)
+	for _, m := range change.old.members {
+		if err := change.planPool(m, next); err != nil {
+			return nil, err
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(next.Pools)) {
+		if change.old.byName[name] == nil {
+			next.Pools[name] = change.planAddedPool(next.Pools[name])
+		}
+	}
+	change.planDefault(next)
+	change.planProcessSettings(next)
+	if !hasScheduler {
+		change.warnOfSchedules(next)
+	}
+
+	var err error
+	if change.next, err = r.newDirectory(next, change.old.byName); err != nil {
+		return nil, err
+	}
+	change.next.warnings = describe.Warnings(given)
+	return change, nil
+}
+
+func (c *reload) planPool(m *member, cfg *config.Config) error {
+	pool := zap.String("pool", m.name)
+	current := c.old.config.Pools[m.name]
+	next, configured := cfg.Pools[m.name]
+	if !configured {
+		c.warn("pool is no longer configured, and keeps running until a restart", pool)
+		cfg.Pools[m.name] = current
+		return nil
+	}
+	// Ask the pool, since code may have called its Reconfigure.
+	current.Settings = m.pool.Settings()
+	if next.Durable != current.Durable {
+		c.warn(needsRestart, append(setting("durable", strconv.FormatBool(current.Durable), strconv.FormatBool(next.Durable)), pool)...)
+		next.Durable = current.Durable
+	}
+	if next.Order != current.Order {
+		c.warn(needsRestart, append(setting("order", current.Order.String(), next.Order.String()), pool)...)
+		next.Order = current.Order
+		alone := config.Config{Pools: map[string]config.Pool{m.name: next}}
+		if err := alone.Validate(); err != nil {
+			return fmt.Errorf("pool %q keeps the order %v until a restart, and its other settings do not fit that: %w", m.name, next.Order, err)
+		}
+	}
+	cfg.Pools[m.name] = next
+
+	before := describe.Settings(current)
+	for i, after := range describe.Settings(next) {
+		c.noteIfChanged(after.Key, before[i].Value, after.Value, pool)
+	}
+	return nil
+}
+
+func (c *reload) planAddedPool(added config.Pool) config.Pool {
+	fields := []zap.Field{zap.String("pool", added.Name)}
+	if added.Durable {
+		c.warn(needsRestart, append(setting("durable", "false", "true"), fields...)...)
+		added.Durable = false
+	}
+	for _, setting := range describe.Settings(added) {
+		fields = append(fields, zap.String(setting.Key, setting.Value))
+	}
+	c.lines = append(c.lines, logLine{zap.InfoLevel, "pool added", fields})
+	return added
+}
+
+func (c *reload) planDefault(next *config.Config) {
+	current := c.old.config.Default
+	if next.Default == "" && current != "" {
+		c.warn("the default pool is no longer configured, and stays until a restart", zap.String("pool", current))
+		next.Default = current
+	}
+	c.noteIfChanged("default", current, next.Default)
+}
+
+// planProcessSettings covers the keys that belong to no pool or schedule.
+func (c *reload) planProcessSettings(next *config.Config) {
+	const defaultStore, defaultSchema = "sqlite:poolhouse.db", "poolhouse"
+	current := c.old.config
+	if cmp.Or(current.Store, defaultStore) != cmp.Or(next.Store, defaultStore) {
+		c.warn(needsRestart, zap.String("setting", "store")) // without the values, which may hold a password
+	}
+	if before, after := cmp.Or(current.StoreSchema, defaultSchema), cmp.Or(next.StoreSchema, defaultSchema); before != after {
+		c.warn(needsRestart, setting("storeSchema", before, after)...)
+	}
+	if current.GracePeriod != next.GracePeriod {
+		c.warn(needsRestart, setting("gracePeriod", spell(current.GracePeriod, "none"), spell(next.GracePeriod, "none"))...)
+	}
+	next.Store, next.StoreSchema, next.GracePeriod = current.Store, current.StoreSchema, current.GracePeriod
+	c.noteIfChanged("keepFailed", spell(current.KeepFailed, "default"), spell(next.KeepFailed, "default"))
+	c.noteIfChanged("keepFinished", spell(current.KeepFinished, "default"), spell(next.KeepFinished, "default"))
+}
+
+// warnOfSchedules names the schedules that are enabled although nothing runs them.
+func (c *reload) warnOfSchedules(next *config.Config) {
+	for _, name := range slices.Sorted(maps.Keys(next.Schedules)) {
+		before, existed := c.old.config.Schedules[name]
+		if !next.Schedules[name].Disabled && (!existed || before.Disabled) {
+			c.warn("schedule stays off, because the application has no scheduler; add schedule.Module() and restart",
+				zap.String("schedule", name))
+		}
+	}
+}
+
+func (c *reload) warn(message string, fields ...zap.Field) {
+	c.lines = append(c.lines, logLine{zap.WarnLevel, message, fields})
+}
+
+func (c *reload) noteIfChanged(key, before, after string, owner ...zap.Field) {
+	if before != after {
+		c.lines = append(c.lines, logLine{zap.InfoLevel, "setting changed", slices.Concat(owner, setting(key, before, after))})
+	}
+}
+
+func setting(key, before, after string) []zap.Field {
+	return []zap.Field{zap.String("setting", key), zap.String("old", before), zap.String("new", after)}
+}
+
+func spell(d time.Duration, zero string) string {
+	if d == 0 {
+		return zero
+	}
+	return d.String()
+}
