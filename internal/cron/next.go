@@ -1,0 +1,83 @@
+package cron
+
+import "time"
+
+const everyHour set = 1<<24 - 1
+
+// Next returns the first firing after that time, by the clock of its location.
+//
+// When the clock jumps forward, the times that it skips fire once, as the gap
+// ends. When it goes back, the times that it repeats fire only the first time.
+// An expression that matches every hour needs neither rule, and fires whenever
+// the clock shows a matching time.
+func (e Expression) Next(after time.Time) time.Time {
+	// Each round searches one period in which the zone's offset is constant.
+	for from := after.Truncate(time.Second).Add(time.Second); ; {
+		wait := e.nextReading(e.firstReading(from)).Sub(reading(from))
+		firing := from.Add(max(wait, 0)) // the wait is negative for a time in a gap
+		end := periodEnd(from)
+		if end.IsZero() || firing.Before(end) {
+			return firing
+		}
+		from = end
+	}
+}
+
+// reading returns what the local clock shows at t. It is held as a time in UTC,
+// where every day has 24 hours.
+func reading(t time.Time) time.Time {
+	_, offset := t.Zone()
+	return t.UTC().Add(time.Duration(offset) * time.Second)
+}
+
+// periodEnd returns a time after t before which the offset does not change, or
+// the zero time if it never does.
+func periodEnd(t time.Time) time.Time {
+	_, end := t.ZoneBounds()
+	if !end.IsZero() && !end.After(t) {
+		// Where Go computes a zone from its rule, it ends a leap year's last
+		// period a day early. No zone changes its offset on that day.
+		return t.Add(time.Hour)
+	}
+	return end
+}
+
+// firstReading returns the earliest reading of the clock that may fire at t or later.
+func (e Expression) firstReading(t time.Time) time.Time {
+	start, _ := t.ZoneBounds()
+	if e.hours == everyHour || start.IsZero() {
+		return reading(t)
+	}
+	// This is what the clock would have shown at start, had it not been changed.
+	unchanged := reading(start.Add(-time.Second)).Add(time.Second)
+	if t.Equal(start) || unchanged.After(reading(t)) {
+		return unchanged
+	}
+	return reading(t)
+}
+
+// nextReading returns the first matching reading that is t or later.
+func (e Expression) nextReading(t time.Time) time.Time {
+	for {
+		year, mon, day := t.Date()
+		h, m, s := t.Clock()
+		calendar := monthOf(year, mon)
+		// The first field that does not match moves to its next match, or past its
+		// last value if it has none. The smaller fields then start again.
+		switch days := e.days(calendar); {
+		case !e.months.has(int(mon)):
+			mon, day, h, m, s = mon+1, 1, 0, 0, 0
+		case !days.has(day):
+			day, h, m, s = days.next(day, calendar.length+1), 0, 0, 0
+		case !e.hours.has(h):
+			h, m, s = e.hours.next(h, 24), 0, 0
+		case !e.minutes.has(m):
+			m, s = e.minutes.next(m, 60), 0
+		case !e.seconds.has(s):
+			s = e.seconds.next(s, 60)
+		default:
+			return t
+		}
+		t = time.Date(year, mon, day, h, m, s, 0, time.UTC)
+	}
+}
