@@ -1,4 +1,4 @@
-// Package config reads pool settings from YAML and checks them.
+// Package config reads the settings of pools and schedules from YAML and checks them.
 //
 //	executors:
 //	  default: email
@@ -9,6 +9,9 @@
 //	      core: 20
 //	      max: ${EMAIL_MAX:100}
 //	      policy: caller-runs
+//	      retry: 5
+//	  schedules:
+//	    digest: {cron: "0 0 7 * * *", zone: Europe/Berlin}
 //
 // Top-level keys other than executors belong to the application and are
 // ignored. The repository's docs/configuration.md describes every key.
@@ -19,9 +22,11 @@ import (
 	"time"
 
 	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/yaml/fault"
+	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
 )
 
-// Config is a set of named pools. It comes from [Load] or [Parse], or is built
+// Config is a set of named pools and schedules. It comes from [Load] or [Parse], or is built
 // in code and checked with [Config.Validate].
 type Config struct {
 	// Default names the pool that serves the empty name. It may be empty.
@@ -42,6 +47,21 @@ type Config struct {
 	// KeepFailed and KeepFinished are how long the store keeps tasks that have failed
 	// and succeeded. 0 means 7 days and a day.
 	KeepFailed, KeepFinished time.Duration
+
+	// warnings are about how the files were written, which the settings do not show.
+	warnings []fault.Warning
+}
+
+func init() {
+	fault.WarningsOf = func(cfg fault.Config) []fault.Warning { return cfg.(*Config).warnings }
+}
+
+// service returns the settings that belong to no pool or schedule.
+func (c *Config) service() poolkey.Service {
+	return poolkey.Service{
+		Default: c.Default, GracePeriod: c.GracePeriod,
+		Store: c.Store, StoreSchema: c.StoreSchema, KeepFailed: c.KeepFailed, KeepFinished: c.KeepFinished,
+	}.WithDefaults()
 }
 
 // Pool is the configuration of one pool. Every value is literal, so start from
@@ -70,11 +90,15 @@ type Pool struct {
 
 // DefaultPool returns the settings of a pool that sets no key: a worker for
 // each CPU (GOMAXPROCS), a queue of 1000, a keep-alive of 60s and a drain of
-// up to 10s.
+// up to 10s. It tries each task once. If Retry.Attempts is raised, the waits
+// double from 1s up to 1m, and vary by a fifth.
 func DefaultPool() Pool {
 	cpus := runtime.GOMAXPROCS(0)
 	return Pool{
-		Settings:                         executor.Settings{Core: cpus, Max: cpus, QueueCapacity: 1000, KeepAlive: time.Minute},
+		Settings: executor.Settings{
+			Core: cpus, Max: cpus, QueueCapacity: 1000, KeepAlive: time.Minute,
+			Retry: executor.Retry{Attempts: 1, Backoff: time.Second, Multiplier: 2, MaxBackoff: time.Minute, Jitter: 0.2},
+		},
 		AwaitTermination:                 10 * time.Second,
 		WaitForTasksToCompleteOnShutdown: true,
 	}

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/poolhouse/poolhouse/internal/yaml/fault"
-	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
 	"github.com/poolhouse/poolhouse/internal/yaml/spelling"
 )
 
@@ -38,48 +37,50 @@ func (r *reader) readEnvironment(environ []string) {
 
 // placeOf returns the place that a variable sets, or the top if it is not ours.
 func (r *reader) placeOf(variable string) (place, error) {
-	variable = strings.ToUpper(variable)
-	if variable == "EXECUTORS_DEFAULT" {
-		return place{}.Descend(defaultPath), nil
+	rest, isOurs := strings.CutPrefix(strings.ToUpper(variable), "EXECUTORS_")
+	if !isOurs {
+		return place{}, nil
 	}
-	if key, found := strings.CutPrefix(variable, "EXECUTORS_DEFAULTS_"); found {
-		if to := (place{}).Descend(defaultsPath).child(key); !to.lost {
+	if key, found := strings.CutPrefix(rest, "DEFAULTS_"); found {
+		if to, isKey := defaultsOwner.setting(key); isKey {
 			return to, nil
 		}
-		return place{}, unknownKeyInVariable(key)
+		return place{}, unknownKeyInVariable(defaultsOwner, key)
 	}
-	if poolAndKey, found := strings.CutPrefix(variable, "EXECUTORS_POOLS_"); found {
-		return r.placeInPool(poolAndKey)
+	if nameAndKey, found := strings.CutPrefix(rest, "POOLS_"); found {
+		return r.pools.placeOf(nameAndKey, "EXECUTORS_POOLS_", "EMAIL_MAX")
 	}
-	return place{}, nil
+	if nameAndKey, found := strings.CutPrefix(rest, "SCHEDULES_"); found {
+		return r.schedules.placeOf(nameAndKey, "EXECUTORS_SCHEDULES_", "CLEANUP_CRON")
+	}
+	to, _ := owner{}.setting(rest)
+	return to, nil
 }
 
-// placeInPool tries each underscore as the end of the pool's name, since both
-// the name and the key may hold some. No key ends with another, so at most one
-// split gives a key.
-func (r *reader) placeInPool(poolAndKey string) (place, error) {
-	var err error
-	for i, char := range poolAndKey {
+// placeOf tries each underscore as the end of the pool's or schedule's name,
+// since both the name and the key may hold some. No key ends with another, so at
+// most one split gives a key.
+func (n names) placeOf(nameAndKey, prefix, example string) (place, error) {
+	err := fmt.Errorf("found %s after %s, want a declared %s and a key, as in %s", fault.Quote(nameAndKey), prefix, n.kind, example)
+	for i, char := range nameAndKey {
 		if char != '_' {
 			continue
 		}
-		poolPart, keyPart := poolAndKey[:i], poolAndKey[i+1:]
-		pool, isPool := r.names[spelling.Fold(poolPart)]
-		switch _, isKey := poolkey.Find(keyPart); {
-		case isPool && isKey:
-			return place{}.Descend(poolsPath).child(pool).child(keyPart), nil
+		namePart, keyPart := nameAndKey[:i], nameAndKey[i+1:]
+		name, isDeclared := n.byFolded[spelling.Fold(namePart)]
+		o := owner{n.kind, name}
+		switch to, isKey := o.setting(keyPart); {
+		case isDeclared && isKey:
+			return to, nil
 		case isKey:
-			err = fmt.Errorf("unknown pool: %s", r.names.unknown(poolPart))
-		case isPool:
-			err = unknownKeyInVariable(keyPart)
+			err = fmt.Errorf("unknown %s: %s", n.kind, n.unknown(namePart))
+		case isDeclared:
+			err = unknownKeyInVariable(o, keyPart)
 		}
-	}
-	if err == nil {
-		err = fmt.Errorf("found %s after EXECUTORS_POOLS_, want a declared pool and a key, as in EMAIL_MAX", fault.Quote(poolAndKey))
 	}
 	return place{}, err
 }
 
-func unknownKeyInVariable(key string) error {
-	return fmt.Errorf("unknown key %s; %s", fault.Quote(key), poolkey.Hint(key))
+func unknownKeyInVariable(o owner, key string) error {
+	return fmt.Errorf("unknown key %s; %s", fault.Quote(key), o.keys().Hint(key))
 }

@@ -14,6 +14,12 @@ func emailPool(lines ...string) string {
 	return "executors:\n  pools:\n    email:\n      " + strings.Join(lines, "\n      ") + "\n"
 }
 
+// oneSchedule returns a file with the default pool email and the schedule job,
+// which has the given lines from line 6 on.
+func oneSchedule(lines ...string) string {
+	return "executors:\n  default: email\n  pools: {email: }\n  schedules:\n    job:\n      " + strings.Join(lines, "\n      ") + "\n"
+}
+
 func mustParse(t *testing.T, text string) *config.Config {
 	t.Helper()
 	cfg, err := config.Parse([]byte(text))

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -14,12 +15,14 @@ import (
 const importHint = `"poolhouse import" converts Spring Boot's spring.task.execution block`
 
 var (
-	executorsKeys = []string{"default", "defaults", "pools"}
+	executorsKeys = append([]string{"defaults", "pools", "schedules"}, poolkey.ServiceKeys.Names()...)
 	bootOnlyKeys  = []string{"pool", "shutdown", "awaitterminationperiod"}
 
-	// YAML takes these for part of a key, which then lands at the top level.
+	// YAML takes these spaces for part of a key, which then lands at the top level.
 	falseIndent = regexp.MustCompile(`^[\p{Zs}\x{200b}]`)
-	missingGap  = regexp.MustCompile(`^[\w.-]+(:\S|\s*=|：)`)
+	// Inside { }, a comma ends an unquoted value, and the rest of it becomes a key.
+	restOfCron = regexp.MustCompile(`^[\d*]|^(?i:[a-z]{3}(-[a-z]{3})?|LW?)( |$)`)
+	missingGap = regexp.MustCompile(`^[\w.-]+(:\S|\s*=|：)`)
 )
 
 func unknownKey(e entry) string {
@@ -27,49 +30,63 @@ func unknownKey(e entry) string {
 }
 
 func unknownKeyHint(e entry) string {
-	stray := e.Place.stray
+	at, stray := e.Place, e.Place.stray
 	_, isPoolKey := poolkey.Find(stray)
+	_, isServiceKey := poolkey.ServiceKeys.Find(stray)
 	switch {
-	case e.Place.level > atSection:
+	case at.level == atSetting:
 		return "the key before it takes a value, not more keys"
 	case missingGap.MatchString(stray):
 		return "write a colon and a space after each key"
-	case e.Place.level == atExecutors && isPoolKey:
+	case at.level == atExecutors && isPoolKey:
 		return "it belongs under defaults, or under a pool in pools"
-	case e.Place.level == atExecutors:
-		if suggestion := spelling.Suggest(stray, executorsKeys); suggestion != "" {
-			return suggestion
-		}
-		return "want " + spelling.OneOf(executorsKeys) + " (a pool goes under pools)"
-	case slices.Contains(bootOnlyKeys, spelling.Fold(stray)):
-		return spelling.WithHint(poolkey.Hint(stray), importHint)
+	case at.level == atExecutors:
+		return cmp.Or(spelling.Suggest(stray, executorsKeys), "want "+spelling.OneOf(executorsKeys)+" (a pool goes under pools)")
+	case at.level == atRetry:
+		return poolkey.RetryHint(stray)
+	case isServiceKey:
+		return "it belongs directly under executors"
+	case at.owner.kind == scheduleKind && isPoolKey:
+		return "it belongs under the schedule's pool, in pools"
+	case at.owner.kind == scheduleKind && yamlfile.IsEmpty(e.Value) && restOfCron.MatchString(stray):
+		return "if this is the rest of a cron expression, quote the expression"
+	case at.owner.kind != scheduleKind && slices.Contains(bootOnlyKeys, spelling.Fold(stray)):
+		return spelling.WithHint(poolkey.PoolKeys.Hint(stray), importHint)
 	case e.Name != stray && yamlfile.IsMapping(e.Value):
-		return "a dot separates keys, so a pool's name cannot hold one"
+		return fmt.Sprintf("a dot separates keys, so a %s's name cannot hold one", cmp.Or(at.owner.kind, poolKind))
 	default:
-		return poolkey.Hint(stray)
+		return at.owner.keys().Hint(stray)
 	}
 }
 
 func notAMapping(e entry) string {
 	found := yamlfile.Describe(e.Value)
 	text, _ := yamlfile.Text(e.Value, "")
-	_, isPoolKey := poolkey.Find(e.Place.pool)
+	owner := e.Place.owner
+	_, nameIsKey := owner.keys().Find(owner.name)
+	_, nameIsServiceKey := poolkey.ServiceKeys.Find(owner.name)
 	switch {
+	case nameIsServiceKey:
+		return fmt.Sprintf("found %s, want a mapping of the %s's keys; if this is a key, it belongs directly under executors", found, owner.kind)
 	case missingGap.MatchString(text):
 		return fmt.Sprintf("found %s, want keys; write a colon and a space after each", found)
 	case e.Place.level == atExecutors:
 		return fmt.Sprintf("found %s, want a mapping of %s", found, spelling.OneOf(executorsKeys))
 	case e.Place.level == atPools:
-		return fmt.Sprintf("found %s, want a mapping of each pool's name to its keys, as in \"email: {core: 4}\"", found)
-	case isPoolKey:
-		return fmt.Sprintf("found %s, want a mapping of the pool's keys; if this is a key, indent it under its pool", found)
+		return fmt.Sprintf(`found %s, want a mapping of each pool's name to its keys, as in "email: {core: 4}"`, found)
+	case e.Place.level == atSchedules:
+		return fmt.Sprintf(`found %s, want a mapping of each schedule's name to its keys, as in "poll: {fixedDelay: 5s}"`, found)
+	case nameIsKey:
+		return fmt.Sprintf("found %s, want a mapping of the %s's keys; if this is a key, indent it under its %[2]s", found, owner.kind)
+	case owner.kind == scheduleKind:
+		return fmt.Sprintf(`found %s, want a mapping of keys, as in {cron: "0 30 2 * * *"} or {fixedRate: 10s}`, found)
 	default:
-		return fmt.Sprintf("found %s, want a mapping of keys, as in \"core: 4\"", found)
+		return fmt.Sprintf(`found %s, want a mapping of keys, as in "core: 4"`, found)
 	}
 }
 
-// checkTopLevel looks among the application's keys for ours gone astray, which
-// would otherwise be ignored without a word.
+// checkTopLevel looks among the application's keys for misspelt or misplaced ones
+// of ours, which would otherwise be ignored without a word.
 func (r *reader) checkTopLevel(file *yamlfile.File, entries []entry, hasExecutors bool) {
 	for _, e := range entries {
 		name := e.Place.stray

@@ -11,13 +11,14 @@ import (
 // parsedName stands for the file's name in the errors of [Parse].
 const parsedName = "<yaml>"
 
-// Load reads the pools under the executors key of the given YAML files. Later
+// Load reads the pools and schedules under the executors key of the given YAML files. Later
 // documents and files override earlier ones, key by key, and variables such as
 // EXECUTORS_POOLS_EMAIL_MAX override them all. Values may hold ${VAR} and
 // ${VAR:default}.
 //
 // Each pool comes back complete and valid, with its Name and ThreadNamePrefix
-// filled in. Otherwise the error has a line for each fault, in file order:
+// filled in, and so do the settings of the store. Otherwise the error has a line
+// for each fault, in file order:
 //
 //	app.yaml:5:13: executors.pools.email.core: found "2.9", want a whole number...
 //

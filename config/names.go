@@ -11,48 +11,66 @@ import (
 )
 
 const (
-	rootPath     = "executors"
-	defaultPath  = rootPath + ".default"
-	defaultsPath = rootPath + ".defaults"
-	poolsPath    = rootPath + ".pools"
+	rootPath      = "executors"
+	defaultsPath  = rootPath + ".defaults"
+	poolsPath     = rootPath + ".pools"
+	schedulesPath = rootPath + ".schedules"
 
-	maxPools = 10_000
+	maxPools     = 10_000
+	maxSchedules = 50_000
 )
 
-var (
-	simpleName      = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
-	errTooManyPools = fmt.Errorf("more than %d pools, which is the limit", maxPools)
-)
+var simpleName = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
 
-// joinPath extends a dotted key path, quoting a name that would blur it.
+// joinPath extends a dotted key path. It quotes a name that is long, or that has
+// other characters than a pool's name may have.
 func joinPath(path, name string) string {
-	if quoted := fault.Quote(name); !simpleName.MatchString(name) || len(quoted) != len(name)+len(`""`) {
-		name = quoted
+	if len(name) > fault.MaxQuoted || !simpleName.MatchString(name) {
+		name = fault.Quote(name)
 	}
 	return path + "." + name
 }
 
-// poolNames holds the names of pools by their folded form, which is all that
-// an environment variable can tell apart.
-type poolNames map[string]string
+// names holds the names of the pools or of the schedules. It keeps them by their
+// folded form, which is all that an environment variable can tell apart.
+type names struct {
+	kind     ownerKind
+	limit    int
+	byFolded map[string]string
+}
+
+func newPoolNames() names     { return names{poolKind, maxPools, map[string]string{}} }
+func newScheduleNames() names { return names{scheduleKind, maxSchedules, map[string]string{}} }
 
 // add admits a name, or says why not. The same name may be added again.
-func (n poolNames) add(name string) error {
+func (n names) add(name string) error {
 	if !simpleName.MatchString(name) {
-		return fmt.Errorf("found the pool name %s, want only letters (A to Z), digits, - and _", fault.Quote(name))
+		return fmt.Errorf("found the %s name %s, want only letters (A to Z), digits, - and _", n.kind, fault.Quote(name))
 	}
 	folded := spelling.Fold(name)
-	if other, taken := n[folded]; taken && other != name {
-		return fmt.Errorf("the pool names %s and %s differ only in case, - or _; spell them alike or rename one",
-			fault.Quote(other), fault.Quote(name))
+	if other, taken := n.byFolded[folded]; taken && other != name {
+		return fmt.Errorf("the %s names %s and %s differ only in case, - or _; spell them alike or rename one",
+			n.kind, fault.Quote(other), fault.Quote(name))
 	}
-	n[folded] = name
+	n.byFolded[folded] = name
 	return nil
 }
 
-// unknown is the message for a name that belongs to no pool.
-func (n poolNames) unknown(name string) string {
-	names := slices.Sorted(maps.Values(n))
-	message := fmt.Sprintf("found %s, want a declared pool: %s", fault.Quote(name), spelling.OneOf(names))
-	return spelling.WithHint(message, spelling.Suggest(name, names))
+func (n names) tooMany() string {
+	return fmt.Sprintf("more than %d %ss, which is the limit", n.limit, n.kind)
+}
+
+// unknown is the message for a name that was not added.
+func (n names) unknown(name string) string {
+	message := fmt.Sprintf("found %s, want a declared %s", fault.Quote(name), n.kind)
+	// Each of thousands of schedules may have this fault, so it must be cheap to word.
+	const mostSearched = 200
+	switch count := len(n.byFolded); {
+	case count == 0:
+		return message + ", but there are none"
+	case count > mostSearched:
+		return message
+	}
+	declared := slices.Sorted(maps.Values(n.byFolded))
+	return spelling.WithHint(message+": "+spelling.OneOf(declared), spelling.Suggest(name, declared))
 }

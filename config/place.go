@@ -14,21 +14,73 @@ const (
 	atTop       level = iota
 	atExecutors       // executors
 	atPools           // executors.pools
-	atSection         // executors.defaults, executors.pools.email
-	atSetting         // executors.pools.email.core
-	atDefault         // executors.default
+	atSchedules       // executors.schedules
+	atSection         // executors.defaults, executors.pools.email, executors.schedules.digest
+	atRetry           // executors.pools.email.retry
+	atSetting         // executors.pools.email.core, executors.store
 )
+
+// owner is what a setting belongs to. The zero value is the whole service.
+type owner struct {
+	kind ownerKind
+	name string // of a pool or a schedule
+}
+
+type ownerKind string
+
+const (
+	poolKind     ownerKind = "pool"
+	scheduleKind ownerKind = "schedule"
+)
+
+// defaultsOwner has the settings that every pool inherits.
+var defaultsOwner = owner{kind: "defaults"}
+
+func (o owner) path() string {
+	switch o.kind {
+	case poolKind:
+		return joinPath(poolsPath, o.name)
+	case scheduleKind:
+		return joinPath(schedulesPath, o.name)
+	case defaultsOwner.kind:
+		return defaultsPath
+	default:
+		return rootPath
+	}
+}
+
+func (o owner) pathOf(key *poolkey.Key) string { return o.path() + "." + key.Name }
+
+func (o owner) keys() *poolkey.Table {
+	switch o.kind {
+	case poolKind, defaultsOwner.kind:
+		return poolkey.PoolKeys
+	case scheduleKind:
+		return poolkey.ScheduleKeys
+	default:
+		return poolkey.ServiceKeys
+	}
+}
+
+func (o owner) section() place { return place{level: atSection, path: o.path(), owner: o} }
+
+// setting returns the place of the owner's key with that name, if there is one.
+func (o owner) setting(name string) (place, bool) {
+	key, found := o.keys().Find(name)
+	if !found {
+		return place{}, false
+	}
+	return place{level: atSetting, path: o.pathOf(key.Key), owner: o, key: key}, true
+}
 
 // place is where a key leads in the structure of a configuration.
 type place struct {
 	level level
 	path  string
-	// inPool is true at and below the pool that is named pool.
-	inPool bool
-	pool   string
-	key    poolkey.Spelling // atSetting
-	// lost is true if the key went on from level with stray, which means
-	// nothing there.
+	owner owner
+	key   poolkey.Spelling // at atSetting
+	// lost is true if a part of the key is unknown. stray is that part, and level
+	// is where the parts before it led.
 	lost  bool
 	stray string
 }
@@ -36,39 +88,46 @@ type place struct {
 // Descend follows a key, which may be dotted.
 func (p place) Descend(key string) place {
 	for name := range strings.SplitSeq(key, ".") {
-		if p = p.child(name); p.lost {
+		next, known := p.child(name)
+		if !known {
+			p.lost, p.stray = true, name
+			if p.level != atTop {
+				p.path = joinPath(p.path, name)
+			}
 			break
 		}
+		p = next
 	}
 	return p
 }
 
-func (p place) child(name string) place {
-	folded := spelling.Fold(name)
-	key, isKey := poolkey.Find(name)
-	switch {
-	case p.level == atTop && folded == rootPath:
-		return place{level: atExecutors, path: rootPath}
-	case p.level == atExecutors && folded == "default":
-		return place{level: atDefault, path: defaultPath}
-	case p.level == atExecutors && folded == "defaults":
-		return place{level: atSection, path: defaultsPath}
-	case p.level == atExecutors && folded == "pools":
-		return place{level: atPools, path: poolsPath}
-	case p.level == atPools:
-		return place{level: atSection, path: joinPath(poolsPath, name), inPool: true, pool: name}
-	case p.level == atSection && isKey:
-		p.level, p.path, p.key = atSetting, joinPath(p.path, key.Name), key
+func (p place) child(name string) (child place, known bool) {
+	switch folded := spelling.Fold(name); {
 	case p.level == atTop:
-		p.lost, p.stray = true, name
+		return place{level: atExecutors, path: rootPath}, folded == rootPath
+	case p.level == atExecutors && folded == "defaults":
+		return defaultsOwner.section(), true
+	case p.level == atExecutors && folded == "pools":
+		return place{level: atPools, path: poolsPath}, true
+	case p.level == atExecutors && folded == "schedules":
+		return place{level: atSchedules, path: schedulesPath}, true
+	case p.level == atPools:
+		return owner{poolKind, name}.section(), true
+	case p.level == atSchedules:
+		return owner{scheduleKind, name}.section(), true
+	case p.level == atSection && p.owner.kind != scheduleKind && folded == poolkey.Retry:
+		return place{level: atRetry, path: joinPath(p.path, poolkey.Retry), owner: p.owner}, true
+	case p.level == atRetry && folded != "":
+		return p.owner.setting(poolkey.Retry + "." + name)
+	case p.level == atExecutors, p.level == atSection:
+		return p.owner.setting(name)
 	default:
-		p.lost, p.stray, p.path = true, name, joinPath(p.path, name)
+		return place{}, false
 	}
-	return p
 }
 
 // Path is empty for the application's own keys.
 func (p place) Path() string { return p.path }
 
 // HasKeys reports whether the place holds a mapping rather than a value.
-func (p place) HasKeys() bool { return !p.lost && p.level <= atSection }
+func (p place) HasKeys() bool { return !p.lost && p.level != atSetting }

@@ -1,30 +1,46 @@
 package config
 
 import (
+	"fmt"
+
+	"gopkg.in/yaml.v3"
+
 	"github.com/poolhouse/poolhouse/internal/yaml/fault"
 	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
 	"github.com/poolhouse/poolhouse/internal/yaml/spelling"
 	"github.com/poolhouse/poolhouse/internal/yaml/yamlfile"
 )
 
-// reader lays documents and the environment over each other, and keeps where
-// each value came from until the whole can be checked.
+// reader collects the values of all documents and of the environment, later ones
+// over earlier ones. It keeps where each came from, for the faults that show only
+// once everything has been read.
 type reader struct {
-	files  []string
-	faults fault.List
+	files    []string
+	faults   fault.List
+	warnings []fault.Warning
 	// incomplete is true if some input was not read. Checks across keys would
 	// then only mislead.
 	incomplete bool
-	layer      int // counts documents, then the environment
+	// layer numbers the document being read. The environment is the last layer.
+	layer int
 
-	defaultPool value
-	defaults    section
-	pools       map[string]section
-	names       poolNames
-	noPoolsHint string
+	service, defaults section
+	pools, schedules  declarations
+	noPoolsHint       string
 }
 
-// section holds what is set for one pool, or under defaults.
+// declarations holds the pools, or the schedules.
+type declarations struct {
+	names
+	sections map[string]section
+	firstAt  map[string]fault.Position
+}
+
+func newDeclarations(n names) declarations {
+	return declarations{n, map[string]section{}, map[string]fault.Position{}}
+}
+
+// section holds what is set for one owner.
 type section map[*poolkey.Key]setting
 
 // setting is a value for a key.
@@ -37,15 +53,19 @@ type setting struct {
 type entry = yamlfile.Entry[place]
 
 func newReader(files []string) *reader {
-	return &reader{files: files, defaults: section{}, pools: map[string]section{}, names: poolNames{}}
+	return &reader{
+		files: files, service: section{}, defaults: section{},
+		pools: newDeclarations(newPoolNames()), schedules: newDeclarations(newScheduleNames()),
+	}
 }
 
 func (r *reader) readFile(name string, data []byte) {
 	file := yamlfile.Parse(name, data, &r.faults)
 	var topLevel []entry
-	hasExecutors := false
+	var ours []*yaml.Node // the documents with an executors key
 	for _, document := range file.Documents {
 		r.layer++
+		hasExecutors := false
 		for _, e := range yamlfile.Walk(file, document, place{}) {
 			switch {
 			case file.Failed():
@@ -56,67 +76,92 @@ func (r *reader) readFile(name string, data []byte) {
 				r.readEntry(file, e)
 			}
 		}
+		if hasExecutors {
+			ours = append(ours, document)
+		}
 	}
-	r.checkTopLevel(file, topLevel, hasExecutors)
+	r.checkTopLevel(file, topLevel, len(ours) > 0)
+	r.warnOfProfiles(file, ours)
 	r.incomplete = r.incomplete || file.Failed()
 }
 
 func (r *reader) readEntry(file *yamlfile.File, e entry) {
-	if e.Place.inPool {
-		r.declare(file, e)
+	switch e.Place.owner.kind {
+	case poolKind:
+		r.pools.declare(file, e)
+	case scheduleKind:
+		r.schedules.declare(file, e)
+	}
+	if e.Place.level == atRetry && !e.Place.lost && !yamlfile.IsMapping(e.Value) {
+		e.Place, _ = e.Place.owner.setting(poolkey.Retry) // "retry: 5" sets the attempts
 	}
 	switch {
 	case e.Place.lost:
 		file.Report(e.Key, e.Place.path, unknownKey(e))
 	case !e.Place.HasKeys():
-		if v, err := readValue(file, e); err != nil {
-			file.Report(e.Value, e.Place.path, err.Error())
-			r.assign(e.Place, value{broken: true})
-		} else {
-			r.assign(e.Place, v)
-		}
+		r.readSetting(file, e)
 	case !yamlfile.IsMapping(e.Value) && !yamlfile.IsEmpty(e.Value):
 		file.Report(e.Value, e.Place.path, notAMapping(e))
 	}
 }
 
-// declare notes the pool that an entry is in, the first time it is seen.
-func (r *reader) declare(file *yamlfile.File, e entry) {
-	name := e.Place.pool
-	if _, declared := r.pools[name]; declared {
+func (r *reader) readSetting(file *yamlfile.File, e entry) {
+	v, err := readValue(file, e)
+	if err != nil {
+		file.Report(e.Value, e.Place.path, err.Error())
+		v = value{broken: true}
+	}
+	// The walk finds keys that are set twice, but it takes the short form of retry
+	// for another key than retry.attempts.
+	switch earlier, isSet := r.sectionOf(e.Place.owner)[e.Place.key.Key]; {
+	case !isSet || earlier.layer < r.layer || !earlier.hasText() || earlier.merged && !v.merged:
+		r.assign(e.Place, v)
+	case !v.merged && v.hasText():
+		file.Report(e.Key, e.Place.path, fmt.Sprintf("set twice, on line %d and on line %d; keep one", earlier.at.Line, e.Key.Line))
+	}
+}
+
+// declare notes the pool or schedule that an entry is in, the first time it is seen.
+func (d declarations) declare(file *yamlfile.File, e entry) {
+	name := e.Place.owner.name
+	if _, declared := d.sections[name]; declared {
 		return
 	}
-	if len(r.pools) == maxPools {
-		file.Fail(file.At(e.Key), errTooManyPools.Error())
+	if len(d.sections) == d.limit {
+		file.Fail(file.At(e.Key), d.tooMany())
 	}
-	r.pools[name] = section{}
-	if err := r.names.add(name); err != nil {
-		file.Report(e.Key, joinPath(poolsPath, name), err.Error())
+	d.sections[name], d.firstAt[name] = section{}, file.At(e.Key)
+	if err := d.add(name); err != nil {
+		file.Report(e.Key, e.Place.owner.path(), err.Error())
 	}
 }
 
-// assign gives a place its value, over any earlier one.
-func (r *reader) assign(to place, v value) {
-	v.path, v.layer = to.path, r.layer
-	switch {
-	case v.isEmpty():
-	case to.level == atDefault:
-		r.defaultPool = v
-	case to.inPool:
-		r.pools[to.pool][to.key.Key] = r.checked(to.key, v)
+func (r *reader) sectionOf(o owner) section {
+	switch o.kind {
+	case poolKind:
+		return r.pools.sections[o.name]
+	case scheduleKind:
+		return r.schedules.sections[o.name]
+	case defaultsOwner.kind:
+		return r.defaults
 	default:
-		r.defaults[to.key.Key] = r.checked(to.key, v)
+		return r.service
 	}
 }
 
-// checked reports a wrong value at once, so that overriding it does not hide it.
-func (r *reader) checked(key poolkey.Spelling, v value) setting {
-	if !v.hasText() {
-		return setting{v, key, false}
+// assign gives a place its value, over any earlier one. It reports a wrong value
+// at once, so that overriding it does not hide it.
+func (r *reader) assign(to place, v value) {
+	if v.isEmpty() {
+		return
 	}
-	err := key.Set(new(poolkey.Pool), v.text)
-	if err != nil {
-		r.faults.Add(v.at, v.path, spelling.WithHint(err.Error(), v.provenance()))
+	v.path, v.layer = to.path, r.layer
+	s := setting{value: v, key: to.key}
+	if v.hasText() {
+		err := to.key.Try(v.text)
+		if s.valid = err == nil; !s.valid {
+			r.faults.Add(v.at, v.path, spelling.WithHint(err.Error(), v.provenance()))
+		}
 	}
-	return setting{v, key, err == nil}
+	r.sectionOf(to.owner)[to.key.Key] = s
 }

@@ -3,6 +3,7 @@ package config_test
 import (
 	"os"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -41,7 +42,8 @@ func TestSchemaAgreesWithTheReaderOnEveryKeyAndValue(t *testing.T) {
 	schema := compileSchema(t, "")
 	values := strings.Fields(`~ "" 0 1 7 "7" 1_0 -1 2.5 [1] {} cpu 2*cpu+1 cpu/2 0*cpu unbounded Unbounded
 		60s 1m30s 1.5h 2d 1d12h 500ms PT30S P1DT2H PT P1M -1s 60x none off true False yes maybe
-		abort caller-runs CALLER_RUNS CallerRunsPolicy discard discardOldest block fifo LIFO priority queue-first eager`)
+		abort caller-runs CALLER_RUNS CallerRunsPolicy discard discardOldest block fifo LIFO priority queue-first eager
+		0.2 "0.2" "1.5" 20/s 5/10s 0/s 5/0s 0.5/s`)
 	humps := regexp.MustCompile(`([a-z])([A-Z])`)
 	names := []string{"bogus"}
 	for _, key := range poolkey.All {
@@ -69,29 +71,62 @@ func TestSchemaAgreesWithTheReaderOnStructure(t *testing.T) {
 		"executors: {pools: {a b: }}",
 		"executors: {pools: {a: 4}}",
 		"executors: {pools: [a]}",
+		"executors: {pools: {a: {retry: {max-attempts: 3, jitter: 0}}}}",
+		"executors: {pools: {a: {retry: {bogus: 3}}}}",
+		"executors: {pools: {a: }, schedules: }",
+		"executors: {pools: {a: }, schedules: [b]}",
+		"executors: {pools: {a: }, schedules: {b c: {fixedRate: 1s, pool: a}}}",
 	} {
 		wantAgreement(t, schema, text)
 	}
 }
 
-func TestSchemaOffersEachKeyWithItsDefault(t *testing.T) {
-	properties := compileSchema(t, "#/definitions/pool").Properties
-	if len(properties) != len(poolkey.All) {
-		t.Errorf("the schema offers %d keys of %d", len(properties), len(poolkey.All))
+func TestSchemaAgreesWithTheReaderOnSchedulesAndTheStore(t *testing.T) {
+	schema := compileSchema(t, "")
+	values := strings.Fields(`~ 0 0s 7 [1] 60s 2d PT30S -1s none true sqlite:a.db postgres://h/db mysql://h pg_a 7a`)
+	for _, value := range values {
+		for _, key := range []string{"gracePeriod", "grace-period", "store", "storeSchema", "keepFailed", "KEEP_FINISHED"} {
+			wantAgreement(t, schema, emailPool()+"  "+key+": "+value)
+		}
+		for _, key := range []string{"initialDelay", "catch-up", "enabled", "bogus"} {
+			wantAgreement(t, schema, oneSchedule("fixedRate: 1s", key+": "+value))
+		}
 	}
-	want := mustParse(t, emailPool()).Pools["email"]
-	computed := []*poolkey.Key{poolkey.Core, poolkey.Max, poolkey.ThreadNamePrefix}
-	for _, key := range poolkey.All {
-		property := properties[key.Name]
-		if property == nil || property.Description == "" || (property.Default == nil) != slices.Contains(computed, key) {
-			t.Fatalf("%s lacks a description or a default", key.Name)
-		}
-		value, err := yaml.Marshal(property.Default)
-		if err != nil {
-			t.Fatal(err)
-		}
-		if got := mustParse(t, emailPool(key.Name+": "+string(value))).Pools["email"]; got != want {
-			t.Errorf("the schema's default for %s, %s, is not the reader's", key.Name, value)
+	for _, line := range []string{
+		"fixedRate: 5s", "fixed-delay: 10m", "fixedRate: 0", "fixedDelay: 0s", "fixedRate: 5000", "fixedRate: none",
+		`cron: "0 30 2 * * *"`, `cron: "*/5 * * * *"`, `cron: "@daily"`, `cron: "-"`, `cron: "0 0 0 * * ? *"`, "cron: 5",
+		`{cron: "@daily", zone: UTC, pool: email}`,
+	} {
+		wantAgreement(t, schema, oneSchedule(line))
+	}
+}
+
+func TestSchemaOffersEachKeyWithItsDefault(t *testing.T) {
+	withoutDefault := strings.Fields("core max threadNamePrefix default cron zone fixedRate fixedDelay pool")
+	for definition, c := range map[string]struct {
+		names []string
+		file  func(line string) string
+	}{
+		"pool":      {poolkey.PoolKeys.Names(), func(line string) string { return emailPool(line) }},
+		"retry":     {strings.Fields("attempts backoff multiplier maxBackoff jitter"), func(line string) string { return emailPool("retry:", "  "+line) }},
+		"executors": {poolkey.ServiceKeys.Names(), func(line string) string { return emailPool() + "  " + line }},
+		"schedule": {poolkey.ScheduleKeys.Names(), func(line string) string {
+			return oneSchedule(`cron: "@daily"`) + "  defaults: {durable: true}\n---\n" + oneSchedule(line)
+		}},
+	} {
+		properties := compileSchema(t, "#/definitions/"+definition).Properties
+		for _, name := range c.names {
+			property := properties[name]
+			if property == nil || property.Description == "" || (property.Default == nil) != slices.Contains(withoutDefault, name) {
+				t.Fatalf("%s lacks a description or a default", name)
+			}
+			value, err := yaml.Marshal(property.Default)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if !reflect.DeepEqual(mustParse(t, c.file(name+": "+string(value))), mustParse(t, c.file(""))) {
+				t.Errorf("the schema's default for %s, %s, is not the reader's", name, value)
+			}
 		}
 	}
 }

@@ -13,41 +13,67 @@ import (
 // rules that [Load] applies to a file. The error has a line for each fault,
 // with its dotted key path. Validate changes nothing.
 func (c *Config) Validate() error {
-	var faults fault.List
-	report := func(path, message string) { faults.Add(fault.Position{}, path, message) }
+	v := validation{pools: newPoolNames(), schedules: newScheduleNames()}
 	switch {
 	case c == nil:
 		return errors.New("the configuration is nil; get one from config.Load or config.Parse")
 	case len(c.Pools) == 0:
-		report(poolsPath, "no pools; want at least one")
+		v.report(poolsPath, "no pools; want at least one")
 	case len(c.Pools) > maxPools:
-		report(poolsPath, errTooManyPools.Error())
+		v.report(poolsPath, v.pools.tooMany())
+	case len(c.Schedules) > maxSchedules:
+		v.report(schedulesPath, v.schedules.tooMany())
 	default:
-		c.check(report)
+		v.checkAll(c)
 	}
-	return faults.Err()
+	return v.faults.Err()
 }
 
-func (c *Config) check(report func(path, message string)) {
-	names := poolNames{}
+type validation struct {
+	faults           fault.List
+	pools, schedules names
+}
+
+func (v *validation) report(path, message string) { v.faults.Add(fault.Position{}, path, message) }
+
+func (v *validation) checkAll(c *Config) {
 	for _, name := range slices.Sorted(maps.Keys(c.Pools)) {
-		path := joinPath(poolsPath, name)
-		if err := names.add(name); err != nil {
-			report(path, err.Error())
-		}
 		pool := poolkey.Pool(c.Pools[name])
-		for _, key := range poolkey.All {
-			if err := key.Check(&pool); err != nil {
-				report(joinPath(path, key.Name), err.Error())
-			}
-		}
-		for _, conflict := range poolkey.Conflicts(&pool) {
-			if conflict.Key.Check(&pool) == nil && conflict.Other.Check(&pool) == nil {
-				report(joinPath(path, conflict.Key.Name), conflict.Message)
-			}
+		v.check(v.declare(v.pools, name), &pool, poolkey.Conflicts(&pool)...)
+	}
+	if name, conflict, found := c.tooManyPrestarted(); found {
+		v.report(owner{poolKind, name}.pathOf(conflict.Key), conflict.Message)
+	}
+	if conflict, found := c.unknownDefault(v.pools); found {
+		v.report(owner{}.pathOf(conflict.Key), conflict.Message)
+	}
+	v.check(owner{}, new(c.service()))
+	for _, name := range slices.Sorted(maps.Keys(c.Schedules)) {
+		s := poolkey.Schedule(c.Schedules[name])
+		v.check(v.declare(v.schedules, name), &s, c.scheduleConflicts(&s, v.pools)...)
+	}
+}
+
+func (v *validation) declare(n names, name string) owner {
+	o := owner{n.kind, name}
+	if err := n.add(name); err != nil {
+		v.report(o.path(), err.Error())
+	}
+	return o
+}
+
+// check reports each value that is out of range, and the conflicts among the others.
+func (v *validation) check(o owner, target poolkey.Target, conflicts ...poolkey.Conflict) {
+	var wrong []*poolkey.Key
+	for _, key := range o.keys().Keys {
+		if err := key.Check(target); err != nil {
+			v.report(o.pathOf(key), err.Error())
+			wrong = append(wrong, key)
 		}
 	}
-	if _, declared := c.Pools[c.Default]; c.Default != "" && !declared {
-		report(defaultPath, names.unknown(c.Default))
+	for _, conflict := range conflicts {
+		if !slices.Contains(wrong, conflict.Key) && !slices.Contains(wrong, conflict.Other) {
+			v.report(o.pathOf(conflict.Key), conflict.Message)
+		}
 	}
 }

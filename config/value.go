@@ -19,26 +19,24 @@ type value struct {
 	unexpanded error
 	broken     bool // there is no text, and that has been reported
 
-	at    fault.Position
-	path  string
-	layer int
+	at     fault.Position
+	path   string
+	layer  int  // see reader.layer
+	merged bool // it came through <<
 }
 
 func readValue(file *yamlfile.File, e entry) (value, error) {
-	want := "the name of a pool (the settings that all pools share go under defaults)"
-	if e.Place.level == atSetting {
-		want = e.Place.key.Want
-	}
-	written, err := yamlfile.Text(e.Value, want)
+	key := e.Place.key
+	written, err := yamlfile.Text(e.Value, key.Want)
 	if err != nil {
 		return value{}, err
 	}
 	template, err := placeholder.Parse(written)
 	if err != nil {
-		return value{}, fmt.Errorf("found %s: %w", fault.Quote(written), err)
+		return value{}, fmt.Errorf("found %s: %w", key.Show(written), err)
 	}
-	v := value{at: file.At(e.Value)}
-	if v.text, v.unexpanded = template.Expand(os.LookupEnv); v.text != written {
+	v := value{at: file.At(e.Value), merged: e.Merged()}
+	if v.text, v.unexpanded = template.Expand(os.LookupEnv); v.text != written && !key.Secret {
 		v.template = written
 	}
 	v.text = trimLineBreaks(v.text)
@@ -54,7 +52,8 @@ func (v value) hasText() bool { return strings.TrimSpace(v.text) != "" }
 // isEmpty reports whether the value means "not set".
 func (v value) isEmpty() bool { return !v.hasText() && v.unexpanded == nil && !v.broken }
 
-// provenance explains a wrong value that is not to be seen in the file.
+// provenance names the placeholder that a value came from, since the file does
+// not show the value itself.
 func (v value) provenance() string {
 	if v.template == "" {
 		return ""

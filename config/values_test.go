@@ -18,6 +18,7 @@ func TestAPoolWithoutKeysGetsTheDefaults(t *testing.T) {
 	want := config.Pool{
 		Settings: executor.Settings{
 			Name: "email", Core: cpus, Max: cpus, QueueCapacity: 1000, KeepAlive: time.Minute, ThreadNamePrefix: "email-",
+			Retry: executor.Retry{Attempts: 1, Backoff: time.Second, Multiplier: 2, MaxBackoff: time.Minute, Jitter: 0.2},
 		},
 		AwaitTermination: 10 * time.Second, WaitForTasksToCompleteOnShutdown: true,
 	}
@@ -31,14 +32,18 @@ func TestAPoolWithoutKeysGetsTheDefaults(t *testing.T) {
 func TestEveryKeyReachesItsOwnField(t *testing.T) {
 	got := mustParse(t, emailPool("core: 2", "max: 3", "queueCapacity: 4", "keepAlive: 5s", "allowCoreTimeout: true",
 		"threadNamePrefix: m", "policy: block", "order: lifo", "growth: eager", "taskTimeout: 6s", "queueTimeout: 7s",
-		"stuckAfter: 8s", "awaitTermination: 9s", "waitForTasksToCompleteOnShutdown: false", "prestart: true")).Pools["email"]
+		"stuckAfter: 8s", "awaitTermination: 9s", "waitForTasksToCompleteOnShutdown: false", "prestart: true",
+		"retry: {attempts: 10, backoff: 11s, multiplier: 1.2, maxBackoff: 13s, jitter: 0.14}",
+		"rateLimit: 15/16s", "rateBurst: 17", "queueCapacityPerKey: 18", "paused: true", "durable: true")).Pools["email"]
 	want := config.Pool{
 		Settings: executor.Settings{
 			Name: "email", Core: 2, Max: 3, QueueCapacity: 4, KeepAlive: 5 * time.Second, AllowCoreTimeout: true,
 			ThreadNamePrefix: "m", Policy: executor.Block, Order: executor.LIFO, Growth: executor.Eager,
 			TaskTimeout: 6 * time.Second, QueueTimeout: 7 * time.Second,
+			Retry:     executor.Retry{Attempts: 10, Backoff: 11 * time.Second, Multiplier: 1.2, MaxBackoff: 13 * time.Second, Jitter: 0.14},
+			RateLimit: executor.Rate{Tasks: 15, Per: 16 * time.Second, Burst: 17}, QueueCapacityPerKey: 18,
 		},
-		Prestart: true, StuckAfter: 8 * time.Second, AwaitTermination: 9 * time.Second,
+		Prestart: true, StuckAfter: 8 * time.Second, AwaitTermination: 9 * time.Second, Paused: true, Durable: true,
 	}
 	if got != want {
 		t.Errorf("got  %+v\nwant %+v", got, want)

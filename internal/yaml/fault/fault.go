@@ -12,6 +12,9 @@ import (
 // MaxShown is how many faults an error's text spells out.
 const MaxShown = 20
 
+// MaxQuoted is how many characters of a text [Quote] shows.
+const MaxQuoted = 80
+
 // Position is a place in a file, a whole file or an environment variable. It
 // is zero for a configuration that was built in code.
 type Position struct {
@@ -114,10 +117,11 @@ func (l *List) Error() string {
 // Unwrap returns the causes given to [List.AddCause].
 func (l *List) Unwrap() []error { return l.causes }
 
-// Quote makes a user's text safe to show: quoted, on one line, and short.
+// Quote makes a user's text safe to show: quoted, on one line, short, and
+// without the password of a URL.
 func Quote(text string) string {
-	const longest = 80
-	if short := fmt.Sprintf("%.*s", longest, text); len(short) < len(text) {
+	text = Redact(text)
+	if short := fmt.Sprintf("%.*s", MaxQuoted, text); len(short) < len(text) {
 		return strconv.Quote(short) + "..."
 	}
 	return strconv.Quote(text)

@@ -6,7 +6,8 @@ import (
 	"github.com/poolhouse/poolhouse/executor"
 )
 
-// Conflict is two keys whose values cannot stand together.
+// Conflict is two keys whose values cannot stand together. Other is nil if the
+// second one belongs to something else, such as a schedule's pool.
 type Conflict struct {
 	Key, Other *Key
 	Message    string

@@ -17,6 +17,9 @@ import (
 // Unbounded is how YAML spells [executor.Unbounded].
 const Unbounded = "unbounded"
 
+// ManyWorkers is the most workers that may be prestarted. A larger max can only mean "no limit".
+const ManyWorkers = 1_000_000
+
 var (
 	coreCount = kind[int]{
 		parse: parseWorkers, format: formatCount,
@@ -32,6 +35,11 @@ var (
 		parse: parseCount, format: formatCount,
 		rule: "gte=0",
 		want: "a whole number, 0 (direct hand-off) or more, or unbounded",
+	}
+	perKeyCount = kind[int]{
+		parse: parsePerKey, format: formatPerKey,
+		rule: "gte=0",
+		want: "a whole number, 1 or more, or none",
 	}
 )
 
@@ -95,6 +103,29 @@ func parseWorkers(text string) (int, error) {
 	}
 	// A file with cpu/2 or cpu-1 must still work in a one-CPU container.
 	return int(max(workers, 1)), nil
+}
+
+// parsePositive refuses 0, which in Go stands for a key that is not set.
+func parsePositive(text string) (int, error) {
+	n, err := ParseWhole(text)
+	if err == nil && n == 0 {
+		return 0, errNoHint
+	}
+	return n, err
+}
+
+func parsePerKey(text string) (int, error) {
+	if isNone(text) || strings.EqualFold(strings.TrimSpace(text), Unbounded) {
+		return 0, nil
+	}
+	return parsePositive(text)
+}
+
+func formatPerKey(n int) string {
+	if n == 0 {
+		return none
+	}
+	return strconv.Itoa(n)
 }
 
 func formatCount(n int) string {

@@ -10,15 +10,13 @@ import (
 	"time"
 )
 
-const (
-	noTimeout    = "none"
-	wantDuration = "a duration, 0 or more, such as 60s, 1m30s, 2d or PT30S"
-)
+const wantDuration = "a duration, 0 or more, such as 60s, 1m30s, 2d or PT30S"
 
 var (
 	duration  = kind[time.Duration]{parse: ParseDuration, format: FormatDuration, rule: "gte=0", want: wantDuration}
 	drainTime = kind[time.Duration]{parse: parseDrainTime, format: FormatDuration, rule: "gte=0", want: wantDuration}
-	timeout   = kind[time.Duration]{parse: parseTimeout, format: formatTimeout, rule: "gte=0", want: wantDuration + ", or " + noTimeout}
+	period    = kind[time.Duration]{parse: parsePeriod, format: FormatDuration, rule: "gte=0", want: "a duration above 0, such as 60s, 1m30s, 2d or PT30S"}
+	timeout   = kind[time.Duration]{parse: parseTimeout, format: formatTimeout, rule: "gte=0", want: wantDuration + ", or " + none}
 )
 
 var (
@@ -80,8 +78,17 @@ func parseDrainTime(text string) (time.Duration, error) {
 	return d, err
 }
 
+// parsePeriod refuses 0, which in Go stands for a key that is not set.
+func parsePeriod(text string) (time.Duration, error) {
+	d, err := ParseDuration(text)
+	if err == nil && d == 0 {
+		return 0, errNoHint
+	}
+	return d, err
+}
+
 func parseTimeout(text string) (time.Duration, error) {
-	if word := strings.ToLower(strings.TrimSpace(text)); word == noTimeout || word == "off" {
+	if isNone(text) {
 		return 0, nil
 	}
 	return ParseDuration(text)
@@ -89,7 +96,7 @@ func parseTimeout(text string) (time.Duration, error) {
 
 func formatTimeout(d time.Duration) string {
 	if d == 0 {
-		return noTimeout
+		return none
 	}
 	return FormatDuration(d)
 }

@@ -3,7 +3,6 @@ package poolkey
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 
 	"github.com/go-playground/validator/v10"
@@ -12,7 +11,11 @@ import (
 	"github.com/poolhouse/poolhouse/internal/yaml/spelling"
 )
 
-// Key is one setting of a pool.
+// Target holds the fields that keys set: a *[Pool], a *[Schedule] or a *[Service].
+// Each key works on one of these types, and panics on another.
+type Target interface{ isTarget() }
+
+// Key is one setting.
 type Key struct {
 	// Name is how messages and the documentation spell the key.
 	Name string
@@ -20,10 +23,13 @@ type Key struct {
 	Aliases []string
 	// Want says in words which values are right.
 	Want string
+	// Secret is true if a value may hold a password.
+	Secret bool
 
-	parse  func(p *Pool, text string) error
-	format func(p *Pool) string
-	valid  func(p *Pool) bool
+	newTarget func() Target
+	parse     func(t Target, text string) error
+	format    func(t Target) string
+	check     func(t Target) error
 }
 
 // kind is a type of value that keys can share.
@@ -33,36 +39,85 @@ type kind[T any] struct {
 	format func(T) string
 	// rule is a validator tag, and want is what the user reads instead.
 	rule, want string
+	// check, if set, stands in for a rule that no tag can state. It fails as parse does.
+	check  func(T) error
+	secret bool
 }
 
-// errNoHint refuses a value about which there is no more to say than what is wanted.
+// errNoHint refuses a value when the key's Want says all there is to say.
 var errNoHint = errors.New("")
 
 var rules = sync.OnceValue(func() *validator.Validate { return validator.New() })
 
-func define[T any](name string, field func(*Pool) *T, k kind[T], aliases ...string) *Key {
-	return &Key{
-		Name:    name,
-		Aliases: aliases,
-		Want:    k.want,
-		parse: func(p *Pool, text string) (err error) {
-			*field(p), err = k.parse(text)
-			return err
-		},
-		format: func(p *Pool) string { return k.format(*field(p)) },
-		valid:  func(p *Pool) bool { return rules().Var(*field(p), k.rule) == nil },
+func (k kind[T]) validate(value T) error {
+	switch {
+	case k.check != nil:
+		return k.check(value)
+	case k.rule != "" && rules().Var(value, k.rule) != nil:
+		return errNoHint
+	default:
+		return nil
 	}
 }
 
-// Format returns the key's value in p as YAML spells it.
-func (k *Key) Format(p *Pool) string { return k.format(p) }
+// pointerTo is *S, for an S whose fields keys set.
+type pointerTo[S any] interface {
+	*S
+	Target
+}
 
-// Check reports whether the key's value in p is in range.
-func (k *Key) Check(p *Pool) error {
-	if k.valid(p) {
-		return nil
+// define declares a key that is held in one field.
+func define[S, T any, P pointerTo[S]](name string, field func(P) *T, k kind[T], aliases ...string) *Key {
+	key := defineWith(name, func(p P) T { return *field(p) }, func(p P, value T) { *field(p) = value }, k)
+	key.Aliases = aliases
+	return key
+}
+
+// defineWith declares a key that is read and written through functions.
+func defineWith[S, T any, P pointerTo[S]](name string, get func(P) T, set func(P, T), k kind[T]) *Key {
+	return &Key{
+		Name:      name,
+		Want:      k.want,
+		Secret:    k.secret,
+		newTarget: func() Target { return P(new(S)) },
+		parse: func(t Target, text string) error {
+			value, err := k.parse(text)
+			set(t.(P), value)
+			return err
+		},
+		format: func(t Target) string { return k.format(get(t.(P))) },
+		check:  func(t Target) error { return k.validate(get(t.(P))) },
 	}
-	return fmt.Errorf("found %s, want %s", k.format(p), k.Want)
+}
+
+// Format returns the key's value in t as YAML spells it, without any password.
+func (k *Key) Format(t Target) string { return k.format(t) }
+
+// Check reports whether the key's value in t is in range.
+func (k *Key) Check(t Target) error {
+	switch err := k.check(t); {
+	case err == nil:
+		return nil
+	case k.Secret:
+		return k.refuse(hidden, err)
+	default:
+		return k.refuse(k.format(t), err)
+	}
+}
+
+// hidden stands for a secret that is malformed, where no rule can tell which part is the password.
+const hidden = "a value that is not shown, as it may hold a password"
+
+// Show returns text that was given for the key, as a message may show it.
+func (k *Key) Show(text string) string {
+	if k.Secret {
+		return hidden
+	}
+	return fault.Quote(text)
+}
+
+func (k *Key) refuse(found string, hint error) error {
+	return errors.New(spelling.WithHint(fmt.Sprintf("found %s, want %s", found, k.Want), hint.Error()))
 }
 
 // Spelling is a key under one of its names.
@@ -72,55 +127,25 @@ type Spelling struct {
 	inSeconds bool
 }
 
-// Set reads text into the key's field of p. The error says what was found and
+// Set reads text into the key's field of t. The error says what was found and
 // what would be right.
-func (s Spelling) Set(p *Pool, text string) error {
+func (s Spelling) Set(t Target, text string) error {
 	value := text
 	var err error
 	if s.inSeconds {
 		value, err = withSeconds(text)
 	}
 	if err == nil {
-		err = s.parse(p, value)
+		err = s.parse(t, value)
 	}
-	if err == nil && !s.valid(p) {
-		err = errNoHint
+	if err == nil {
+		err = s.check(t)
 	}
 	if err != nil {
-		return errors.New(spelling.WithHint(fmt.Sprintf("found %s, want %s", fault.Quote(text), s.Want), err.Error()))
+		return s.refuse(s.Show(text), err)
 	}
 	return nil
 }
 
-var spellings = func() map[string]Spelling {
-	byFoldedName := map[string]Spelling{}
-	for _, key := range All {
-		byFoldedName[spelling.Fold(key.Name)] = Spelling{Key: key}
-		for _, alias := range key.Aliases {
-			byFoldedName[spelling.Fold(alias)] = Spelling{key, strings.HasSuffix(alias, "Seconds")}
-		}
-	}
-	return byFoldedName
-}()
-
-// Find returns the key that name spells, whatever its case, '-' and '_'.
-func Find(name string) (Spelling, bool) {
-	s, found := spellings[spelling.Fold(name)]
-	return s, found
-}
-
-// Hint says what to write instead of a name that is no key.
-func Hint(unknown string) string {
-	var names, aliases []string
-	for _, key := range All {
-		names = append(names, key.Name)
-		aliases = append(aliases, key.Aliases...)
-	}
-	if suggestion := spelling.Suggest(unknown, append(aliases, names...)); suggestion != "" {
-		return suggestion
-	}
-	if suggestion := spelling.Suggest(unknown, names); suggestion != "" {
-		return suggestion
-	}
-	return "want " + spelling.OneOf(names)
-}
+// Try returns the error that [Spelling.Set] would.
+func (s Spelling) Try(text string) error { return s.Set(s.newTarget(), text) }

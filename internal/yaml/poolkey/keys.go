@@ -1,5 +1,6 @@
-// Package poolkey states each key of a pool once: its names, its field, the
-// values it takes and the rules they obey.
+// Package poolkey states each key of the configuration once: its names, its
+// field, the values it takes and the rules they obey. A key belongs to a [Pool],
+// to a [Schedule] or to the whole [Service].
 package poolkey
 
 import (
@@ -20,7 +21,9 @@ type Pool struct {
 	Durable                          bool
 }
 
-// The keys. The names after a key's kind are Spring's.
+func (*Pool) isTarget() {}
+
+// The keys of a pool. The names after a key's kind are Spring's.
 var (
 	Core             = define("core", func(p *Pool) *int { return &p.Core }, coreCount, "corePoolSize", "coreSize")
 	Max              = define("max", func(p *Pool) *int { return &p.Max }, maxCount, "maxPoolSize", "maxSize")
@@ -37,10 +40,23 @@ var (
 	StuckAfter       = define("stuckAfter", func(p *Pool) *time.Duration { return &p.StuckAfter }, timeout)
 	AwaitTermination = define("awaitTermination", func(p *Pool) *time.Duration { return &p.AwaitTermination }, drainTime, "awaitTerminationSeconds")
 	WaitForTasks     = define("waitForTasksToCompleteOnShutdown", func(p *Pool) *bool { return &p.WaitForTasksToCompleteOnShutdown }, boolean)
+
+	QueueCapacityPerKey = define("queueCapacityPerKey", func(p *Pool) *int { return &p.QueueCapacityPerKey }, perKeyCount)
+	RateLimit           = defineWith("rateLimit", rateOf, setRate, rate)
+	RateBurst           = define("rateBurst", func(p *Pool) *int { return &p.RateLimit.Burst }, burst)
+	Paused              = define("paused", func(p *Pool) *bool { return &p.Paused }, boolean)
+	Durable             = define("durable", func(p *Pool) *bool { return &p.Durable }, boolean)
 )
 
-// All holds every key, in the order in which settings are shown.
+// All holds every key of a pool, in the order in which settings are shown.
 var All = []*Key{
 	Core, Max, QueueCapacity, KeepAlive, AllowCoreTimeout, Prestart, ThreadNamePrefix, Policy, Order, Growth,
 	TaskTimeout, QueueTimeout, StuckAfter, AwaitTermination, WaitForTasks,
+	QueueCapacityPerKey, Attempts, Backoff, Multiplier, MaxBackoff, Jitter, RateLimit, RateBurst, Paused, Durable,
 }
+
+// PoolKeys finds the keys of a pool by name.
+var PoolKeys = newTable(All...)
+
+// Find returns the key of a pool that name spells.
+func Find(name string) (Spelling, bool) { return PoolKeys.Find(name) }

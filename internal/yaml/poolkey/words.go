@@ -16,8 +16,19 @@ import (
 var (
 	boolean  = kind[bool]{parse: ParseBool, format: strconv.FormatBool, want: "true or false"}
 	freeText = kind[string]{parse: func(text string) (string, error) { return text, nil }, format: yamlfile.Quote, want: "text"}
+	poolName = kind[string]{parse: parseTrimmed, format: yamlfile.Quote, want: "the name of a pool"}
 	policy   = withJavaNames(choice(executor.Block))
 )
+
+// none is how YAML turns a limit off.
+const none = "none"
+
+func isNone(text string) bool {
+	word := strings.ToLower(strings.TrimSpace(text))
+	return word == none || word == "off"
+}
+
+func parseTrimmed(text string) (string, error) { return strings.TrimSpace(text), nil }
 
 // ParseBool reads the words that Spring takes for true and false.
 func ParseBool(text string) (bool, error) {

@@ -96,7 +96,7 @@ func distance(a, b string) int {
 
 // OneOf lists choices as "a, b or c". A long list is cut short.
 func OneOf(choices []string) string {
-	const longest = 20
+	const longest = 24
 	last := len(choices) - 1
 	switch {
 	case last < 1:

@@ -28,6 +28,7 @@ var lineHints = []struct {
 	{regexp.MustCompile(`^ *\t`), "indent with spaces, not tabs"},
 	{regexp.MustCompile(`^[^#]*[\x{a0}\x{3000}]`), "replace the no-break or wide space on this line or the one before with an ordinary one"},
 	{regexp.MustCompile("^ *```"), "remove the Markdown fence (```)"},
+	{regexp.MustCompile(`(?i)^[^#]*cron"?: +(\*[/\s]|@|- *([,}#]|$)|[^"'}]*\?.*\})`), `quote the cron expression, as in cron: "*/5 * * * *"`},
 	{regexp.MustCompile(`[{\[].*\$\{`), "inside { } or [ ], put a placeholder in quotes"},
 	{regexp.MustCompile(`\$\{[^}]*: `), "write no space after a placeholder's colon, or put the value in quotes"},
 	{regexp.MustCompile(`^\s*[\w.-]+(:[^\s]|\s*=|：)`), "write a colon and a space after each key"},

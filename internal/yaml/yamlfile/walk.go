@@ -30,6 +30,9 @@ type Entry[P any] struct {
 	merged bool // it came through <<, so it yields to a key that did not
 }
 
+// Merged reports whether the entry came through <<.
+func (e Entry[P]) Merged() bool { return e.merged }
+
 // Walk returns the entries of a document, each mapping before its keys. It
 // reports a key that is set twice, in any spelling, and keeps the first. It
 // returns nothing once the file has failed.

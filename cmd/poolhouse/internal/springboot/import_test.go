@@ -44,14 +44,14 @@ func TestAWholeFileBecomesPools(t *testing.T) {
 		"execution": {
 			Settings: executor.Settings{
 				Name: "execution", Core: 4, Max: 64, QueueCapacity: 100, KeepAlive: 5 * time.Second,
-				AllowCoreTimeout: true, ThreadNamePrefix: "orders: #",
+				AllowCoreTimeout: true, ThreadNamePrefix: "orders: #", Retry: config.DefaultPool().Retry,
 			},
 			AwaitTermination: 20 * time.Second, WaitForTasksToCompleteOnShutdown: true,
 		},
 		"execution-one": {
 			Settings: executor.Settings{
 				Name: "execution-one", Core: 8, Max: executor.Unbounded, KeepAlive: time.Minute,
-				AllowCoreTimeout: true, ThreadNamePrefix: "task-",
+				AllowCoreTimeout: true, ThreadNamePrefix: "task-", Retry: config.DefaultPool().Retry,
 			},
 			AwaitTermination: 10 * time.Second, WaitForTasksToCompleteOnShutdown: true,
 		},

@@ -1,0 +1,60 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+
+	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/yaml/fault"
+	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
+)
+
+// resolvePool completes the pool's section with the keys under defaults, and builds the pool.
+func (r *reader) resolvePool(name string) Pool {
+	settings := maps.Clone(r.defaults)
+	maps.Copy(settings, r.pools.sections[name])
+	r.pools.sections[name] = settings
+
+	pool := poolkey.Pool(DefaultPool())
+	r.fill(&pool, settings)
+	pool.Name = name
+	pool.ThreadNamePrefix = cmp.Or(pool.ThreadNamePrefix, name+"-")
+	// A burst of 0 means 1. Choosing one of the two makes equal settings compare equal.
+	if rate := &pool.RateLimit; rate.Burst <= 1 {
+		rate.Burst = min(rate.Tasks, 1)
+	}
+
+	o := owner{poolKind, name}
+	r.pairCoreAndMax(&pool, o, settings)
+	for _, conflict := range poolkey.Conflicts(&pool) {
+		r.reportConflict(conflict, o, settings)
+	}
+	return Pool(pool)
+}
+
+// pairCoreAndMax gives core or max the other's value, if only one is set.
+func (r *reader) pairCoreAndMax(pool *poolkey.Pool, o owner, settings section) {
+	core, hasCore := settings[poolkey.Core]
+	limit, hasMax := settings[poolkey.Max]
+	switch {
+	case hasCore == hasMax:
+	case hasCore:
+		if pool.Max = pool.Core; pool.Core == 0 && core.valid {
+			r.faults.Add(core.at, o.pathOf(poolkey.Core), "core is 0, so max must be set too, to 1 or more")
+		}
+	case pool.Max == executor.Unbounded:
+		r.faults.Add(limit.at, o.pathOf(poolkey.Max), "max is unbounded, so core must be set too, to 0 or more")
+	case pool.Max > poolkey.ManyWorkers:
+		// Such a max means "no limit", as Java's Integer.MAX_VALUE does. As a core, it
+		// would start a worker for every task and retire none.
+		if _, hasGrowth := settings[poolkey.Growth]; !hasGrowth {
+			pool.Growth = executor.Eager
+		}
+		r.warnings = append(r.warnings, fault.Warning{Pool: o.name, Message: fmt.Sprintf(
+			"max (%d) is too large to stand for core too, so core is the CPU count (%d) and growth is %v; "+
+				"set core and growth yourself, or lower max", pool.Max, pool.Core, pool.Growth)})
+	default:
+		pool.Core = pool.Max
+	}
+}
