@@ -1,0 +1,261 @@
+// Package schedule runs jobs by cron, at a fixed rate or with a fixed delay, as
+// Spring's @Scheduled does. The configuration says when, and the code says what:
+//
+//	executors:
+//	  schedules:
+//	    cleanup: {cron: "0 30 2 * * *", zone: Europe/Berlin, pool: maintenance}
+//
+//	fx.New(
+//		lifecycle.Module(cfg),
+//		schedule.Module(),
+//		schedule.Job("cleanup", func(s *Sessions) executor.Task { return s.DeleteExpired }),
+//	)
+//
+// Each run is an ordinary task on the schedule's pool, named after the schedule.
+// A run never overlaps the last one, and no error or panic ends a schedule. On a
+// durable pool, a configured schedule fires once for all replicas.
+package schedule
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/poolhouse/poolhouse/config"
+	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/inspect"
+	"github.com/poolhouse/poolhouse/internal/seam"
+	"github.com/poolhouse/poolhouse/registry"
+)
+
+// ErrUnderWay means that [Scheduler.RunNow] found the schedule's last run unfinished.
+var ErrUnderWay = errors.New("the last run is still under way")
+
+// Scheduler fires the schedules of one registry, with a single timer for all of
+// them. Get one from [Start], or have [Module] inject it. It is safe for
+// concurrent use.
+type Scheduler struct {
+	pools    *registry.Registry
+	inside   seam.Registry
+	log      *zap.Logger
+	detach   func()
+	values   context.Context // what every run's context starts from
+	stopping chan struct{}   // closed once firing has ended for good
+	draining <-chan struct{} // the registry's
+
+	mu       sync.Mutex
+	deferred []func() // see afterUnlock
+	started  bool
+	jobs     map[string]executor.Task // nil until setJobs
+	entries  map[string]*entry
+	agenda   agenda
+	// underWay has the unfinished runs in memory, by schedule. It is apart from
+	// entries so that a schedule that is removed and added again cannot overlap itself.
+	underWay map[string]*run
+	shared   sharedFirings
+}
+
+// Start starts the configured schedules of pools, without fx. jobs has the task
+// of each schedule under its name. Start fails if an enabled schedule has no job,
+// or a job has no schedule. For schedules on durable pools, call durable.Start first.
+//
+// The scheduler follows [registry.Registry.Apply], and stops when a drain begins.
+func Start(pools *registry.Registry, jobs map[string]executor.Task) (*Scheduler, error) {
+	s, err := attach(pools)
+	if err != nil {
+		return nil, err
+	}
+	if err = s.setJobs(jobs); err == nil {
+		err = s.start()
+	}
+	if err != nil {
+		s.detach()
+		return nil, err
+	}
+	return s, nil
+}
+
+// attach returns a scheduler that follows the registry but does not fire yet.
+func attach(pools *registry.Registry) (*Scheduler, error) {
+	if pools == nil {
+		return nil, errors.New("schedule: the registry is nil")
+	}
+	inside := seam.Of(pools)
+	s := &Scheduler{
+		pools:    pools,
+		inside:   inside,
+		log:      inside.Logger(),
+		values:   context.WithValue(context.Background(), inspect.RegistryKey{}, pools),
+		stopping: make(chan struct{}),
+		draining: inside.Draining(),
+		entries:  map[string]*entry{},
+		underWay: map[string]*run{},
+		shared:   newSharedFirings(),
+	}
+	s.agenda.wake = s.fireDue
+	var err error
+	if s.detach, err = inside.Attach(seam.SchedulerRole, part{s}); err != nil {
+		return nil, fmt.Errorf("schedule: %w", err)
+	}
+	return s, nil
+}
+
+// setJobs pairs the jobs with the configured schedules.
+func (s *Scheduler) setJobs(jobs map[string]executor.Task) error {
+	s.mu.Lock()
+	defer s.unlock()
+	cfg := s.inside.Config()
+	if err := checkJobs(cfg, jobs); err != nil {
+		return err
+	}
+	s.jobs = map[string]executor.Task{}
+	maps.Copy(s.jobs, jobs)
+	s.followLocked(cfg)
+	return nil
+}
+
+func checkJobs(cfg *config.Config, jobs map[string]executor.Task) error {
+	var faults []error
+	for _, name := range slices.Sorted(maps.Keys(cfg.Schedules)) {
+		if _, found := jobs[name]; !found && !isOff(cfg.Schedules[name]) {
+			faults = append(faults, fmt.Errorf("schedule %q has no job; add schedule.Job(%q, ...), "+
+				"or without fx an entry in the jobs of schedule.Start, or set enabled: false", name, name))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(jobs)) {
+		if _, found := cfg.Schedules[name]; !found {
+			faults = append(faults, fmt.Errorf("job %q has no schedule; add executors.schedules.%s "+
+				"with cron, fixedRate or fixedDelay (%s)", name, name, listSchedules(cfg.Schedules)))
+		}
+		if jobs[name] == nil {
+			faults = append(faults, fmt.Errorf("job %q is a nil function", name))
+		}
+	}
+	return errors.Join(faults...)
+}
+
+func listSchedules[V any](byName map[string]V) string {
+	if len(byName) == 0 {
+		return "there are no schedules"
+	}
+	return "the schedules are " + listSome(slices.Sorted(maps.Keys(byName)))
+}
+
+// listSome keeps a message short when there are thousands of schedules.
+func listSome(items []string) string {
+	const most = 20
+	if len(items) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
+	}
+	return strings.Join(items, ", ")
+}
+
+// start plans the first firing of every schedule.
+func (s *Scheduler) start() error {
+	s.mu.Lock()
+	defer s.unlock()
+	if s.stopped() {
+		return fmt.Errorf("schedule: a drain has begun: %w", executor.ErrShutdown)
+	}
+	entries := s.sortedEntriesLocked()
+	for _, e := range entries {
+		if e.shared && !e.when.Disabled && s.storeLocked() == nil {
+			return fmt.Errorf("schedule %q: %w", e.name, errNoStore(e.when.Pool))
+		}
+	}
+	s.started = true
+	now := s.agenda.now()
+	for _, e := range entries {
+		s.handleStoredLocked(e)
+		s.planFirstLocked(e, now, e.when.InitialDelay)
+		s.catchUpLocked(e, now)
+	}
+	return nil
+}
+
+// RunNow starts a run of the schedule, even a disabled one, and does not wait for
+// it. The next firing stays where it was. If the last run is unfinished, RunNow
+// counts a skip and returns [ErrUnderWay]. Once a drain has begun, it returns
+// [executor.ErrShutdown].
+//
+// On a durable pool it waits for the database, and any replica may do the run.
+func (s *Scheduler) RunNow(name string) error {
+	s.mu.Lock()
+	submit, err := s.runNowLocked(name)
+	s.unlock()
+	if err == nil {
+		err = submit()
+	}
+	if err != nil {
+		return fmt.Errorf("schedule %q: %w", name, err)
+	}
+	return nil
+}
+
+func (s *Scheduler) runNowLocked(name string) (submit func() error, err error) {
+	e := s.entries[name]
+	switch {
+	case e == nil:
+		return nil, fmt.Errorf("no such schedule; %s", listSchedules(s.entries))
+	case e.task == nil:
+		return nil, errors.New("it has no job")
+	case s.stopped():
+		return nil, errStopped
+	case !s.started:
+		return nil, errors.New("the application has not started the scheduler yet")
+	}
+	due := s.agenda.now().wall
+	if s.skipIfUnderWayLocked(e, due) {
+		return nil, ErrUnderWay
+	}
+	if e.shared {
+		return s.storeNowLocked(e, due)
+	}
+	r := s.beginRunLocked(e, due)
+	r.manual = true
+	return func() error { return s.submit(r) }, nil
+}
+
+// afterUnlock puts off a call that may log or reach the user's code until the
+// lock is released. The caller holds the lock, and releases it with unlock.
+func (s *Scheduler) afterUnlock(call func()) { s.deferred = append(s.deferred, call) }
+
+// unlock ends every change: it sets the timer, releases the lock, and makes the
+// calls that were put off.
+func (s *Scheduler) unlock() {
+	s.agenda.setTimer()
+	calls := s.deferred
+	s.deferred = nil
+	s.mu.Unlock()
+	for _, call := range calls {
+		call()
+	}
+}
+
+func (s *Scheduler) sortedEntriesLocked() []*entry {
+	return slices.SortedFunc(maps.Values(s.entries), func(a, b *entry) int { return strings.Compare(a.name, b.name) })
+}
+
+type dueKey struct{}
+
+// Due returns the time that ctx's run is for. It is the same in every attempt,
+// however long the run waited for its pool. For a cron schedule it is in the
+// schedule's zone. Outside a run it is the zero time.
+func Due(ctx context.Context) time.Time {
+	if ctx == nil {
+		return time.Time{}
+	}
+	due, _ := ctx.Value(dueKey{}).(time.Time)
+	return due
+}
+
+func withDue(ctx context.Context, due time.Time) context.Context {
+	return context.WithValue(ctx, dueKey{}, due)
+}
