@@ -1,0 +1,53 @@
+// Package tracing records the pools' tasks as OpenTelemetry spans.
+//
+//	fx.New(lifecycle.Module(cfg), tracing.Module())
+//
+// Each attempt is a span under the submitter's, and a task that is refused or
+// dropped is a span in error. A stored task carries its trace to the process that
+// runs it, and a scheduled run starts a trace of its own.
+package tracing
+
+import (
+	"go.opentelemetry.io/otel"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/trace"
+	"go.uber.org/fx"
+
+	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/lifecycle"
+	"github.com/poolhouse/poolhouse/registry"
+)
+
+const scope = "github.com/poolhouse/poolhouse/tracing"
+
+// Option traces every pool of a registry, including those that a reload adds. A nil
+// provider means the global one, [otel.GetTracerProvider].
+func Option(provider trace.TracerProvider) registry.Option {
+	if provider == nil {
+		provider = otel.GetTracerProvider()
+	}
+	r := recorder{provider.Tracer(scope)}
+	return registry.WithPoolOptions(
+		executor.WithDecorator(r.decorate),
+		executor.WithRefusalHandler(r.neverRan),
+		executor.WithDropHandler(r.neverRan),
+	)
+}
+
+// Module is [Option] for fx. It uses the [trace.TracerProvider] that the application
+// provides, or else its *[sdktrace.TracerProvider], or else the global one. A
+// provided one stops after the pools, so it exports the spans of the drain too.
+func Module() fx.Option {
+	return lifecycle.Customize(func(in moduleInputs) registry.Option {
+		if in.Provider == nil && in.SDK != nil {
+			return Option(in.SDK)
+		}
+		return Option(in.Provider)
+	})
+}
+
+type moduleInputs struct {
+	fx.In
+	Provider trace.TracerProvider     `optional:"true"`
+	SDK      *sdktrace.TracerProvider `optional:"true"`
+}
