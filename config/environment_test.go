@@ -6,7 +6,6 @@ import (
 
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
-	"github.com/poolhouse/poolhouse/internal/yaml/spelling"
 )
 
 func TestPlaceholdersExpandToPlainText(t *testing.T) {
@@ -51,13 +50,17 @@ func TestVariablesOverrideFiles(t *testing.T) {
 
 func TestAFaultInAVariableNamesIt(t *testing.T) {
 	for variables, fragment := range map[string]string{
-		"EXECUTORS_POOLS_EMAIL_MAX=many": `found "many"`,
-		"EXECUTORS_POOLS_EMAIL_MAX=1":    "core (2) is above max (1)",
-		"EXECUTORS_POOLS_EMAIL_MXA=5":    `did you mean "max"?`,
-		"EXECUTORS_POOLS_EMIAL_MAX=5":    `did you mean "email"?`,
-		"EXECUTORS_POOLS_EMAIL=5":        "want a declared pool and a key",
-		"EXECUTORS_DEFAULTS_POLCY=block": `did you mean "policy"?`,
-		"EXECUTORS_DEFAULT=audit":        "want a declared pool",
+		"EXECUTORS_POOLS_EMAIL_MAX=many":                                       `found "many"`,
+		"EXECUTORS_POOLS_EMAIL_MAX=1":                                          "core (2) is above max (1)",
+		"EXECUTORS_POOLS_EMAIL_MXA=5":                                          `did you mean "max"?`,
+		"EXECUTORS_POOLS_EMIAL_MAX=5":                                          `did you mean "email"?`,
+		"EXECUTORS_POOLS_EMAIL=5":                                              "want a declared pool and a key",
+		"EXECUTORS_DEFAULTS_POLCY=block":                                       `did you mean "policy"?`,
+		"EXECUTORS_DEFAULT=audit":                                              "want a declared pool",
+		"EXECUTORS_POOLS_EMAIL_RETRY_JITTER=2":                                 "retry.jitter: found",
+		"EXECUTORS_GRACE_PERIOD=30":                                            "ambiguous",
+		"EXECUTORS_SCHEDULES_JOB_CRON=@daily":                                  "unknown schedule",
+		"EXECUTORS_POOLS_EMAIL_RETRY=2 EXECUTORS_POOLS_EMAIL_RETRY_ATTEMPTS=3": "set twice",
 
 		"EXECUTORS_POOLS_EMAIL_MAX=5 EXECUTORS_POOLS_EMAIL_MAXSIZE=6": "set twice",
 	} {
@@ -76,11 +79,13 @@ func TestAFaultInAVariableNamesIt(t *testing.T) {
 
 // Otherwise a variable could be split into a pool and a key in two ways.
 func TestNoKeyEndsWithAnother(t *testing.T) {
-	for _, key := range poolkey.All {
-		for _, name := range append([]string{key.Name}, key.Aliases...) {
-			for i := 1; i < len(name); i++ {
-				if _, found := poolkey.Find(spelling.Fold(name)[i:]); found {
-					t.Errorf("%s ends with the key %s", name, name[i:])
+	for _, table := range []*poolkey.Table{poolkey.PoolKeys, poolkey.ScheduleKeys} {
+		for _, key := range table.Keys {
+			for _, name := range append([]string{key.Name}, key.Aliases...) {
+				for i := 1; i < len(name); i++ {
+					if _, found := table.Find(name[i:]); found {
+						t.Errorf("%s ends with the key %s", name, name[i:])
+					}
 				}
 			}
 		}

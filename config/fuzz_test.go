@@ -14,6 +14,8 @@ var fuzzSeeds = []string{
 	emailPool("core: 2*cpu+1", "max: unbounded", "keepAlive: P1DT2H", "policy: CallerRunsPolicy", "prestart: yes"),
 	"a: &a {core: 1, max: '${A:${B:4}}'}\nexecutors:\n  default: b\n  defaults: *a\n  pools:\n    b:\n      <<: [*a, *a]\n",
 	"executors.pools.a.keepAliveSeconds: 1_0\n---\nexecutors: {pools: {a: {queueCapacity: 0, taskTimeout: 1.5d}}}\n",
+	emailPool("retry: {attempts: 3, jitter: 0.5}", "rateLimit: 5/10s", "durable: on") + "  store: sqlite:a\n---\n" + emailPool("retry: 2"),
+	oneSchedule("fixedRate: 1s", "initialDelay: 1s") + "---\nspring.profiles: a\n" + oneSchedule(`cron: "0 0 1 L * ?"`, "zone: UTC"),
 }
 
 // checkReader holds for any input: a valid configuration, or an error with one

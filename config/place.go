@@ -3,6 +3,7 @@ package config
 import (
 	"strings"
 
+	"github.com/poolhouse/poolhouse/internal/yaml/fault"
 	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
 	"github.com/poolhouse/poolhouse/internal/yaml/spelling"
 )
@@ -87,7 +88,9 @@ type place struct {
 
 // Descend follows a key, which may be dotted.
 func (p place) Descend(key string) place {
-	for name := range strings.SplitSeq(key, ".") {
+	// A missing space after "store:" makes a URL part of the key. Its password
+	// could not be recognised once the key is cut at a dot.
+	for name := range strings.SplitSeq(fault.Redact(key), ".") {
 		next, known := p.child(name)
 		if !known {
 			p.lost, p.stray = true, name

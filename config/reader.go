@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"slices"
 
 	"gopkg.in/yaml.v3"
 
@@ -26,7 +27,10 @@ type reader struct {
 
 	service, defaults section
 	pools, schedules  declarations
-	noPoolsHint       string
+	// garbled holds the owners with a key that was not understood. A key that they
+	// seem to lack may be that one.
+	garbled     map[owner]bool
+	noPoolsHint string
 }
 
 // declarations holds the pools, or the schedules.
@@ -43,6 +47,10 @@ func newDeclarations(n names) declarations {
 // section holds what is set for one owner.
 type section map[*poolkey.Key]setting
 
+func (s section) hasAny(keys ...*poolkey.Key) bool {
+	return slices.ContainsFunc(keys, func(key *poolkey.Key) bool { _, isSet := s[key]; return isSet })
+}
+
 // setting is a value for a key.
 type setting struct {
 	value
@@ -54,7 +62,7 @@ type entry = yamlfile.Entry[place]
 
 func newReader(files []string) *reader {
 	return &reader{
-		files: files, service: section{}, defaults: section{},
+		files: files, service: section{}, defaults: section{}, garbled: map[owner]bool{},
 		pools: newDeclarations(newPoolNames()), schedules: newDeclarations(newScheduleNames()),
 	}
 }
@@ -98,10 +106,12 @@ func (r *reader) readEntry(file *yamlfile.File, e entry) {
 	switch {
 	case e.Place.lost:
 		file.Report(e.Key, e.Place.path, unknownKey(e))
+		r.garbled[e.Place.owner] = true
 	case !e.Place.HasKeys():
 		r.readSetting(file, e)
 	case !yamlfile.IsMapping(e.Value) && !yamlfile.IsEmpty(e.Value):
 		file.Report(e.Value, e.Place.path, notAMapping(e))
+		r.garbled[e.Place.owner] = true
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 
 // resolvePool completes the pool's section with the keys under defaults, and builds the pool.
 func (r *reader) resolvePool(name string) Pool {
+	r.warnOfRetryWithoutAttempts(name)
 	settings := maps.Clone(r.defaults)
 	maps.Copy(settings, r.pools.sections[name])
 	r.pools.sections[name] = settings
@@ -48,7 +49,7 @@ func (r *reader) pairCoreAndMax(pool *poolkey.Pool, o owner, settings section) {
 	case pool.Max > poolkey.ManyWorkers:
 		// Such a max means "no limit", as Java's Integer.MAX_VALUE does. As a core, it
 		// would start a worker for every task and retire none.
-		if _, hasGrowth := settings[poolkey.Growth]; !hasGrowth {
+		if !settings.hasAny(poolkey.Growth) {
 			pool.Growth = executor.Eager
 		}
 		r.warnings = append(r.warnings, fault.Warning{Pool: o.name, Message: fmt.Sprintf(
@@ -56,5 +57,15 @@ func (r *reader) pairCoreAndMax(pool *poolkey.Pool, o owner, settings section) {
 				"set core and growth yourself, or lower max", pool.Max, pool.Core, pool.Growth)})
 	default:
 		pool.Core = pool.Max
+	}
+}
+
+// warnOfRetryWithoutAttempts is for those who expect Spring's default of three attempts.
+func (r *reader) warnOfRetryWithoutAttempts(name string) {
+	own := r.pools.sections[name]
+	if own.hasAny(poolkey.Backoff, poolkey.Multiplier, poolkey.MaxBackoff, poolkey.Jitter) &&
+		!own.hasAny(poolkey.Attempts) && !r.defaults.hasAny(poolkey.Attempts) {
+		r.warnings = append(r.warnings, fault.Warning{Pool: name, Message: "retry has no attempts, so tasks are tried once; " +
+			"set retry.attempts, to 1 if only tasks with executor.Retrying are to be retried"})
 	}
 }

@@ -30,17 +30,16 @@ func (r *reader) resolveSchedule(cfg *Config, o owner) Schedule {
 		return Schedule{} // the checks across keys would only repeat that fault
 	}
 	s.Disabled = s.Disabled || s.Cron == cron.Off
-	if _, isSet := settings[poolkey.CatchUp]; !isSet && s.Cron != "" && cfg.Pools[cmp.Or(s.Pool, cfg.Default)].Durable {
+	if !settings.hasAny(poolkey.CatchUp) && s.Cron != "" && cfg.Pools[cmp.Or(s.Pool, cfg.Default)].Durable {
 		s.CatchUp = min(defaultCatchUp, cfg.KeepFinished)
 	}
 	for _, conflict := range cfg.scheduleConflicts(&s, r.pools.names) {
-		_, isSet := settings[conflict.Key]
 		defaultPool, hasDefault := r.service[poolkey.Default]
 		switch {
-		case isSet:
+		case settings.hasAny(conflict.Key):
 			r.reportConflict(conflict, o, settings)
-		case conflict.Key == poolkey.SchedulePool && hasDefault && !defaultPool.valid:
-			// The default pool has its own fault.
+		case r.garbled[o], conflict.Key == poolkey.SchedulePool && hasDefault && !defaultPool.valid:
+			// A fault that has been reported explains why the key is missing.
 		default:
 			r.faults.Add(r.schedules.firstAt[o.name], o.path(), conflict.Message)
 		}
@@ -66,7 +65,7 @@ func dropReplacedTiming(settings section) {
 	}
 	cronReplaced := dropEarlier(poolkey.Cron)
 	intervalReplaced := dropEarlier(poolkey.FixedRate, poolkey.FixedDelay)
-	if _, isCron := settings[poolkey.Cron]; isCron && intervalReplaced {
+	if intervalReplaced && settings.hasAny(poolkey.Cron) {
 		dropEarlier(poolkey.InitialDelay)
 	}
 	if cronReplaced {

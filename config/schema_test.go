@@ -108,7 +108,7 @@ func TestSchemaOffersEachKeyWithItsDefault(t *testing.T) {
 		file  func(line string) string
 	}{
 		"pool":      {poolkey.PoolKeys.Names(), func(line string) string { return emailPool(line) }},
-		"retry":     {strings.Fields("attempts backoff multiplier maxBackoff jitter"), func(line string) string { return emailPool("retry:", "  "+line) }},
+		"retry":     {strings.Fields("attempts backoff multiplier maxBackoff jitter"), func(line string) string { return emailPool("retry:", "  "+line) + "  defaults: {retry: 1}" }},
 		"executors": {poolkey.ServiceKeys.Names(), func(line string) string { return emailPool() + "  " + line }},
 		"schedule": {poolkey.ScheduleKeys.Names(), func(line string) string {
 			return oneSchedule(`cron: "@daily"`) + "  defaults: {durable: true}\n---\n" + oneSchedule(line)

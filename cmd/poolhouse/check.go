@@ -6,15 +6,18 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/internal/describe"
+	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
 	"github.com/poolhouse/poolhouse/internal/yaml/yamlfile"
 )
 
 var checkCommand = command{
 	name:    "check",
-	summary: "Print each pool's effective settings and the warnings, or the faults.",
+	summary: "Print the effective settings, the next firings and the warnings, or the faults.",
 	usage:   "  poolhouse check [--json] FILE...",
 	setUp: func(flags *flag.FlagSet) action {
 		asJSON := flags.Bool("json", false, "print one JSON object, for scripts")
@@ -34,20 +37,67 @@ var checkCommand = command{
 	},
 }
 
-// printSettings prints YAML that reads back as the same configuration.
+// printSettings prints YAML that reads back as the same configuration, but for
+// the store's password.
 func printSettings(w io.Writer, cfg *config.Config) {
 	fmt.Fprintln(w, "executors:")
-	if cfg.Default != "" {
-		fmt.Fprintf(w, "  default: %s\n", yamlfile.Quote(cfg.Default))
-	}
+	printKeys(w, "  ", slices.DeleteFunc(describe.ServiceSettings(cfg), func(s describe.Setting) bool {
+		return s.Key == poolkey.Default.Name && cfg.Default == ""
+	}))
 	fmt.Fprintln(w, "  pools:")
 	for _, name := range slices.Sorted(maps.Keys(cfg.Pools)) {
 		fmt.Fprintf(w, "    %s:\n", yamlfile.Quote(name))
-		for _, setting := range describe.Settings(cfg.Pools[name]) {
-			fmt.Fprintf(w, "      %s: %s\n", setting.Key, setting.Value)
-		}
+		printKeys(w, "      ", describe.Settings(cfg.Pools[name]))
+	}
+	if len(cfg.Schedules) > 0 {
+		fmt.Fprintln(w, "  schedules:")
+	}
+	for _, name := range slices.Sorted(maps.Keys(cfg.Schedules)) {
+		fmt.Fprintf(w, "    %s:\n", yamlfile.Quote(name))
+		printSchedule(w, "      ", cfg.Schedules[name])
 	}
 	for _, warning := range describe.Warnings(cfg) {
-		fmt.Fprintf(w, "# warning: pool %s: %s\n", warning.Pool, warning.Message)
+		if warning.Pool == "" {
+			fmt.Fprintf(w, "# warning: %s\n", warning.Message)
+		} else {
+			fmt.Fprintf(w, "# warning: pool %s: %s\n", warning.Pool, warning.Message)
+		}
 	}
+}
+
+// printKeys nests dotted keys under their first part.
+func printKeys(w io.Writer, indent string, settings []describe.Setting) {
+	openParent := ""
+	for _, setting := range settings {
+		parent, child, isNested := strings.Cut(setting.Key, ".")
+		if !isNested {
+			fmt.Fprintf(w, "%s%s: %s\n", indent, setting.Key, setting.Value)
+			continue
+		}
+		if parent != openParent {
+			fmt.Fprintf(w, "%s%s:\n", indent, parent)
+			openParent = parent
+		}
+		fmt.Fprintf(w, "%s  %s: %s\n", indent, child, setting.Value)
+	}
+}
+
+func printSchedule(w io.Writer, indent string, schedule config.Schedule) {
+	printKeys(w, indent, describe.ScheduleSettings(schedule))
+	label := "next"
+	if schedule.Disabled {
+		label = "next, if enabled"
+	}
+	for _, firing := range nextFirings(schedule) {
+		fmt.Fprintf(w, "%s# %s: %s (%s)\n", indent, label, firing.Format(time.RFC3339), firing.Format("Monday, MST"))
+	}
+}
+
+// nextFirings returns the next three times of a cron schedule, and none for any other.
+func nextFirings(schedule config.Schedule) []time.Time {
+	firings := []time.Time{}
+	for next := schedule.Next(time.Now()); !next.IsZero() && len(firings) < 3; next = schedule.Next(next) {
+		firings = append(firings, next)
+	}
+	return firings
 }

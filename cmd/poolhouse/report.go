@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"strings"
 
 	"gopkg.in/yaml.v3"
 
@@ -14,17 +15,38 @@ import (
 
 // report is what check --json prints. No member is ever null or left out.
 type report struct {
-	OK            bool                         `json:"ok"`
-	Default       string                       `json:"default"`
-	Pools         map[string]map[string]scalar `json:"pools"`
-	Warnings      []warning                    `json:"warnings"`
-	Faults        []fault.Fault                `json:"faults"`
-	OmittedFaults int                          `json:"omittedFaults"`
+	OK            bool              `json:"ok"`
+	Default       string            `json:"default"`
+	Settings      object            `json:"settings"`
+	Pools         map[string]object `json:"pools"`
+	Schedules     map[string]object `json:"schedules"`
+	Warnings      []warning         `json:"warnings"`
+	Faults        []fault.Fault     `json:"faults"`
+	OmittedFaults int               `json:"omittedFaults"`
 }
 
 type warning struct {
 	Pool    string `json:"pool"`
 	Message string `json:"message"`
+}
+
+// object is a JSON object. Its members are scalars, objects and lists of times.
+type object map[string]any
+
+// newObject nests dotted keys under their first part.
+func newObject(settings []describe.Setting) object {
+	members := object{}
+	for _, setting := range settings {
+		parent, child, isNested := strings.Cut(setting.Key, ".")
+		if !isNested {
+			members[setting.Key] = scalar(setting.Value)
+		} else if nested, exists := members[parent].(object); exists {
+			nested[child] = scalar(setting.Value)
+		} else {
+			members[parent] = object{child: scalar(setting.Value)}
+		}
+	}
+	return members
 }
 
 // scalar is a value as YAML spells it.
@@ -42,7 +64,10 @@ func (s scalar) MarshalJSON() ([]byte, error) {
 
 // printReport prints the outcome of [config.Load].
 func printReport(w io.Writer, cfg *config.Config, loadErr error) error {
-	r := report{Pools: map[string]map[string]scalar{}, Warnings: []warning{}, Faults: []fault.Fault{}}
+	r := report{
+		Settings: object{}, Pools: map[string]object{}, Schedules: map[string]object{},
+		Warnings: []warning{}, Faults: []fault.Fault{},
+	}
 	if faults, hasFaults := errors.AsType[*fault.List](loadErr); hasFaults {
 		r.Faults, r.OmittedFaults = faults.Shown()
 	} else if loadErr != nil {
@@ -61,11 +86,13 @@ func printReport(w io.Writer, cfg *config.Config, loadErr error) error {
 
 func (r *report) describe(cfg *config.Config) {
 	r.OK, r.Default = true, cfg.Default
+	r.Settings = newObject(describe.ServiceSettings(cfg))
 	for name, pool := range cfg.Pools {
-		r.Pools[name] = map[string]scalar{}
-		for _, setting := range describe.Settings(pool) {
-			r.Pools[name][setting.Key] = scalar(setting.Value)
-		}
+		r.Pools[name] = newObject(describe.Settings(pool))
+	}
+	for name, schedule := range cfg.Schedules {
+		r.Schedules[name] = newObject(describe.ScheduleSettings(schedule))
+		r.Schedules[name]["next"] = nextFirings(schedule)
 	}
 	for _, w := range describe.Warnings(cfg) {
 		r.Warnings = append(r.Warnings, warning(w))

@@ -22,12 +22,23 @@ func TestASurprisingSettingGetsOneWarning(t *testing.T) {
 		"core: 2, max: 8, queueCapacity: unbounded":  "max (8) is never reached",
 		"core: 2, max: 8, queueCapacity: 2147483647": "max (8) is never reached",
 		"core: 0, max: 8, queueCapacity: unbounded":  "grows past 1 only",
-		"core: 0, max: 8":                         "one worker runs everything",
-		"queueCapacity: unbounded, policy: block": "policy block never applies",
-		"queueCapacity: 0, order: lifo":           "order lifo has no effect",
-		"queueCapacity: 0, queueTimeout: 1s":      "queueTimeout has no effect",
-		"core: 0, max: 1, prestart: true":         "prestart starts no worker",
-		"awaitTermination: 0":                     "does not wait",
+		"core: 0, max: 8":                                  "one worker runs everything",
+		"queueCapacity: unbounded, policy: block":          "policy block never applies",
+		"queueCapacity: 0, order: lifo":                    "order lifo has no effect",
+		"queueCapacity: 0, queueTimeout: 1s":               "queueTimeout has no effect",
+		"core: 0, max: 1, prestart: true":                  "prestart starts no worker",
+		"awaitTermination: 0":                              "does not wait",
+		"max: 2147483647":                                  "core is the CPU count",
+		"core: 2147483647":                                 "every task starts a worker",
+		"retry: {backoff: 5s}":                             "retry has no attempts",
+		"retry: {attempts: 3, backoff: 11s}":               "retry.backoff (11s) is longer than awaitTermination (10s)",
+		"retry: {attempts: 3, backoff: 2m}, durable: true": "above retry.maxBackoff (1m)",
+		"rateBurst: 5":                                     "rateBurst has no effect",
+		"paused: true, queueCapacity: 0":                   "room for no task",
+		"queueCapacityPerKey: 5, order: lifo":              "takes no keys",
+		"queueCapacityPerKey: 1000":                        "lets one key fill the queue",
+		"durable: true, queueTimeout: 1s":                  "queueTimeout never drops",
+		"durable: true, policy: discard":                   "policy discard never drops",
 	} {
 		if got := warningsFor(t, "a: {"+keys+"}"); len(got) != 1 || got[0].Pool != "a" || !strings.Contains(got[0].Message, want) {
 			t.Errorf("%s gave %v, want %q", keys, got, want)
@@ -43,6 +54,13 @@ func TestSoundSettingsGetNoWarning(t *testing.T) {
 		"core: 0, max: 1, queueCapacity: unbounded",
 		"core: 0, max: unbounded, queueCapacity: 0",
 		"awaitTermination: 0, waitForTasksToCompleteOnShutdown: false",
+		"retry: 5, rateLimit: 20/s, rateBurst: 5, paused: true, queueCapacityPerKey: 50",
+		"retry: {attempts: 1, backoff: 30s}",
+		"retry: {attempts: 3, backoff: 30s}, durable: true",
+		"retry: {attempts: 3, backoff: 2m, maxBackoff: none}, awaitTermination: 2m",
+		"retry: 3, queueCapacity: 0, queueTimeout: 1s",
+		"queueCapacity: unbounded, queueCapacityPerKey: 5, policy: block",
+		"core: 0, max: 8, durable: true",
 	} {
 		if got := warningsFor(t, "a: {"+keys+"}"); len(got) > 0 {
 			t.Errorf("%s gave %v", keys, got)
@@ -57,5 +75,58 @@ func TestWarningsAreSortedByPool(t *testing.T) {
 	}
 	if order != "abcd" {
 		t.Errorf("the order is %q", order)
+	}
+}
+
+func TestWarningsBeyondOnePool(t *testing.T) {
+	for keys, want := range map[string]string{
+		"gracePeriod: 2s":                                                    "leaves no time for a drain",
+		"gracePeriod: 11s":                                                   "awaitTermination (10s) is cut short",
+		"gracePeriod: 12s":                                                   "",
+		"store: 'sqlite:a.db'":                                               "no pool is durable",
+		"store: 'sqlite:a.db', defaults.durable: true":                       "",
+		"schedules.s: {fixedRate: 1s, zone: UTC}":                            "schedule s: zone has no effect",
+		"schedules.s: {fixedRate: 1s, catchUp: 1m}":                          "catchUp has no effect without cron",
+		"schedules.s: {cron: '@daily', catchUp: 1m}":                         "set durable: true",
+		"schedules.s: {cron: '@daily', catchUp: 1m}, defaults.durable: true": "",
+		"schedules.s.cron: '* */5 * * * *'":                                  "fires every second",
+		"schedules.s.cron: '*/90 * * * *'":                                   "does not fire every 90 minutes",
+		"schedules.s.cron: '0 */60 * * * *'":                                 "",
+		"schedules.s.cron: '* * * * * *'":                                    "",
+		"schedules.s.cron: '* 5 * * *'":                                      "",
+	} {
+		cfg, err := config.Parse([]byte("executors: {default: a, pools: {a: }, " + keys + "}"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		got := describe.Warnings(cfg)
+		if want == "" && len(got) > 0 || want != "" && (len(got) != 1 || !strings.Contains(got[0].Message, want)) {
+			t.Errorf("%s gave %v, want %q", keys, got, want)
+		}
+	}
+}
+
+func TestADocumentMarkedForAProfileStillAppliesAndIsWarnedOf(t *testing.T) {
+	for mark, warns := range map[string]bool{
+		"spring.config.activate.on-profile: NAME":                 true,
+		"spring: {config: {activate: {on-profile: [NAME]}}}":      true,
+		"spring.config:\n  activate.onProfile[0]: NAME":           true,
+		"spring: {profiles: NAME}":                                true,
+		"spring: {profiles: {active: NAME}}":                      false,
+		"spring: &NAME {config: *NAME}":                           false,
+		"spring.config.activate.on-profile: NAME\nserver: 1\n---": false,
+	} {
+		document := func(profile, core string) string {
+			return strings.ReplaceAll(mark, "NAME", profile) + "\nexecutors.pools.a.core: " + core + "\n"
+		}
+		cfg, err := config.Parse([]byte(document("prod", "64") + "---\n" + document("dev", "1")))
+		if err != nil || cfg.Pools["a"].Core != 1 {
+			t.Fatalf("%s gave %+v, %v", mark, cfg, err)
+		}
+		got := describe.Warnings(cfg)
+		if !warns && len(got) > 0 || warns && (len(got) != 1 || !strings.HasPrefix(got[0].Message, "<yaml>:") ||
+			!strings.Contains(got[0].Message, "a file of its own")) {
+			t.Errorf("%s gave %v", mark, got)
+		}
 	}
 }

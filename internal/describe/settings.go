@@ -3,18 +3,40 @@
 package describe
 
 import (
+	"slices"
+
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
 )
 
-// Setting is a key and its value, both as YAML spells them.
+// Setting is a key and its value, both as YAML spells them. The key of a value
+// under retry is dotted, as in retry.backoff.
 type Setting struct{ Key, Value string }
 
 // Settings returns every key of the pool, always in the same order.
-func Settings(pool config.Pool) []Setting {
-	settings := make([]Setting, len(poolkey.All))
-	for i, key := range poolkey.All {
-		settings[i] = Setting{key.Name, key.Format((*poolkey.Pool)(&pool))}
+func Settings(pool config.Pool) []Setting { return format(poolkey.All, (*poolkey.Pool)(&pool)) }
+
+// ScheduleSettings returns the keys that the schedule uses.
+func ScheduleSettings(schedule config.Schedule) []Setting {
+	s := (*poolkey.Schedule)(&schedule)
+	return format(slices.DeleteFunc(slices.Clone(poolkey.ScheduleKeys.Keys), func(key *poolkey.Key) bool {
+		return !s.IsSet(key) && key != poolkey.Enabled && (s.Cron == "" || key != poolkey.Zone && key != poolkey.CatchUp)
+	}), s)
+}
+
+// ServiceSettings returns the keys that stand directly under executors, always
+// in the same order. The store's password is replaced with xxxxx.
+func ServiceSettings(cfg *config.Config) []Setting {
+	return format(poolkey.ServiceKeys.Keys, new(poolkey.Service{
+		Default: cfg.Default, GracePeriod: cfg.GracePeriod,
+		Store: cfg.Store, StoreSchema: cfg.StoreSchema, KeepFailed: cfg.KeepFailed, KeepFinished: cfg.KeepFinished,
+	}.WithDefaults()))
+}
+
+func format(keys []*poolkey.Key, target poolkey.Target) []Setting {
+	settings := make([]Setting, len(keys))
+	for i, key := range keys {
+		settings[i] = Setting{key.Name, key.Format(target)}
 	}
 	return settings
 }

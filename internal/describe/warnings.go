@@ -1,65 +1,72 @@
 package describe
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
+	"time"
 
 	"github.com/poolhouse/poolhouse/config"
-	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/cron"
+	"github.com/poolhouse/poolhouse/internal/yaml/fault"
 	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
 )
 
-// Warning is a setting that is legal but unlikely to do what was meant.
-// Its message names the fix.
-type Warning struct{ Pool, Message string }
+// Warning is a setting that is legal but unlikely to do what was meant. Its
+// message names the fix. Pool is empty unless it is about one pool.
+type Warning = fault.Warning
 
 // Warnings returns the warnings for a valid configuration, sorted by pool.
 func Warnings(cfg *config.Config) []Warning {
 	if cfg == nil {
 		return nil
 	}
-	var warnings []Warning
-	for _, name := range slices.Sorted(maps.Keys(cfg.Pools)) {
-		for _, message := range surprises(poolkey.Pool(cfg.Pools[name])) {
-			warnings = append(warnings, Warning{name, message})
+	warnings := slices.Clone(fault.WarningsOf(cfg))
+	add := func(pool, prefix string, found messages) {
+		for _, message := range found {
+			warnings = append(warnings, Warning{Pool: pool, Message: prefix + message})
 		}
 	}
+	add("", "", serviceSurprises(cfg))
+	for _, name := range slices.Sorted(maps.Keys(cfg.Schedules)) {
+		add("", "schedule "+name+": ", scheduleSurprises(cfg, cfg.Schedules[name]))
+	}
+	for name, pool := range cfg.Pools {
+		add(name, "", poolSurprises(poolkey.Pool(pool), cfg.GracePeriod))
+	}
+	slices.SortStableFunc(warnings, func(a, b Warning) int { return cmp.Compare(a.Pool, b.Pool) })
 	return warnings
 }
 
-// endless also counts Java's Integer.MAX_VALUE, which Spring files use for "no limit".
-func endless(limit int) bool { return limit >= math.MaxInt32 }
+type messages []string
 
-func surprises(p poolkey.Pool) (messages []string) {
-	warnIf := func(surprising bool, message string) {
-		if surprising {
-			messages = append(messages, message)
-		}
+func (m *messages) addIf(surprising bool, format string, args ...any) {
+	if surprising {
+		*m = append(*m, fmt.Sprintf(format, args...))
 	}
-	// A queued task starts a worker even when core is 0.
-	workersBeforeQueueing := max(p.Core, 1)
-	growsOnlyWhenFull := p.Growth == executor.QueueFirst && p.Max > workersBeforeQueueing
-	queues := p.QueueCapacity > 0
+}
 
-	warnIf(growsOnlyWhenFull && endless(p.QueueCapacity), fmt.Sprintf(
-		"max (%s) is never reached: the pool grows past %d only when its queue is full, and the queue is unbounded; "+
-			"bound queueCapacity, set growth: eager, or make core and max equal",
-		poolkey.Max.Format(&p), workersBeforeQueueing))
-	warnIf(growsOnlyWhenFull && p.Core == 0 && queues && !endless(p.QueueCapacity), fmt.Sprintf(
-		"with core 0, one worker runs everything until %d tasks are waiting; "+
-			"raise core, set growth: eager, or set queueCapacity: 0", p.QueueCapacity))
-	warnIf(p.Policy != executor.Abort && endless(p.QueueCapacity), fmt.Sprintf(
-		"policy %v never applies, because the queue is unbounded; bound queueCapacity or remove the policy", p.Policy))
-	warnIf(p.Order != executor.FIFO && !queues, fmt.Sprintf(
-		"order %v has no effect, because nothing queues; raise queueCapacity above 0 or remove the order", p.Order))
-	warnIf(p.QueueTimeout > 0 && !queues,
-		"queueTimeout has no effect, because nothing queues; raise queueCapacity above 0 or remove queueTimeout")
-	warnIf(p.Prestart && p.Core == 0,
-		"prestart starts no worker, because core is 0; raise core or remove prestart")
-	warnIf(p.WaitForTasksToCompleteOnShutdown && p.AwaitTermination == 0,
-		"awaitTermination is 0, so shutdown does not wait for tasks to complete; "+
-			"give it a duration, or set waitForTasksToCompleteOnShutdown: false")
-	return messages
+// reportingTime is the end of gracePeriod, which shutdown keeps for reporting lost work.
+const reportingTime = 2 * time.Second
+
+func serviceSurprises(cfg *config.Config) (m messages) {
+	m.addIf(cfg.GracePeriod > 0 && cfg.GracePeriod <= reportingTime,
+		"gracePeriod (%v) leaves no time for a drain, because its last %v are kept for reporting lost work; raise it, here and on the platform",
+		cfg.GracePeriod, reportingTime)
+
+	hasStore := cfg.Store != "" && cfg.Store != poolkey.Service{}.WithDefaults().Store
+	hasDurable := slices.ContainsFunc(slices.Collect(maps.Values(cfg.Pools)), func(p config.Pool) bool { return p.Durable })
+	m.addIf(hasStore && !hasDurable,
+		"store has no effect, because no pool is durable; set durable: true on the pools whose tasks must survive a crash, or remove store")
+	return m
+}
+
+func scheduleSurprises(cfg *config.Config, s config.Schedule) messages {
+	m := messages(cron.Surprises(s.Cron))
+	m.addIf(s.Zone != nil && s.Cron == "", "zone has no effect without cron; remove it")
+	m.addIf(s.CatchUp > 0 && s.Cron == "", "catchUp has no effect without cron; remove it")
+	m.addIf(s.CatchUp > 0 && s.Cron != "" && !cfg.Pools[cmp.Or(s.Pool, cfg.Default)].Durable,
+		"catchUp has no effect, because only the store remembers past firings; set durable: true on its pool, or remove catchUp")
+	return m
 }

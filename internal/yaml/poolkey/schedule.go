@@ -1,7 +1,6 @@
 package poolkey
 
 import (
-	"errors"
 	"fmt"
 	"strconv"
 	"time"
@@ -73,19 +72,4 @@ func (s *Schedule) Conflicts() (conflicts []Conflict) {
 			"initialDelay cannot stand beside cron, which follows the clock; remove it, or use fixedRate or fixedDelay"})
 	}
 	return conflicts
-}
-
-// Check returns the faults of a schedule that was built in code, but for those
-// that concern its pool.
-func (s *Schedule) Check() error {
-	var faults []error
-	for _, key := range ScheduleKeys.Keys {
-		if err := key.Check(s); err != nil {
-			faults = append(faults, fmt.Errorf("%s: %w", key.Name, err))
-		}
-	}
-	for _, conflict := range s.Conflicts() {
-		faults = append(faults, errors.New(conflict.Message))
-	}
-	return errors.Join(faults...)
 }

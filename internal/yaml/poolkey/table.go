@@ -51,6 +51,7 @@ func (t *Table) Hint(unknown string) string {
 		names = append(names, key.Name)
 		aliases = append(aliases, key.Aliases...)
 	}
+	unknown = strings.Replace(spelling.Fold(unknown), "retries", Retry, 1) // too many edits apart to be found otherwise
 	return cmp.Or(
 		spelling.Suggest(unknown, append(aliases, names...)),
 		spelling.Suggest(unknown, names),

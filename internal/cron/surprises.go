@@ -1,0 +1,31 @@
+package cron
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// Surprises returns a message for each part of a valid expression that is
+// unlikely to do what was meant.
+func Surprises(text string) (messages []string) {
+	fields := strings.Fields(text)
+	if len(fields) == 5 {
+		fields = append([]string{"0"}, fields...)
+	}
+	if len(fields) != 6 {
+		return nil
+	}
+	if fields[0] == "*" && fields[1] != "*" {
+		messages = append(messages, "cron fires every second of the minutes that it matches, because its first field is the second; "+
+			"write 0 there for once a minute, or 0-59 if this is meant")
+	}
+	for i, f := range []field{second, minute, hour} {
+		_, stepText, _ := strings.Cut(fields[i], "/")
+		if step, err := strconv.Atoi(stepText); err == nil && step > f.most+1 {
+			messages = append(messages, fmt.Sprintf(
+				"cron does not fire every %d %ss, because a step starts again after %d; use fixedRate", step, f.name, f.most))
+		}
+	}
+	return messages
+}
