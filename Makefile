@@ -3,9 +3,16 @@
 
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := $(CURDIR)/.tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+APIDIFF_VERSION := v0.0.0-20261121134650-e1094eeca1b5
+APIDIFF := $(CURDIR)/.tools/apidiff-$(APIDIFF_VERSION)/apidiff
 
-.PHONY: all check lint test soak bench
-all: check lint test
+# Programs written against this commit must keep compiling.
+RELEASE := 140337b
+RELEASED_API := $(dir $(APIDIFF))$(RELEASE).api
+MODULE := github.com/poolhouse/poolhouse
+
+.PHONY: all check api lint test soak bench
+all: check api lint test
 
 check:
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }
@@ -14,6 +21,11 @@ check:
 	go mod tidy -diff
 	go -C bench vet ./...
 	go -C bench mod tidy -diff
+
+# apidiff exits with 0 whatever it finds, so its output decides.
+api: $(APIDIFF) $(RELEASED_API)
+	@broken=$$($(APIDIFF) -m -incompatible $(RELEASED_API) $(MODULE) 2>$(RELEASED_API).log) || { cat $(RELEASED_API).log; exit 1; }; \
+	test -z "$$broken" || { echo "incompatible with the API of $(RELEASE):"; echo "$$broken"; exit 1; }
 
 lint: $(GOLANGCI_LINT)
 	$(GOLANGCI_LINT) run ./...
@@ -30,3 +42,11 @@ bench:
 
 $(GOLANGCI_LINT):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+
+$(APIDIFF):
+	GOBIN=$(@D) go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
+
+$(RELEASED_API): $(APIDIFF)
+	@git cat-file -e $(RELEASE)^{commit} || { echo "the API check needs commit $(RELEASE); in a shallow clone, run git fetch --unshallow"; exit 1; }
+	tree=$$(mktemp -d) && trap 'rm -rf "$$tree"' EXIT && git archive $(RELEASE) | tar -x -C "$$tree" && \
+	cd "$$tree" && $(APIDIFF) -m -w $@.tmp $(MODULE) && mv $@.tmp $@

@@ -31,7 +31,7 @@ func newPools(t *testing.T) (*registry.Registry, *observer.ObservedLogs) {
 	t.Helper()
 	cfg, err := config.Parse([]byte(twoPools))
 	testkit.NoError(t, err)
-	core, logs := observer.New(zap.InfoLevel)
+	core, logs := observer.New(zap.WarnLevel)
 	pools, err := registry.New(cfg, registry.WithLogger(zap.New(core)))
 	testkit.NoError(t, err)
 	t.Cleanup(func() { testkit.NoError(t, pools.Shutdown(context.Background())) })

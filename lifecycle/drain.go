@@ -31,7 +31,8 @@ func DrainBefore[T any](tags ...string) fx.Option {
 		if point.tag != "" && !nameTag.MatchString(point.tag) { // fx.Decorate would panic
 			return fx.Error(fmt.Errorf("lifecycle.DrainBefore[%v]: found the tag `%s`, want one like `name:\"rw\"`", point.value, tag))
 		}
-		// T is built by now and its consumers are not, so the hook lands between theirs.
+		// When fx calls this, T has been built and its consumers have not. So the
+		// drain's hook comes after T's hook and before those of its consumers.
 		decorate := func(value T, h *holder, lc fx.Lifecycle) T {
 			h.drainsPlaced[point] = true
 			lc.Append(fx.Hook{OnStop: h.drainHook()})
@@ -44,7 +45,7 @@ func DrainBefore[T any](tags ...string) fx.Option {
 	return fx.Options(options...)
 }
 
-// DrainHook is the bare stop hook behind [DrainBefore]. [Module] provides it.
+// DrainHook is the stop hook that [DrainBefore] appends. [Module] provides it.
 // Append it just after the hook that closes the resource, in its constructor or
 // in a decorator:
 //

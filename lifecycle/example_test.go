@@ -117,12 +117,14 @@ func ExampleWatch() {
 	cfg, err := config.Load(path)
 	check(err)
 	logged := make(chan struct{}, 1)
-	logger := zap.NewExample(zap.Hooks(func(zapcore.Entry) error { logged <- struct{}{}; return nil }))
+	level := zap.NewAtomicLevel()
+	logger := zap.NewExample(zap.IncreaseLevel(level), zap.Hooks(func(zapcore.Entry) error { logged <- struct{}{}; return nil }))
 	app := fx.New(fx.NopLogger, fx.Supply(logger), lifecycle.Module(cfg), lifecycle.Watch(path))
 
 	check(os.WriteFile(path, []byte("executors.pools.email: {core: 4, max: 50}"), 0o600))
 	check(app.Start(context.Background()))
-	<-logged // after about a second
+	<-logged                      // after about a second
+	level.SetLevel(zap.WarnLevel) // leaves the drain's lines out of the output
 	check(app.Stop(context.Background()))
 	// Output:
 	// {"level":"info","msg":"setting changed","pool":"email","setting":"max","old":"16","new":"50"}

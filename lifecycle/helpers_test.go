@@ -67,10 +67,11 @@ func (a application) loggedOnce(level zapcore.Level, snippet string) map[string]
 	return lines[0].ContextMap()
 }
 
+// loggedNothing overlooks the lines with which every drain starts and ends.
 func (a application) loggedNothing() {
 	a.t.Helper()
-	if a.logs.Len() > 0 {
-		a.t.Errorf("logged %v", a.logs.All())
+	if others := testkit.BesidesDrain(a.logs); others.Len() > 0 {
+		a.t.Errorf("logged %v", others.All())
 	}
 }
 

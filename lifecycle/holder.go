@@ -24,6 +24,7 @@ type holder struct {
 	log          *zap.Logger
 	global       bool
 	longestAwait time.Duration
+	gracePeriod  time.Duration
 	stopTimeout  stopTimeout
 	drainsWanted []drainPoint
 	drainsPlaced map[drainPoint]bool
@@ -49,6 +50,7 @@ func (h *holder) start(ctx context.Context) error {
 	}
 	h.warnOfUnplacedDrains()
 	h.warnIfDrainMayBeCut(h.longestAwait)
+	h.warnIfKillMayComeFirst()
 	h.pools.Prestart()
 	return nil
 }

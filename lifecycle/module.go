@@ -1,12 +1,12 @@
 // Package lifecycle is the fx module: it builds the configured pools, injects
 // them, and drains them when the application stops.
 //
-//	fx.New(
-//		lifecycle.Module(cfg),            // first, so that it stops last
+//	lifecycle.Run(cfg,
 //		lifecycle.DrainBefore[*sql.DB](), // tasks finish before the database closes
-//		lifecycle.StopTimeout(cfg),       // fx waits for as long as the pools may
-//		// ...
-//	).Run()
+//		// ... the application's own fx options
+//	)
+//
+// An application that calls [fx.New] itself lists [Module] first, and adds [StopTimeout].
 package lifecycle
 
 import (
@@ -21,6 +21,7 @@ import (
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/internal/logging"
+	"github.com/poolhouse/poolhouse/internal/seam"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
@@ -30,6 +31,7 @@ type Option struct{ apply func(*options) }
 type options struct {
 	withoutGlobal bool
 	registry      []registry.Option
+	onBuilt       func(*holder)
 }
 
 // WithoutGlobal skips [async.Bind], so that several applications can run in one
@@ -46,8 +48,11 @@ func WithRegistryOptions(registryOptions ...registry.Option) Option {
 // tagged with its name (`name:"email"`), and a [DrainHook]. It logs to the
 // application's *zap.Logger or, if there is none, to standard error.
 //
-// On start it binds package async and prestarts workers. On stop it shuts the
-// registry down and unbinds. It may be nested in an [fx.Module].
+// On start it binds package async, opens the durable store and prestarts workers.
+// The start fails if cfg has an enabled schedule or a durable pool, and the
+// application lacks schedule.Module or durable.Module. On stop it shuts the registry
+// down and unbinds. List it first, so that it stops last. It may be nested in an
+// [fx.Module].
 func Module(cfg *config.Config, opts ...Option) fx.Option {
 	if err := cfg.Validate(); err != nil {
 		return fx.Error(err)
@@ -71,15 +76,19 @@ func Module(cfg *config.Config, opts ...Option) fx.Option {
 		h := in.Holder
 		h.pools, h.log, h.global = in.Pools, orDefault(in.Logger), !o.withoutGlobal
 		h.longestAwait, h.stopTimeout, h.drainsWanted = longestAwait(cfg), in.StopTimeout, in.Drains
+		h.gracePeriod = cfg.GracePeriod
+		if o.onBuilt != nil {
+			o.onBuilt(h)
+		}
 	}
-	// fx runs the invocations of modules before those of their parent, so only
-	// as a module of its own does this come first when it is listed first.
+	// fx runs the invocations of child modules before those of their parent. This must
+	// therefore be a module too, or the application's modules would get ahead of it.
 	return fx.Module("poolhouse", fx.Options(providers...), fx.Invoke(fill))
 }
 
 type holderInputs struct {
 	fx.In
-	Pools       *registry.Registry // first, so that it decides when the holder is built
+	Pools       *registry.Registry // first, so that the holder is built in the order of registryInputs
 	Logger      *zap.Logger        `optional:"true"`
 	Drains      []drainPoint       `group:"poolhouse"`
 	StopTimeout stopTimeout        `optional:"true"`
@@ -88,16 +97,21 @@ type holderInputs struct {
 
 type registryInputs struct {
 	fx.In
-	Logger  *zap.Logger       `optional:"true"`
-	Options []registry.Option `group:"poolhouse"`
-	// The holder's hook must precede those of the registry's consumers. It is
-	// last, since fx builds these in order: unless the holder exists already,
-	// what the logger and the handlers need then stops after the pools.
+	Logger  *zap.Logger                         `optional:"true"`
+	Options []registry.Option                   `group:"poolhouse"`
+	Outer   []seam.OuterOption[registry.Option] `group:"poolhouse"`
+	// Asking for the holder puts its hook before the hooks of everything that uses the
+	// registry. It is the last field because fx builds the fields in order. Whatever
+	// the logger and the handlers need is then built first, and stops after the pools.
 	Holder *holder
 }
 
 func newRegistry(cfg *config.Config, o options, in registryInputs) (*registry.Registry, error) {
-	return registry.New(cfg, slices.Concat([]registry.Option{registry.WithLogger(in.Logger)}, o.registry, in.Options)...)
+	first := []registry.Option{registry.WithLogger(in.Logger)}
+	for _, outer := range in.Outer {
+		first = append(first, outer.Option)
+	}
+	return registry.New(cfg, slices.Concat(first, o.registry, in.Options)...)
 }
 
 func orDefault(log *zap.Logger) *zap.Logger {

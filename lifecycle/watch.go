@@ -19,8 +19,8 @@ import (
 
 const (
 	pollInterval = 250 * time.Millisecond
-	// quietPolls is how often files must be found unchanged before they are
-	// trusted, so that one being written or replaced is left alone.
+	// quietPolls is how many polls in a row must find the files unchanged before they
+	// are loaded. This keeps a file that is being written or replaced from being applied.
 	quietPolls = 4
 )
 
@@ -36,7 +36,7 @@ func Watch(paths ...string) fx.Option {
 		return fx.Error(errors.New("lifecycle.Watch was given no file"))
 	}
 	paths = slices.Clone(paths)
-	// The registry comes first, so that it decides when the holder is built.
+	// Asking for the registry first has the holder built in the order of registryInputs.
 	return fx.Invoke(func(_ *registry.Registry, h *holder, lc fx.Lifecycle) {
 		ctx, cancel := context.WithCancel(context.Background())
 		done := make(chan struct{})
@@ -62,7 +62,7 @@ func Watch(paths ...string) fx.Option {
 	})
 }
 
-// watcher belongs to the goroutine that polls.
+// watcher reloads the files. Only the goroutine that polls uses it.
 type watcher struct {
 	module       *holder
 	paths        []string
@@ -80,7 +80,7 @@ func (w *watcher) poll(ctx context.Context) {
 		}
 		if quiet >= quietPolls && seen != handled {
 			cfg, err := config.Load(w.paths...)
-			if fingerprint(w.paths) == seen { // or Load may have read a file in mid-write
+			if fingerprint(w.paths) == seen { // otherwise Load may have read a half-written file
 				if err == nil {
 					err = w.apply(cfg)
 				}

@@ -16,6 +16,7 @@ type shutdownState struct {
 	closed    chan struct{} // closed when a Shutdown has closed the pools and parts
 
 	began     time.Time // when the budget started; from then on no setting changes
+	pausedAt  time.Time // when PauseBudget stopped its clock; zero while it runs
 	drained   bool      // whether any drain has begun
 	active    []*drain  // the drains that are waiting
 	cutLogged bool
@@ -28,11 +29,14 @@ func newShutdownState() shutdownState {
 
 func (s *shutdownState) hasBegun() bool { return !s.began.IsZero() }
 
-// startBudget does nothing if the budget has started already.
+// startBudget starts the budget's clock, or lets it run again after PauseBudget.
 func (s *shutdownState) startBudget(now time.Time) {
-	if !s.hasBegun() {
+	switch {
+	case !s.hasBegun():
 		s.began = now
 		close(s.announced)
+	case !s.pausedAt.IsZero():
+		s.began, s.pausedAt = s.began.Add(now.Sub(s.pausedAt)), time.Time{}
 	}
 }
 
@@ -80,6 +84,14 @@ func (r inspector) StopDeadline(ctx context.Context, pool string) time.Time {
 	}
 	deadline, _ := r.shutdown.deadline(now, wait, limit)
 	return deadline
+}
+
+func (r inspector) PauseBudget() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if s := &r.shutdown; s.hasBegun() && !s.drained && s.pausedAt.IsZero() {
+		s.pausedAt = time.Now()
+	}
 }
 
 func (r inspector) Draining() <-chan struct{} { return r.shutdown.announced }

@@ -41,7 +41,7 @@ func TestShutdownKeepsPoolsOpenForFollowUps(t *testing.T) {
 
 		testkit.NoError(t, f.Shutdown(t.Context()))
 		testkit.Equal(t, "tasks that made every hop", arrived.Load(), 200)
-		testkit.Equal(t, "log lines", f.logs.Len(), 0)
+		testkit.Equal(t, "log lines", testkit.BesidesDrain(f.logs).Len(), 0)
 		for _, name := range f.Names() {
 			testkit.Equal(t, name, f.pool(name).Stats().State, executor.Terminated)
 		}
@@ -53,7 +53,7 @@ func TestDrainLeavesPoolsOpenAndWarnsOfLateTasks(t *testing.T) {
 		f := newFixture(t, "email: {core: 1}")
 		f.run("email", work(3*time.Second))
 		testkit.NoError(t, takes(t, 3*time.Second, f.Drain))
-		testkit.Equal(t, "log lines", f.logs.Len(), 0)
+		testkit.Equal(t, "log lines", testkit.BesidesDrain(f.logs).Len(), 0)
 
 		f.run("email", work(time.Second))
 		f.run("email", work(time.Second))

@@ -8,8 +8,9 @@ import (
 var errNilContext = errors.New("registry: the context is nil")
 
 // WaitIdle waits until all pools are idle at the same moment, so it also covers
-// the tasks that tasks submit. It changes nothing, and returns ctx's error if
-// that ends first.
+// the tasks that tasks submit. A pool with a task that is delayed, paused or waiting
+// to retry is not idle. WaitIdle changes nothing, and returns ctx's error if that
+// ends first.
 func (r *Registry) WaitIdle(ctx context.Context) error {
 	if ctx == nil {
 		return errNilContext
@@ -49,12 +50,13 @@ func watch(members []*member) (changed <-chan struct{}, stop func()) {
 	}
 }
 
-// survey returns the pools that have work, or none only if there was a moment
-// when all were idle.
+// survey returns the pools that have work. It returns none only if there was a
+// moment when all were idle.
 //
-// One pass cannot tell, as work may hop from a pool not yet seen to one seen
-// idle. But if two passes find every pool idle with nothing accepted in
-// between, then all were idle when the first pass ended.
+// One pass over the pools is not enough: a task in a pool that the pass has yet to
+// reach may submit to a pool that it has already found idle, and then end. But if
+// two passes find every pool idle, and no task was accepted in between, then all
+// were idle when the first pass ended.
 func survey(members []*member) (busy []*member) {
 	var previous uint64
 	for pass := 0; ; pass++ {

@@ -58,6 +58,10 @@ type Registry interface {
 	// own. It returns how long the part may wait for its tasks on that pool. The
 	// first call starts the budget that the drain then shares.
 	StopDeadline(ctx context.Context, pool string) time.Time
+	// PauseBudget is for a part whose stop hook is about to return. It stops the
+	// budget's clock until the next StopDeadline or the drain, so that the hooks in
+	// between, such as a slow server's, do not use up the pools' time.
+	PauseBudget()
 	// Draining returns a channel that closes when a drain begins or StopDeadline
 	// is first called.
 	Draining() <-chan struct{}
@@ -103,3 +107,8 @@ type Part interface {
 type Starter interface {
 	Start(ctx context.Context) error
 }
+
+// OuterOption holds a registry.Option that must come before the application's own,
+// so that its decorator is the outermost. lifecycle.Module collects values of
+// OuterOption[registry.Option] from the fx group "poolhouse".
+type OuterOption[Option any] struct{ Option Option }

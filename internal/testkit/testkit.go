@@ -6,6 +6,8 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+
+	"go.uber.org/zap/zaptest/observer"
 )
 
 // NoError ends the test if there is an error.
@@ -46,4 +48,11 @@ func Program(t *testing.T, name string) string {
 		t.Skip(err)
 	}
 	return path
+}
+
+// BesidesDrain leaves out the lines with which every drain starts and ends.
+func BesidesDrain(logs *observer.ObservedLogs) *observer.ObservedLogs {
+	return logs.Filter(func(line observer.LoggedEntry) bool {
+		return line.Message != "drain started" && line.Message != "drain ended"
+	})
 }
