@@ -15,38 +15,47 @@ type Lookup func(name string) (value string, set bool)
 // container tools pass on a missing variable as an empty one.
 func (t Template) Expand(lookup Lookup) (string, error) {
 	var text strings.Builder
-	for _, part := range t {
-		value, err := part.expand(lookup)
-		if err != nil {
-			return "", err
-		}
-		text.WriteString(value)
+	if err := t.expand(&text, lookup); err != nil {
+		return "", err
 	}
 	return text.String(), nil
 }
 
-func (p Part) expand(lookup Lookup) (string, error) {
+func (t Template) expand(text *strings.Builder, lookup Lookup) error {
+	for _, part := range t {
+		if err := part.expand(text, lookup); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p Part) expand(text *strings.Builder, lookup Lookup) error {
 	if p.Name == nil {
-		return p.Text, nil
+		text.WriteString(p.Text)
+		return nil
 	}
 	name, err := p.Name.Expand(lookup)
 	if err != nil {
-		return "", err
+		return err
 	}
 	name = strings.TrimSpace(name)
 	value, set := lookup(name)
-	if !set {
-		name = Variable(name)
+	if variable := Variable(name); !set && variable != name {
+		name = variable
 		value, set = lookup(name)
 	}
 	switch {
 	case value == "" && p.HasDefault:
-		return p.Default.Expand(lookup)
+		return p.Default.expand(text, lookup)
 	case !set:
-		return "", fmt.Errorf("the environment variable %s is not set; set it, or give a default as in ${NAME:default}", fault.Quote(name))
+		return fmt.Errorf("the environment variable %s is not set; set it, or give a default as in ${NAME:default}", fault.Quote(name))
 	}
-	return value, nil
+	text.WriteString(value)
+	return nil
 }
+
+var underscores = strings.NewReplacer(".", "_", "-", "_")
 
 // Variable returns the environment variable that stands for a name. A Spring
 // property such as mail.pool-size is MAIL_POOL_SIZE; any other name is itself.
@@ -54,5 +63,5 @@ func Variable(name string) string {
 	if !strings.ContainsAny(name, ".-") {
 		return name
 	}
-	return strings.ToUpper(strings.NewReplacer(".", "_", "-", "_").Replace(name))
+	return strings.ToUpper(underscores.Replace(name))
 }

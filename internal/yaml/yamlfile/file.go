@@ -22,7 +22,10 @@ const (
 	MaxSize = 4 * mebibyte
 	// maxExpansion is the most text that a file's walks visit, aliases included.
 	maxExpansion = 2 * MaxSize
-	maxFaults    = 10_000
+	// maxKeys is the most keys that a file's walks return, aliases included.
+	// It leaves room for 10,000 pools and schedules that set every key.
+	maxKeys   = 400_000
+	maxFaults = 10_000
 )
 
 // File is a parsed file.
@@ -34,11 +37,12 @@ type File struct {
 	name    string
 	faults  *fault.List
 	visited int // bytes, against maxExpansion
+	keys    int // against maxKeys
 	failed  bool
 }
 
 // Read returns a file's bytes, stopping just past [MaxSize]. An error leaves
-// out the path, which a fault's position supplies.
+// out the path, because the fault that reports it already names the file.
 func Read(path string) (data []byte, err error) {
 	file, err := os.Open(path)
 	if err == nil {
@@ -55,15 +59,21 @@ func Read(path string) (data []byte, err error) {
 // to faults.
 func Parse(name string, data []byte, faults *fault.List) *File {
 	f := &File{name: name, faults: faults}
-	switch {
-	case len(data) > MaxSize:
-		f.Fail(fault.Position{File: name}, fmt.Sprintf("the file is too large: the size limit is %d MiB", MaxSize/mebibyte))
-	case len(bytes.Trim(data, "\uFEFF \t\r\n")) == 0:
+	text, err := ToUTF8(data)
+	if err != nil {
+		f.Fail(fault.Position{File: name}, err.Error())
+		return f
+	}
+	text = asVersion11(text)
+	switch size := measure(text); {
+	case len(bytes.Trim(text, "\uFEFF \t\r\n")) == 0:
 		f.Fail(fault.Position{File: name}, "the file is empty")
+	case size > maxNodes:
+		f.Fail(fault.Position{File: name}, fmt.Sprintf(
+			"the file holds too many keys, values, comments and tags: the limit is %d; move the pools to a file of their own", maxNodes))
 	default:
-		var err error
-		if f.Documents, err = decode(data); err != nil {
-			line, message := explainSyntax(data, err)
+		if f.Documents, err = decode(text); err != nil {
+			line, message := explainSyntax(text, size, err)
 			f.Fail(fault.Position{File: name, Line: line, Column: 1}, message)
 		}
 	}

@@ -15,45 +15,85 @@ const maxMergeDepth = 100
 // one merged into it.
 type pair struct{ key, value, owner *yaml.Node }
 
-// name returns the key's text. A byte-order mark is left in front of a key
-// when files are joined with cat.
-func (p pair) name() string { return strings.TrimPrefix(resolve(p.key).Value, "\uFEFF") }
+// name returns the key's text, without any byte-order mark in front of it.
+func (p pair) name() string { return strings.TrimPrefix(resolve(p.key).Value, byteOrderMark) }
 
 func (p pair) isMerge() bool { return resolve(p.key).Tag == "!!merge" }
 
-// appendPairs appends a mapping's pairs in order of precedence: its own, then
-// those of each mapping that it merges. merging holds the mappings that led here.
-func (f *File) appendPairs(pairs []pair, mapping *yaml.Node, merging []*yaml.Node) []pair {
-	var merges []pair
-	for keyAndValue := range slices.Chunk(mapping.Content, 2) {
-		p := pair{keyAndValue[0], keyAndValue[1], mapping}
-		if !f.visit(p.key) || !f.visit(p.value) {
-			return pairs
-		}
-		if p.isMerge() {
-			merges = append(merges, p)
-		} else {
-			pairs = append(pairs, p)
-		}
-	}
-	merging = append(merging, mapping)
-	for _, merge := range merges {
-		for _, source := range Items(merge.value) {
-			switch {
-			case !f.visit(source):
-				return pairs
-			case !IsMapping(source):
-				f.Fail(f.At(source), fmt.Sprintf("found %s after <<, want a mapping to merge, such as *base", Describe(source)))
-			case slices.Contains(merging, resolve(source)):
-				f.Fail(f.At(source), "alias cycle: this mapping is merged into itself")
-			case len(merging) > maxMergeDepth:
-				f.Fail(f.At(source), fmt.Sprintf("merged aliases are nested more than %d deep, which is the limit", maxMergeDepth))
-			default:
-				pairs = f.appendPairs(pairs, resolve(source), merging)
+// pairs returns a mapping's pairs in order of precedence: its own, then those
+// of each mapping that it merges. A merged pair is left out if an earlier
+// mapping has a key of the same name.
+func (f *File) pairs(mapping *yaml.Node) []pair {
+	m := merger{File: f}
+	m.add(mapping, true)
+	if len(m.merged) > 0 {
+		owners := map[string]*yaml.Node{}
+		m.found = slices.DeleteFunc(m.found, func(p pair) bool {
+			owner, seen := owners[p.name()]
+			if !seen {
+				owners[p.name()] = p.owner
 			}
+			return seen && owner != p.owner
+		})
+	}
+	if f.keys += len(m.found); f.keys > maxKeys {
+		f.Fail(f.At(mapping), fmt.Sprintf("the file has more than %d keys to read, with aliases expanded, which is the limit", maxKeys))
+	}
+	return m.found
+}
+
+// merger gathers the pairs of one mapping.
+type merger struct {
+	*File
+	found   []pair
+	merging []*yaml.Node        // the mappings whose merges led to the present one
+	merged  map[*yaml.Node]bool // the mappings whose pairs are already in found
+}
+
+// add visits a mapping and those that it merges. A mapping that is merged a
+// second time still counts against the limit, but its pairs are not kept again.
+func (m *merger) add(mapping *yaml.Node, keep bool) {
+	var merges []*yaml.Node
+	for keyAndValue := range slices.Chunk(mapping.Content, 2) {
+		switch p := (pair{keyAndValue[0], keyAndValue[1], mapping}); {
+		case !m.visit(p.key) || !m.visit(p.value):
+			return
+		case p.isMerge():
+			merges = append(merges, p.value)
+		case keep:
+			m.found = append(m.found, p)
 		}
 	}
-	return pairs
+	m.merging = append(m.merging, mapping)
+	for _, merge := range merges {
+		for _, source := range Items(merge) {
+			if !m.visit(source) {
+				return
+			}
+			m.merge(source)
+		}
+	}
+	m.merging = m.merging[:len(m.merging)-1]
+}
+
+func (m *merger) merge(source *yaml.Node) {
+	switch mapping := resolve(source); {
+	case !IsMapping(source):
+		m.Fail(m.At(source), fmt.Sprintf("found %s after <<, want a mapping to merge, such as *base", Describe(source)))
+	case slices.Contains(m.merging, mapping):
+		m.Fail(m.At(source), "alias cycle: this mapping is merged into itself")
+	case len(m.merging) > maxMergeDepth:
+		m.Fail(m.At(source), fmt.Sprintf("merged aliases are nested more than %d deep, which is the limit", maxMergeDepth))
+	case len(mapping.Content) == 0:
+	case m.merged[mapping]:
+		m.add(mapping, false)
+	default:
+		if m.merged == nil {
+			m.merged = map[*yaml.Node]bool{}
+		}
+		m.merged[mapping] = true
+		m.add(mapping, true)
+	}
 }
 
 // visit counts a node against the limit on expansion, and reports whether
@@ -68,7 +108,7 @@ func (f *File) visit(node *yaml.Node) bool {
 // Keys returns the keys of a mapping, or nothing for any other node.
 func (f *File) Keys(node *yaml.Node) (keys []string) {
 	if IsMapping(node) {
-		for _, p := range f.appendPairs(nil, resolve(node), nil) {
+		for _, p := range f.pairs(resolve(node)) {
 			keys = append(keys, p.name())
 		}
 	}

@@ -29,12 +29,15 @@ func IsMapping(node *yaml.Node) bool { return resolve(node).Kind == yaml.Mapping
 
 // IsEmpty reports whether the node is null or blank.
 func IsEmpty(node *yaml.Node) bool {
+	if resolve(node).Kind != yaml.ScalarNode {
+		return false
+	}
 	text, err := Text(node, "")
 	return err == nil && strings.TrimSpace(text) == ""
 }
 
-// Text returns a scalar as it was written, or "" for null. Anything else is an
-// error that ends with what the caller wants.
+// Text returns a scalar as it was written, or "" for null. For any other node
+// it returns the error "found ..., want " followed by want.
 func Text(node *yaml.Node, want string) (string, error) {
 	switch node = resolve(node); {
 	case node.Kind == yaml.ScalarNode && node.Tag == "!!null":

@@ -10,14 +10,16 @@ import (
 	"github.com/poolhouse/poolhouse/internal/yaml/spelling"
 )
 
-// maxSearched is the largest file, in bytes, that is parsed again and again to
-// locate a syntax error. At the size limit that would take many seconds.
-const maxSearched = 256 << 10
+// To locate a syntax error, a file is parsed again and again. That would take
+// many seconds at the size limit, so only files within these limits are searched.
+const (
+	maxSearchedBytes = 256 << 10
+	maxSearchedNodes = 50_000
+)
 
 var (
 	yamlPrefix = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
-	// The NUL is the second half of a line break in Windows' UTF-16.
-	lineEnd = regexp.MustCompile(`\r?\n\x00?|\r\x00\n\x00|\r|$`)
+	lineEnd    = regexp.MustCompile(`\r?\n|\r|$`)
 )
 
 // lineHints name the usual causes of a syntax error, by the look of its line.
@@ -25,6 +27,8 @@ var lineHints = []struct {
 	line *regexp.Regexp
 	hint string
 }{
+	{regexp.MustCompile(`^%YAML`), "the %YAML line must be followed by a line of ---; add one, or remove the %YAML line"},
+	{regexp.MustCompile(`\x{feff}`), "remove the invisible byte-order mark, which joining files leaves behind, and put a line break in its place"},
 	{regexp.MustCompile(`^ *\t`), "indent with spaces, not tabs"},
 	{regexp.MustCompile(`^[^#]*[\x{a0}\x{3000}]`), "replace the no-break or wide space on this line or the one before with an ordinary one"},
 	{regexp.MustCompile("^ *```"), "remove the Markdown fence (```)"},
@@ -35,10 +39,10 @@ var lineHints = []struct {
 }
 
 // explainSyntax locates and words a parse error.
-func explainSyntax(data []byte, err error) (line int, message string) {
+func explainSyntax(data []byte, nodes int, err error) (line int, message string) {
 	problem := yamlPrefix.ReplaceAllString(err.Error(), "")
 	var suspects [][]byte
-	if len(data) <= maxSearched {
+	if len(data) <= maxSearchedBytes && nodes <= maxSearchedNodes {
 		line, suspects = locate(data, err)
 	} else if prefix := yamlPrefix.FindStringSubmatch(err.Error()); prefix != nil {
 		line, _ = strconv.Atoi(prefix[1]) // 0, the whole file, if there is none
@@ -68,6 +72,9 @@ func locate(data []byte, err error) (line int, suspects [][]byte) {
 func syntaxHint(problem string, suspects [][]byte) string {
 	if strings.Contains(problem, "UTF-") || strings.Contains(problem, "Unicode") || strings.Contains(problem, "control characters") {
 		return "save the file as plain UTF-8 text"
+	}
+	if strings.Contains(problem, "incompatible YAML document") {
+		return "the %YAML line names a version other than 1.1 or 1.2; remove that line"
 	}
 	for _, line := range suspects {
 		for _, known := range lineHints {

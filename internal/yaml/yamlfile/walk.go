@@ -13,8 +13,8 @@ import (
 type Place[P any] interface {
 	// Descend returns the place that a key, as written, leads to.
 	Descend(key string) P
-	// Path is the same for all spellings of a place. It is "" for a place
-	// that belongs to someone else, whose repetition is no fault of ours.
+	// Path is the same for all spellings of a place. It is "" for a key of
+	// the application's own, which is not checked for being set twice.
 	Path() string
 	// HasKeys reports whether a mapping here should be walked.
 	HasKeys() bool
@@ -27,7 +27,7 @@ type Entry[P any] struct {
 	Name       string
 	Key, Value *yaml.Node
 
-	merged bool // it came through <<, so it yields to a key that did not
+	merged bool // the key came through <<, so any key that did not overrides it
 }
 
 // Merged reports whether the entry came through <<.
@@ -64,14 +64,19 @@ func (w *walker[P]) walk(parent Entry[P], ancestors []*yaml.Node) {
 		return
 	}
 	siblings := map[string]pair{}
-	for _, p := range w.appendPairs(nil, mapping, nil) {
+	pairs := w.pairs(mapping)
+	if w.failed {
+		return
+	}
+	w.entries = slices.Grow(w.entries, len(pairs))
+	for _, p := range pairs {
 		if w.failed {
 			return
 		}
 		entry := Entry[P]{parent.Place.Descend(p.name()), p.name(), p.key, p.value, parent.merged || p.owner != mapping}
 		path := entry.Place.Path()
 		if first, repeated := siblings[path]; repeated && path != "" {
-			// From another owner, it is only a merged key that is overridden.
+			// A repeat from another mapping is a merged key that is overridden.
 			if first.owner == p.owner && first.key != p.key {
 				w.reportTwice(first.name(), first.key, entry)
 			}
