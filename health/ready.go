@@ -23,9 +23,9 @@ func (m *Monitor) Ready() error {
 	switch {
 	case m.pools == nil:
 		return errNoRegistry
-	case isClosed(m.pools.Closed()):
+	case isClosed(m.inside.Closed()):
 		return errShutDown
-	case isClosed(m.pools.Draining()):
+	case isClosed(m.inside.Draining()):
 		return errDraining
 	case m.stopping.Load():
 		return errStopping

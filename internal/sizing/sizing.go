@@ -42,6 +42,14 @@ func (l Load) Size() ([]Line, error) {
 	}, checkRange(most, queue)
 }
 
+// Workers returns how many workers a measured rate of tasks per second keeps busy,
+// as [Load.Size] works it out. The rate counts to six decimal places.
+func Workers(rate float64, perTask time.Duration) int {
+	const million = 1_000_000
+	workers, _ := roundUp(product(big.NewRat(int64(math.Round(rate*million)), million), seconds(perTask))).Float64()
+	return int(min(workers, math.MaxInt32-1))
+}
+
 // CPUBound returns a fixed pool with a worker for each CPU, and one to cover
 // the odd pause.
 func CPUBound(cpus *big.Rat) ([]Line, error) {

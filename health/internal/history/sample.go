@@ -1,0 +1,118 @@
+// Package history keeps the recent past of one pool in bounded memory, and does
+// the arithmetic on it. It has no locks and no clock.
+package history
+
+import (
+	"time"
+
+	"github.com/poolhouse/poolhouse/internal/inspect"
+	"github.com/poolhouse/poolhouse/internal/seam"
+)
+
+const (
+	// Length is how far back the history goes.
+	Length = 15 * time.Minute
+	// Interval is the time between two samples.
+	Interval = time.Second
+	// ProbeInterval is the time between two counts of a pool's submissions, for
+	// [Sample.Spike].
+	ProbeInterval = Interval / 10
+)
+
+// Sample is a pool at one instant.
+type Sample struct {
+	At time.Time
+	Counts
+	// Active and Queued are as in Stats. Due leaves out the queued tasks that wait
+	// for their time, and Backlog counts the tasks that are due in the store.
+	Active, Queued, Due, Backlog, Blocked, WaitingForKey int32
+	// Spike is the most submissions within one ProbeInterval since the last sample.
+	// It is 0 if the pool was not probed.
+	Spike       int32
+	RateLimited bool
+}
+
+// Counts are a pool's running totals, or their growth during a [Window].
+type Counts struct {
+	// Offered counts every submission, including those that still wait for room.
+	Offered float64
+	// Completed includes Failed. Retried counts the attempts that started after a
+	// task's first, and FailedAttempts those that failed and were to be tried again.
+	Completed, Failed, Retried, FailedAttempts float64
+	// Refused counts the tasks that were rejected, or dropped by the policy or by
+	// queueTimeout. Expired counts the last kind alone.
+	Refused, Expired float64
+	// These are as in [inspect.Details].
+	Overflowed, OverflowedKey, RanOnSubmitter float64
+	// Started and Ended count attempts. Waited and Ran are their seconds in the queue
+	// and running. Busy is Ran plus the time that the running attempts have had so far.
+	Started, Ended, Waited, Ran, Busy float64
+}
+
+// NewSample takes from a pool's state what the history keeps.
+func NewSample(at time.Time, pool *seam.Pool) Sample {
+	stats, dropped := pool.Stats, pool.Dropped
+	s := Sample{
+		At: at,
+		Counts: Counts{
+			Offered:        float64(stats.Accepted+stats.Rejected) + float64(pool.Blocked),
+			Completed:      float64(stats.Succeeded + stats.Failed),
+			Failed:         float64(stats.Failed),
+			Retried:        float64(stats.Retried),
+			Refused:        float64(stats.Rejected + dropped[inspect.Discarded] + dropped[inspect.Evicted] + dropped[inspect.QueueTimeout]),
+			Expired:        float64(dropped[inspect.QueueTimeout]),
+			Overflowed:     float64(pool.Overflowed),
+			OverflowedKey:  float64(pool.OverflowedKey),
+			RanOnSubmitter: float64(pool.RanOnSubmitter),
+			Started:        float64(pool.Waited.Count()),
+			Ended:          float64(pool.Ran.Count()),
+			Waited:         pool.Waited.Seconds,
+			Ran:            pool.Ran.Seconds,
+			Busy:           pool.Ran.Seconds,
+		},
+		Active:        int32(stats.Active),
+		Queued:        int32(stats.Queued),
+		Due:           int32(stats.Queued - stats.Delayed),
+		Blocked:       int32(pool.Blocked),
+		WaitingForKey: int32(pool.WaitingForKey),
+		RateLimited:   pool.RateLimited,
+	}
+	for _, task := range pool.Running {
+		s.Busy += task.Age.Seconds()
+	}
+	for i := range pool.Names {
+		s.FailedAttempts += float64(pool.Names[i].Retried)
+	}
+	if pool.Backlog != nil {
+		s.Backlog = int32(pool.Backlog.Due)
+	}
+	return s
+}
+
+// since never gives a negative count. A total can fall, as when a stored task
+// goes back to the store.
+func (c *Counts) since(old *Counts) Counts {
+	return Counts{
+		Offered:        max(0, c.Offered-old.Offered),
+		Completed:      max(0, c.Completed-old.Completed),
+		Failed:         max(0, c.Failed-old.Failed),
+		Retried:        max(0, c.Retried-old.Retried),
+		FailedAttempts: max(0, c.FailedAttempts-old.FailedAttempts),
+		Refused:        max(0, c.Refused-old.Refused),
+		Expired:        max(0, c.Expired-old.Expired),
+		Overflowed:     max(0, c.Overflowed-old.Overflowed),
+		OverflowedKey:  max(0, c.OverflowedKey-old.OverflowedKey),
+		RanOnSubmitter: max(0, c.RanOnSubmitter-old.RanOnSubmitter),
+		Started:        max(0, c.Started-old.Started),
+		Ended:          max(0, c.Ended-old.Ended),
+		Waited:         max(0, c.Waited-old.Waited),
+		Ran:            max(0, c.Ran-old.Ran),
+		Busy:           max(0, c.Busy-old.Busy),
+	}
+}
+
+// NoRoom counts the submissions that found the pool full, whatever became of them.
+func (c Counts) NoRoom() float64 { return max(c.Overflowed, c.Refused-c.Expired) }
+
+// Slowed counts the submissions that ran on their submitter or made it wait.
+func (c Counts) Slowed() float64 { return max(c.RanOnSubmitter, c.NoRoom()-(c.Refused-c.Expired)) }

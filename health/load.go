@@ -1,0 +1,154 @@
+package health
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/health/internal/history"
+)
+
+// load is the work that a pool is offered.
+type load struct {
+	// rate is in attempts per second. It is steady if they keep coming, and otherwise
+	// the mean of a burst or two over the history.
+	rate   float64
+	steady bool
+	runTime
+}
+
+// runTime is how long an attempt takes.
+type runTime struct {
+	seconds float64
+	// atLeast is true if that is only the age of tasks that are still running.
+	atLeast bool
+}
+
+// busy is how many workers the load keeps busy, by Little's law.
+func (l load) busy() float64 { return l.rate * l.seconds }
+
+// String reads like "340 tasks/s × 70 ms".
+func (l load) String() string {
+	return fmt.Sprintf("%s tasks/s × %s%s", number(l.rate), when(l.atLeast, "at least "), seconds(l.seconds))
+}
+
+func (e *exam) measureLoad() load {
+	l := load{runTime: e.runTime()}
+	for _, d := range []time.Duration{recently, lately, history.Length} {
+		if window := e.all.Last(d); isSteady(window) {
+			l.rate, l.steady = max(l.rate, offeredRate(window)), true
+		}
+	}
+	if !l.steady {
+		l.rate = e.all.Counts().Offered / max(e.all.Duration(), lately).Seconds()
+	}
+	if counts := e.all.Last(lately).Counts(); counts.Started > counts.Retried {
+		l.rate *= counts.Started / (counts.Started - counts.Retried)
+	}
+	return l
+}
+
+// isSteady reports whether each third of the window has a fair share of its submissions.
+func isSteady(w history.Window) bool {
+	for _, third := range w.Thirds() {
+		if offered := third.Counts().Offered; offered == 0 || third.PerSecond(offered) < offeredRate(w)/2 {
+			return false
+		}
+	}
+	return true
+}
+
+func offeredRate(w history.Window) float64 { return w.PerSecond(w.Counts().Offered) }
+
+// enoughAttempts is how many attempts make a mean that can be trusted.
+const enoughAttempts = 20
+
+func hasEnoughAttempts(c history.Counts) bool { return c.Ended >= enoughAttempts }
+
+func (e *exam) runTime() runTime {
+	window := e.all
+	if hasEnoughAttempts(e.fair.Counts()) {
+		window = e.fair // leaves out the attempts that were stuck
+	}
+	counts := window.Holding(recently, func(c history.Counts) bool { return c.Ended >= 10*enoughAttempts }).Counts()
+	var mean float64
+	if counts.Ended > 0 {
+		mean = counts.Ran / counts.Ended
+	}
+	if recent := window.Holding(recently, hasEnoughAttempts).Counts(); hasEnoughAttempts(recent) {
+		return runTime{seconds: max(mean, recent.Ran/recent.Ended)}
+	}
+	// The first attempts to end are the quick ones, so the running ones count too.
+	if len(e.Running) > 0 && e.Running[0].Age.Seconds() > mean {
+		return runTime{seconds: e.Running[0].Age.Seconds(), atLeast: true}
+	}
+	return runTime{seconds: mean}
+}
+
+// slowdown warns if tasks take much longer than they did. More workers then add
+// to the load on whatever has become slow.
+func (e *exam) slowdown() string {
+	latest := e.all.Holding(recently, hasEnoughAttempts)
+	now, before := latest.Counts(), e.all[:len(e.all)-len(latest)+1].Counts()
+	if !hasEnoughAttempts(before) || now.Ran/now.Ended < 3*before.Ran/before.Ended || now.Ran == 0 {
+		return ""
+	}
+	return fmt.Sprintf("The run time has risen from %s: look at what the tasks call first, since more workers add to its load.", seconds(before.Ran/before.Ended))
+}
+
+// troubled returns the history from when the queue began to fill, before the pool
+// first lacked room. If it never has, that is from when the queue was last empty.
+func (e *exam) troubled() history.Window {
+	start := 0
+	for i := 1; i < len(e.fair); i++ {
+		if counts := e.fair[i-1 : i+1].Counts(); counts.NoRoom()+counts.Expired > 0 {
+			break
+		}
+		if e.fair[i].Queued == 0 {
+			start = i
+		}
+	}
+	return e.fair[start:]
+}
+
+// bursts describes how unevenly tasks arrive.
+type bursts struct {
+	// largest is the most tasks that would have waited at once.
+	largest float64
+	// uneven is true if tasks do not arrive like clockwork.
+	uneven bool
+}
+
+// measureBursts replays the troubled history against a pool that starts `service`
+// tasks a second.
+func (e *exam) measureBursts(l load, service float64) (b bursts) {
+	const noise = 2 // a count is off by one at each end of its interval
+	var waiting float64
+	for step := range e.troubled().Steps() {
+		offered, length := step.Counts().Offered, step.Duration().Seconds()
+		// together is the tasks that came at once, as far as the samples can tell.
+		var together float64
+		usual := l.rate * max(length, history.Interval.Seconds())
+		if offered > 1.5*usual+noise {
+			together = offered
+		}
+		spike, usualSpike := float64(step.End().Spike), l.rate*history.ProbeInterval.Seconds()
+		if spike > 2*usualSpike+noise {
+			together = max(together, spike)
+		}
+		b.uneven = b.uneven || offered > 1.1*usual+noise/2 || spike > 1.1*usualSpike+noise/2
+		b.largest = max(b.largest, waiting+together)
+		waiting = max(0, waiting+offered-service*length)
+		b.largest = max(b.largest, waiting)
+	}
+	return b
+}
+
+// perSecond is +Inf for no limit.
+func perSecond(limit executor.Rate) float64 {
+	if limit.Tasks == 0 {
+		return math.Inf(1)
+	}
+	return float64(limit.Tasks) / limit.Per.Seconds()
+}

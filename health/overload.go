@@ -1,0 +1,128 @@
+package health
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/health/internal/history"
+)
+
+const (
+	// nearly is the share from which a queue counts as full, and workers as all busy.
+	nearly = 0.9
+	// fullForAdvice is how long a queue must stay full, with nothing refused, to get advice.
+	fullForAdvice = 5 * time.Second
+)
+
+// overloaded finds a pool that has no room for its tasks.
+func (e *exam) overloaded() *finding {
+	verdict, symptom := e.overloadSymptom()
+	step := e.fair.Last(history.Interval).Counts()
+	past := e.lastOverload
+	switch {
+	case verdict != "" && (step.NoRoom()+step.Expired > 0 || past.at.IsZero()):
+		found := e.explain(verdict, symptom)
+		found.overloaded = true
+		return found
+	case !past.at.IsZero() && e.now.Sub(past.at) < lately:
+		// Between two bursts the pool looks idle, so what was seen during one stands.
+		return find(past.Verdict, sentences(past.Reason, "That was last so "+ago(e.now, past.at)+"."), past.Advice...)
+	case verdict != "":
+		return e.explain(verdict, symptom)
+	case e.isFull():
+		symptom = fmt.Sprintf("Workers and queue are full, with %s running and %s queued.", tasks(e.Stats.Active), whole(e.Stats.Queued))
+		if e.fullFor() < fullForAdvice {
+			return find(Saturated, sentences(symptom, e.times()))
+		}
+		return e.explain(Saturated, symptom)
+	}
+	return nil
+}
+
+// overloadSymptom says what has recently happened to submissions that found no room.
+func (e *exam) overloadSymptom() (Verdict, string) {
+	recent := e.fair.Last(recently)
+	if counts := recent.Counts(); counts.Refused > 0 {
+		how := "refused or dropped"
+		if counts.Expired == counts.Refused {
+			how = fmt.Sprintf("dropped after the queueTimeout of %s", span(e.Config.QueueTimeout))
+		}
+		return Refusing, fmt.Sprintf("Tasks are being %s: %s in %s.", how, whole(int(counts.Refused)), span(max(recent.Duration(), time.Second).Round(time.Second)))
+	}
+	counts := e.fair.Last(lately).Holding(recently, func(c history.Counts) bool { return c.Offered >= 50 }).Counts()
+	often := counts.Slowed() > tolerated*counts.Offered && counts.Slowed() >= 3 && recent.Counts().Slowed() > 0
+	blockedFor := e.fair.While(func(s *history.Sample) bool { return s.Blocked > 0 }).Duration()
+	switch {
+	case often && counts.RanOnSubmitter >= counts.Slowed()/2:
+		return Saturated, fmt.Sprintf("Callers are being slowed down: %s of tasks run on their callers, because the pool is full.", percent(counts.RanOnSubmitter/counts.Offered))
+	case e.Blocked > 0 && (often || blockedFor >= history.Interval):
+		return Saturated, fmt.Sprintf("Callers are being slowed down: the pool is full, with %s waiting for room.", counted(e.Blocked, "submitter"))
+	case often:
+		return Saturated, fmt.Sprintf("Callers are being slowed down: %s of them wait for room.", percent(counts.Slowed()/counts.Offered))
+	}
+	return "", ""
+}
+
+// isFull reports whether the workers are busy and the queue has been full for more
+// than a moment. A hand-off pool has no queue to fill.
+func (e *exam) isFull() bool {
+	atMax := min(e.Stats.Active, e.Stats.Workers) >= e.Config.Max
+	lasting := e.OldestQueued >= time.Second || busyWorkers(e.all.Last(recently)) >= nearly*float64(e.Config.Max)
+	return atMax && lasting && e.Stored == 0 && e.fills(e.due()) && e.fullFor() >= history.Interval
+}
+
+// fills reports whether that many tasks nearly fill the queue.
+func (e *exam) fills(queued int) bool {
+	capacity := e.Config.QueueCapacity
+	return capacity > 0 && capacity != executor.Unbounded && float64(queued) >= nearly*float64(capacity)
+}
+
+func (e *exam) fullFor() time.Duration {
+	return e.fair.While(func(s *history.Sample) bool { return e.fills(int(s.Due)) }).Duration()
+}
+
+// explain adds the cause and the cure to a symptom of too much work.
+func (e *exam) explain(verdict Verdict, symptom string) *finding {
+	if e.stalledFor(history.Interval) {
+		oldest := e.Running[0]
+		return find(verdict, sentences(symptom, fmt.Sprintf("The workers are held up: %s has run for %s, where such tasks take up to %s.",
+			label(oldest), span(oldest.Age), span(e.usualTime(oldest)))), e.stuckAdvice())
+	}
+	load := e.measureLoad()
+	switch {
+	case e.overflowsByKey():
+		return find(verdict, sentences(symptom, e.keyCause()), e.keyAdvice(load)...)
+	case e.overflowsByDelay():
+		cause := fmt.Sprintf("The queue holds %s not yet due, so more workers will not help.", tasks(e.Stats.Delayed))
+		return find(verdict, sentences(symptom, cause, when(e.Retrying > 0, e.lastRetry())), e.roomForDelayed())
+	}
+	return find(verdict, sentences(symptom, when(e.heldByRate(), e.rateCause()), e.times(), e.slowdown()), e.resize(load)...)
+}
+
+// withPastAdvice keeps the advice of an overload for as long as it is in the
+// history, since the burst or peak that caused it may well come again.
+func (e *exam) withPastAdvice(found *finding) *finding {
+	past := e.lastOverload
+	if len(found.Advice) > 0 || past.at.IsZero() || e.now.Sub(past.at) >= history.Length {
+		return found
+	}
+	return find(found.Verdict, sentences(found.Reason, fmt.Sprintf("The pool was %s %s.", past.Verdict, ago(e.now, past.at))), past.Advice...)
+}
+
+// overflowsByDelay reports whether the room is taken by tasks that are not due.
+func (e *exam) overflowsByDelay() bool {
+	if e.Config.QueueCapacity == 0 && e.Stats.LargestWorkers < e.Config.Max && !e.heldByRate() {
+		return true // only a delayed task is refused while a worker could be started
+	}
+	return 2*e.Stats.Delayed > max(e.Stats.Queued, e.Config.QueueCapacity)
+}
+
+// roomForDelayed scales the queue by the share of submissions that did not fit.
+func (e *exam) roomForDelayed() Advice {
+	counts := e.troubled().Counts()
+	held := float64(max(e.Config.QueueCapacity, e.Stats.Queued, 1))
+	needed := max(2*held, held*counts.Offered/max(counts.Offered-counts.NoRoom(), held))
+	return raise("queueCapacity", roundUp(spare*needed),
+		fmt.Sprintf("a task takes up room until it is due, and %s of submissions found none", percent(counts.NoRoom()/max(counts.Offered, 1))))
+}

@@ -1,0 +1,126 @@
+package health
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/health/internal/history"
+	"github.com/poolhouse/poolhouse/internal/seam"
+)
+
+// The two spans by which a pool is mostly judged.
+const (
+	recently = 10 * time.Second
+	lately   = time.Minute
+)
+
+// exam is all that is known of a pool at one instant.
+type exam struct {
+	*seam.Pool
+	snapshot *seam.Snapshot
+	now      time.Time
+	// all is the history, and ends with the present. fair is the end of it by which
+	// the pool's size may be judged: see record.fairSince.
+	all, fair    history.Window
+	names        history.Names
+	lastOverload pastOverload
+}
+
+// finding is a diagnosis, and what the record should remember of it.
+type finding struct {
+	Diagnosis
+	// hindered means that the pool is held up by something that its size cannot cure.
+	// overloaded means that it had no room for a task within the last second.
+	hindered, overloaded bool
+}
+
+func find(verdict Verdict, reason string, advice ...Advice) *finding {
+	return &finding{Diagnosis: diagnosisOf(verdict, reason, advice...)}
+}
+
+// hindrance is find for a cause that says nothing about the pool's size.
+func hindrance(verdict Verdict, reason string, advice ...Advice) *finding {
+	return &finding{Diagnosis: diagnosisOf(verdict, reason, advice...), hindered: true}
+}
+
+func diagnosisOf(verdict Verdict, reason string, advice ...Advice) Diagnosis {
+	return Diagnosis{Verdict: verdict, Reason: reason, Advice: append([]Advice{}, advice...)}
+}
+
+// diagnose gives the most urgent thing that is true of the pool. Each check
+// returns nil if it finds nothing.
+func (e *exam) diagnose() *finding {
+	for _, check := range []func() *finding{e.stopping, e.stuck, e.storeUnreachable, e.paused, e.failing, e.overloaded} {
+		if found := check(); found != nil {
+			return found
+		}
+	}
+	for _, check := range []func() *finding{e.retrying, e.backlogged, e.queueing} {
+		if found := check(); found != nil {
+			return e.withPastAdvice(found)
+		}
+	}
+	return e.withPastAdvice(e.well())
+}
+
+func (e *exam) stopping() *finding {
+	left := fmt.Sprintf("It has %s running and %s queued.", tasks(e.Stats.Active), whole(e.Stats.Queued))
+	switch {
+	case e.Stats.State != executor.Running:
+		return hindrance(Verdict(e.Stats.State.String()), sentences("The pool takes no more tasks.", left))
+	case e.snapshot.Draining || e.Draining:
+		return hindrance(Draining, sentences("The service is shutting down, and the pool is finishing its work.", left,
+			when(e.Stats.Paused, "It is paused, so queued tasks do not start.")))
+	}
+	return nil
+}
+
+func (e *exam) paused() *finding {
+	if !e.Stats.Paused {
+		return nil
+	}
+	advice := Advice{Text: "The service's code paused the pool, so only its call to Resume ends the pause."}
+	if e.Config.Paused {
+		advice = Advice{Key: "paused", Value: "false", Text: "Set paused to false when its tasks may run again."}
+	}
+	waiting := e.Stats.Queued + int(e.all.End().Backlog)
+	return hindrance(Paused, sentences(
+		fmt.Sprintf("The pool is paused, with %s waiting.", tasks(waiting)), e.alsoRefusing()), advice)
+}
+
+// alsoRefusing is for the verdicts that outrank Refusing.
+func (e *exam) alsoRefusing() string {
+	return when(e.all.Last(recently).Counts().Refused > 0, "Meanwhile other tasks are being refused or dropped.")
+}
+
+func (e *exam) well() *finding {
+	delayed := when(e.Stats.Delayed > 0, fmt.Sprintf("It holds %s not yet due.", tasks(e.Stats.Delayed)))
+	if e.Stats.Active > 0 || e.due() > 0 || e.all.Last(recently).Counts().Ended > 0 {
+		return find(KeepingUp, sentences(e.times(), delayed))
+	}
+	if delayed != "" {
+		return find(Idle, sentences("No task is running.", delayed))
+	}
+	return find(Idle, "No task is running or waiting.")
+}
+
+// times says how long tasks take.
+func (e *exam) times() string {
+	counts := e.all.Last(recently).Counts()
+	switch {
+	case counts.Started > 0 && counts.Ended > 0:
+		return fmt.Sprintf("Tasks wait %s and run %s.", seconds(counts.Waited/counts.Started), seconds(counts.Ran/counts.Ended))
+	case counts.Ended > 0:
+		return fmt.Sprintf("Tasks run %s.", seconds(counts.Ran/counts.Ended))
+	case len(e.Running) > 0:
+		return fmt.Sprintf("The oldest running task started %s ago.", span(e.Running[0].Age))
+	}
+	return ""
+}
+
+// due counts the queued tasks that do not wait for their time.
+func (e *exam) due() int { return e.Stats.Queued - e.Stats.Delayed }
+
+// busyWorkers is the mean number of tasks that ran during the window.
+func busyWorkers(w history.Window) float64 { return w.PerSecond(w.Counts().Busy) }

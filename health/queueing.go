@@ -1,0 +1,76 @@
+package health
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/poolhouse/poolhouse/health/internal/history"
+)
+
+// growthForAdvice is how long a queue or a backlog must grow to get advice. A queue
+// is there to take up shorter peaks.
+const growthForAdvice = 20 * time.Second
+
+// queueing finds tasks that wait, in a pool that still has room for them.
+func (e *exam) queueing() *finding {
+	due, workers := e.due(), max(e.Stats.Workers, 1)
+	if due == 0 {
+		return nil
+	}
+	// A short queue is no trouble while tasks spend less time in it than at work.
+	long := e.OldestQueued >= time.Second && (due > workers || e.OldestQueued.Seconds() > e.runTime().seconds)
+	standing := due > workers && busyWorkers(e.all.Last(recently)) >= nearly*float64(workers)
+	verdict, cause := Queueing, e.times()
+	switch {
+	case e.heldByRate() && (long || due > 1):
+		verdict, cause = RateLimited, e.rateCause()
+	case !long && !standing:
+		return nil
+	case e.heldByKeys():
+		cause = e.keyCause()
+	case e.Stats.Workers < e.Config.Max && e.growsOnlyWhenFull():
+		cause = sentences(cause, fmt.Sprintf("The pool has %s, and starts more only when its queue is full.", counted(e.Stats.Workers, "worker")))
+	}
+
+	symptom := fmt.Sprintf("The queue holds %s, and the oldest has waited %s.", tasks(due), span(e.OldestQueued))
+	_, grows := e.growth(func(s *history.Sample) int32 { return s.Due })
+	if grows && due >= 5*workers {
+		symptom = sentences(symptom, "It keeps growing.")
+	} else if e.fullFor() < growthForAdvice {
+		return find(verdict, sentences(symptom, cause))
+	}
+	if verdict == Queueing && e.heldByKeys() {
+		return find(verdict, sentences(symptom, cause), e.keyAdvice(e.measureLoad())...)
+	}
+	return find(verdict, sentences(symptom, cause, e.slowdown()), e.resize(e.measureLoad())...)
+}
+
+// growth reports whether a queue has grown steadily since it was last empty, and
+// by how many tasks a second it has done so of late.
+func (e *exam) growth(length func(*history.Sample) int32) (perSecond float64, grows bool) {
+	rise := func(w history.Window) float64 { return float64(length(w.End()) - length(w.Start())) }
+	standing := e.fair.While(func(s *history.Sample) bool { return length(s) > 0 })
+	if standing.Duration() < growthForAdvice || rise(standing.Last(recently)) < -float64(e.Stats.Workers) {
+		return 0, false
+	}
+	// A batch makes the queue grow once, and a peak for a while. Too much work makes
+	// it grow in each third of the time.
+	thirds := standing.Thirds()
+	for _, third := range thirds {
+		if rise(third) < max(2, 0.01*float64(length(standing.End()))) {
+			return 0, false
+		}
+	}
+	return max(standing.PerSecond(rise(standing)), thirds[2].PerSecond(rise(thirds[2]))), true
+}
+
+// heldByRate looks at the last samples too, since the limit lets go for an instant
+// whenever a task may start.
+func (e *exam) heldByRate() bool {
+	return e.Config.RateLimit.Tasks > 0 && e.all.Last(2*history.Interval).Any(func(s *history.Sample) bool { return s.RateLimited })
+}
+
+func (e *exam) rateCause() string {
+	limit := e.Config.RateLimit
+	return fmt.Sprintf("The rateLimit of %s per %s holds them back.", whole(limit.Tasks), span(limit.Per))
+}
