@@ -184,3 +184,21 @@ func TestRunOfATaskAllocatesNothing(t *testing.T) {
 	}
 	testkit.NoError(t, pools.Drain(t.Context()))
 }
+
+func TestFunctionOnADurablePoolRunsAndIsWarnedOfOnce(t *testing.T) {
+	cfg, err := config.Parse([]byte(twoPools))
+	testkit.NoError(t, err)
+	email := cfg.Pools["email"]
+	email.Durable = true
+	cfg.Pools["email"] = email
+	core, logs := observer.New(zap.WarnLevel)
+	pools, err := registry.New(cfg, registry.WithLogger(zap.New(core)))
+	testkit.NoError(t, err)
+
+	for _, pool := range []string{"tiny", "", "email", "email"} {
+		testkit.NoError(t, async.RunContext(async.WithRegistry(t.Context(), pools), pool, func() {}))
+	}
+	testkit.NoError(t, pools.Shutdown(t.Context()))
+	testkit.Equal(t, "accepted", accepted(t, pools, "email"), 3)
+	testkit.Equal(t, "pools warned of", field(logs.FilterMessageSnippet("will not survive a crash"), "pool"), "[email]")
+}

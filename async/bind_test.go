@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/poolhouse/poolhouse/async"
+	"github.com/poolhouse/poolhouse/internal/seam"
 	"github.com/poolhouse/poolhouse/internal/testkit"
 	"github.com/poolhouse/poolhouse/registry"
 )
@@ -90,4 +91,35 @@ func TestWithRegistryWinsOverBindAndTasksInheritIt(t *testing.T) {
 func TestNilRegistryInTheContextDoesNotFallBack(t *testing.T) {
 	bindPools(t)
 	matches(t, async.RunContext(async.WithRegistry(t.Context(), nil), "email", func() {}), async.ErrNoRegistry)
+}
+
+func TestBindReplacesARegistryThatHasBeenShutDown(t *testing.T) {
+	first, _ := newPools(t)
+	second, _ := newPools(t)
+	unbindFirst, err := async.Bind(first)
+	testkit.NoError(t, err)
+	testkit.NoError(t, first.Drain(t.Context()))
+	_, err = async.Bind(second)
+	testkit.Mentions(t, err, "already bound") // a drained registry is still open
+
+	testkit.NoError(t, first.Shutdown(t.Context()))
+	unbindSecond, err := async.Bind(second)
+	testkit.NoError(t, err)
+	defer unbindSecond()
+	unbindFirst()
+	testkit.NoError(t, async.Run("email", func() {}))
+	testkit.Equal(t, "accepted", accepted(t, second, "email"), 1)
+}
+
+func TestFindChoosesTheRegistryAsRunContextDoes(t *testing.T) {
+	_, err := seam.Find(t.Context())
+	matches(t, err, async.ErrNoRegistry)
+
+	global, _ := bindPools(t)
+	own, _ := newPools(t)
+	for ctx, want := range map[context.Context]*registry.Registry{t.Context(): global, async.WithRegistry(t.Context(), own): own} {
+		found, err := seam.Find(ctx)
+		testkit.NoError(t, err)
+		testkit.Equal(t, "registry", found, seam.Of(want))
+	}
 }

@@ -10,8 +10,10 @@ import (
 	"go.uber.org/fx"
 	"go.uber.org/zap"
 
+	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/internal/testkit"
 	"github.com/poolhouse/poolhouse/lifecycle"
+	"github.com/poolhouse/poolhouse/registry"
 )
 
 func TestStopTimeoutIsFiveQuartersOfTheLongestWaitPlusFifteenSeconds(t *testing.T) {
@@ -82,5 +84,62 @@ func TestLongestWaitThatFitsFxsDefaultIsNotWarnedOf(t *testing.T) {
 		app := start(t, lifecycle.Module(parse(t, "email: {core: 1, awaitTermination: 12s}")))
 		testkit.NoError(t, app.stop())
 		app.loggedNothing()
+	})
+}
+
+func TestGracePeriodCapsTheStopTimeout(t *testing.T) {
+	cfg := parse(t, "email: {core: 1, awaitTermination: 20s}")
+	for grace, want := range map[time.Duration]time.Duration{
+		30 * time.Second: 28 * time.Second,
+		time.Minute:      40 * time.Second,
+		3 * time.Second:  time.Second,
+	} {
+		cfg.GracePeriod = grace
+		testkit.Equal(t, grace.String(), build(t, lifecycle.StopTimeout(cfg)).StopTimeout(), want)
+	}
+}
+
+func TestLossIsReportedWithinTheGracePeriod(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := parse(t, "email: {core: 1, awaitTermination: 20s}")
+		cfg.GracePeriod = 30 * time.Second
+		app := start(t, lifecycle.Module(cfg), lifecycle.StopTimeout(cfg),
+			onStart(func(context.Context) error { <-t.Context().Done(); return nil }),
+			fx.Invoke(func(lc fx.Lifecycle) { lc.Append(fx.StopHook(func() { time.Sleep(13 * time.Second) })) }))
+		app.loggedNothing()
+		began := time.Now()
+		testkit.Mentions(t, app.stop(), "1 cancelled")
+		testkit.Equal(t, "time to stop", time.Since(began), 26*time.Second)
+		app.loggedOnce(zap.ErrorLevel, "lost work")
+	})
+}
+
+func TestStartWarnsOfTimesThatDoNotFitTheGracePeriod(t *testing.T) {
+	cfg := parse(t, "email: {core: 1, awaitTermination: 25s}")
+	cfg.GracePeriod = 30 * time.Second
+	start(t, lifecycle.Module(cfg, lifecycle.WithoutGlobal()), lifecycle.StopTimeout(cfg)).
+		loggedOnce(zap.WarnLevel, "cut short; lower awaitTermination, or raise gracePeriod")
+
+	cfg = parse(t, "email: {core: 1, awaitTermination: 5s}")
+	cfg.GracePeriod = 10 * time.Second
+	start(t, lifecycle.Module(cfg, lifecycle.WithoutGlobal())).loggedOnce(zap.WarnLevel, "may be killed before lost work is reported")
+}
+
+func TestDeadLettersAreSavedBeforeTheDatabaseCloses(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg, db := parse(t, "email: {core: 1}"), &database{}
+		var pools *registry.Registry
+		app := start(t, lifecycle.Module(cfg), lifecycle.StopTimeout(cfg), lifecycle.DrainBefore[*database](), fx.Provide(db.open),
+			lifecycle.Customize(func(db *database) registry.Option {
+				return registry.WithPoolOptions(executor.WithDropHandler(func(ctx context.Context, _ executor.TaskInfo, _ error) {
+					time.Sleep(10 * time.Millisecond)
+					_ = db.write(ctx)
+				}))
+			}), fx.Populate(&pools))
+		for range 401 {
+			testkit.NoError(t, injected(pools)("email", func(context.Context) error { <-t.Context().Done(); return nil }))
+		}
+		testkit.Mentions(t, app.stop(), "400 dropped")
+		testkit.Equal(t, "saved", db.records.Load(), 400)
 	})
 }

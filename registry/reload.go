@@ -6,13 +6,13 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"time"
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/internal/describe"
+	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
 )
 
 const needsRestart = "setting needs a restart"
@@ -45,7 +45,8 @@ func (r *Registry) planReload(given *config.Config, hasScheduler bool) (*reload,
 		}
 	}
 	change.planDefault(next)
-	change.planProcessSettings(next)
+	change.planServiceSettings(next)
+	change.holdBackFixedDelays(next)
 	if !hasScheduler {
 		change.warnOfSchedules(next)
 	}
@@ -112,22 +113,49 @@ func (c *reload) planDefault(next *config.Config) {
 	c.noteIfChanged("default", current, next.Default)
 }
 
-// planProcessSettings covers the keys that belong to no pool or schedule.
-func (c *reload) planProcessSettings(next *config.Config) {
-	const defaultStore, defaultSchema = "sqlite:poolhouse.db", "poolhouse"
+// planServiceSettings covers the other keys that belong to no pool or schedule.
+func (c *reload) planServiceSettings(next *config.Config) {
 	current := c.old.config
-	if cmp.Or(current.Store, defaultStore) != cmp.Or(next.Store, defaultStore) {
-		c.warn(needsRestart, zap.String("setting", "store")) // without the values, which may hold a password
-	}
-	if before, after := cmp.Or(current.StoreSchema, defaultSchema), cmp.Or(next.StoreSchema, defaultSchema); before != after {
-		c.warn(needsRestart, setting("storeSchema", before, after)...)
-	}
-	if current.GracePeriod != next.GracePeriod {
-		c.warn(needsRestart, setting("gracePeriod", spell(current.GracePeriod, "none"), spell(next.GracePeriod, "none"))...)
+	before := describe.ServiceSettings(current)
+	for i, after := range describe.ServiceSettings(next) {
+		switch after.Key {
+		case poolkey.Default.Name: // planDefault logs it
+		case poolkey.Store.Name:
+			// The URLs themselves are compared, since only the hidden password may differ.
+			if storeURL(current) != storeURL(next) {
+				c.warn(needsRestart, setting(after.Key, before[i].Value, after.Value)...)
+			}
+		case poolkey.StoreSchema.Name, poolkey.GracePeriod.Name:
+			if after != before[i] {
+				c.warn(needsRestart, setting(after.Key, before[i].Value, after.Value)...)
+			}
+		default:
+			c.noteIfChanged(after.Key, before[i].Value, after.Value)
+		}
 	}
 	next.Store, next.StoreSchema, next.GracePeriod = current.Store, current.StoreSchema, current.GracePeriod
-	c.noteIfChanged("keepFailed", spell(current.KeepFailed, "default"), spell(next.KeepFailed, "default"))
-	c.noteIfChanged("keepFinished", spell(current.KeepFinished, "default"), spell(next.KeepFinished, "default"))
+}
+
+func storeURL(cfg *config.Config) string {
+	return poolkey.Service{Store: cfg.Store}.WithDefaults().Store
+}
+
+// holdBackFixedDelays covers a file that makes a pool non-durable and gives it a
+// fixedDelay schedule. The pool stays durable until a restart, and a durable pool
+// cannot run such a schedule, so the schedule stays as it was too.
+func (c *reload) holdBackFixedDelays(next *config.Config) {
+	for _, name := range slices.Sorted(maps.Keys(next.Schedules)) {
+		schedule := next.Schedules[name]
+		if schedule.FixedDelay == 0 || !next.Pools[cmp.Or(schedule.Pool, next.Default)].Durable {
+			continue
+		}
+		c.warn("fixedDelay needs a restart, because the schedule's pool stays durable until then", zap.String("schedule", name))
+		if before, existed := c.old.config.Schedules[name]; existed && before.FixedDelay == 0 {
+			next.Schedules[name] = before
+		} else {
+			delete(next.Schedules, name)
+		}
+	}
 }
 
 // warnOfSchedules names the schedules that are enabled although nothing runs them.
@@ -153,11 +181,4 @@ func (c *reload) noteIfChanged(key, before, after string, owner ...zap.Field) {
 
 func setting(key, before, after string) []zap.Field {
 	return []zap.Field{zap.String("setting", key), zap.String("old", before), zap.String("new", after)}
-}
-
-func spell(d time.Duration, zero string) string {
-	if d == 0 {
-		return zero
-	}
-	return d.String()
 }

@@ -56,6 +56,7 @@ func (s *Scheduler) haltLocked() {
 // it awaits the runs itself, and cancels those that outlast their pool's share of
 // the drain's budget.
 func (s *Scheduler) stop(ctx context.Context) error {
+	defer s.inside.PauseBudget()
 	s.mu.Lock()
 	s.haltLocked()
 	handled := slices.Collect(maps.Keys(s.shared.handled))

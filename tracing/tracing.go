@@ -14,7 +14,7 @@ import (
 	"go.uber.org/fx"
 
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/lifecycle"
+	"github.com/poolhouse/poolhouse/internal/seam"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
@@ -38,12 +38,14 @@ func Option(provider trace.TracerProvider) registry.Option {
 // provides, or else its *[sdktrace.TracerProvider], or else the global one. A
 // provided one stops after the pools, so it exports the spans of the drain too.
 func Module() fx.Option {
-	return lifecycle.Customize(func(in moduleInputs) registry.Option {
+	// The span's decorator is the outermost, so the application's own run inside the span.
+	provide := func(in moduleInputs) seam.OuterOption[registry.Option] {
 		if in.Provider == nil && in.SDK != nil {
-			return Option(in.SDK)
+			return seam.OuterOption[registry.Option]{Option: Option(in.SDK)}
 		}
-		return Option(in.Provider)
-	})
+		return seam.OuterOption[registry.Option]{Option: Option(in.Provider)}
+	}
+	return fx.Provide(fx.Annotated{Group: "poolhouse", Target: provide})
 }
 
 type moduleInputs struct {

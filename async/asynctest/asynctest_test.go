@@ -82,9 +82,14 @@ func TestParallelTestsHavePoolsOfTheirOwn(t *testing.T) {
 
 func TestMistakesFailTheTest(t *testing.T) {
 	for want, test := range map[string]func(testing.TB){
-		"name the pools":    func(t testing.TB) { asynctest.Bind(t) },
-		"found the pool":    func(t testing.TB) { asynctest.Bind(t, "no spaces") },
-		"use asynctest.New": func(t testing.TB) { asynctest.Bind(t, "email"); asynctest.Bind(t, "email") },
+		"name the pools":       func(t testing.TB) { asynctest.Bind(t) },
+		"found the pool":       func(t testing.TB) { asynctest.Bind(t, "no spaces") },
+		"use asynctest.New":    func(t testing.TB) { asynctest.Bind(t, "email"); asynctest.Bind(t, "email") },
+		"configuration is nil": func(t testing.TB) { asynctest.BindConfig(t, nil) },
+		`unknown pool "emial"; the pools are email`: func(t testing.TB) {
+			asynctest.Bind(t, "email")
+			_ = async.Run("emial", func() {})
+		},
 		"panicked: boom": func(t testing.TB) {
 			asynctest.Bind(t, "email")
 			_ = async.Run("email", func() { panic("boom") })

@@ -1,0 +1,151 @@
+//go:build unix
+
+package lifecycle_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"go.uber.org/fx"
+	"go.uber.org/fx/fxevent"
+	"go.uber.org/zap"
+
+	"github.com/poolhouse/poolhouse/async"
+	"github.com/poolhouse/poolhouse/config"
+	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/testkit"
+	"github.com/poolhouse/poolhouse/lifecycle"
+	"github.com/poolhouse/poolhouse/registry"
+)
+
+// runProcess calls Run in a process of its own, because Run waits for signals and
+// may exit. It returns what that printed, and its exit status.
+func runProcess(t *testing.T, cfg *config.Config, options ...fx.Option) (output string, status int) {
+	t.Helper()
+	const childVariable = "POOLHOUSE_TEST_CHILD"
+	if os.Getenv(childVariable) != "" {
+		lifecycle.Run(cfg, fx.NopLogger, fx.Supply(zap.NewExample()), fx.Options(options...))
+		fmt.Println("Run returned")
+		t.SkipNow()
+	}
+	t.Parallel()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	child := exec.CommandContext(ctx, os.Args[0], "-test.run=^"+t.Name()+"$")
+	child.Env = append(os.Environ(), childVariable+"=1")
+	printed, err := child.CombinedOutput()
+	if child.ProcessState == nil {
+		t.Fatal(err)
+	}
+	return string(printed), child.ProcessState.ExitCode()
+}
+
+func wantInOrder(t *testing.T, output string, parts ...string) {
+	t.Helper()
+	rest := output
+	for _, part := range parts {
+		var found bool
+		if _, rest, found = strings.Cut(rest, part); !found {
+			t.Fatalf("want %q in order, but %q is missing from:\n%s", parts, part, output)
+		}
+	}
+}
+
+func hook(h fx.Hook) fx.Option { return fx.Invoke(func(lc fx.Lifecycle) { lc.Append(h) }) }
+
+func stopOnceStarted(options ...fx.ShutdownOption) fx.Option {
+	return fx.Invoke(func(lc fx.Lifecycle, app fx.Shutdowner) {
+		lc.Append(fx.StartHook(func() error { return app.Shutdown(options...) }))
+	})
+}
+
+// backlog queues 99 tasks behind a hung one, and prints each call of the drop handler.
+func backlog() fx.Option {
+	save := executor.WithDropHandler(func(context.Context, executor.TaskInfo, error) { fmt.Println("dead letter saved") })
+	return fx.Options(
+		lifecycle.Customize(func(fx.Lifecycle) registry.Option { return registry.WithPoolOptions(save) }),
+		hook(fx.StartHook(func() (err error) {
+			for range 100 {
+				err = errors.Join(err, async.Run("email", func(ctx context.Context) { <-ctx.Done() }))
+			}
+			return err
+		})))
+}
+
+func lastMail(ctx context.Context) error {
+	<-executor.Stopping(ctx)
+	fmt.Println("mail sent")
+	return nil
+}
+
+func TestRunDrainsOnSIGTERMAfterTheApplicationsHooks(t *testing.T) {
+	terminate := func(lc fx.Lifecycle) {
+		lc.Append(fx.StartStopHook(func() error {
+			go func() {
+				// fx listens for signals only once the start is over, and until then this one is ignored.
+				for range time.Tick(20 * time.Millisecond) {
+					_ = syscall.Kill(os.Getpid(), syscall.SIGTERM)
+				}
+			}()
+			return async.Run("email", lastMail)
+		}, func() { fmt.Println("server stopped") }))
+	}
+	keepAlive := func() { signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM) }
+	output, status := runProcess(t, parse(t, "email: {core: 1, awaitTermination: 20s}"), fx.Invoke(keepAlive), fx.Module("server", fx.Invoke(terminate)))
+	testkit.Equal(t, "status", status, 0)
+	wantInOrder(t, output, `"signal":"terminated","stopTimeout":"40s"`, "server stopped", "mail sent", "drain ended", "Run returned")
+	testkit.Equal(t, "warnings", strings.Count(output, `"warn"`), 0)
+}
+
+func TestRunReportsTheLossWhenAnEarlierHookUsesUpTheTimeout(t *testing.T) {
+	output, status := runProcess(t, parse(t, "email: {core: 1, awaitTermination: 1m}"),
+		backlog(), hook(fx.StopHook(func() { select {} })), stopOnceStarted(), fx.StopTimeout(50*time.Millisecond))
+	testkit.Equal(t, "status", status, 1)
+	wantInOrder(t, output, "remove the application's own fx.StopTimeout", "stop timeout passed", "1 running, 99 queued", "99 dropped, 1 cancelled")
+	testkit.Equal(t, "drop handler calls", strings.Count(output, "dead letter saved"), 99)
+}
+
+func TestRunKeepsTheEndOfTheGracePeriodForTheReport(t *testing.T) {
+	cfg := parse(t, "email: {core: 1}")
+	cfg.GracePeriod = 2100 * time.Millisecond
+	output, status := runProcess(t, cfg, backlog(), hook(fx.StopHook(func() { select {} })), stopOnceStarted())
+	testkit.Equal(t, "status", status, 1)
+	wantInOrder(t, output, `"stopTimeout":"100ms"`, "stop timeout passed", "99 dropped, 1 cancelled")
+	testkit.Equal(t, "drop handler calls", strings.Count(output, "dead letter saved"), 99)
+}
+
+func TestRunDrainsAfterAStartThatTimedOut(t *testing.T) {
+	submit := func(pools *registry.Registry) error { return injected(pools)("email", lastMail) }
+	output, status := runProcess(t, parse(t, mailPools),
+		fx.Invoke(submit), hook(fx.StartHook(func() { select {} })), fx.StartTimeout(50*time.Millisecond))
+	testkit.Equal(t, "status", status, 1)
+	wantInOrder(t, output, "mail sent", "drain ended")
+}
+
+func TestRunDrainsWhatConstructorsSubmittedBeforeAFailure(t *testing.T) {
+	submit := func(pools *registry.Registry) error {
+		return errors.Join(injected(pools)("email", lastMail), errors.New("no licence key"))
+	}
+	output, status := runProcess(t, parse(t, mailPools), fx.Module("mailer", fx.Invoke(submit)))
+	testkit.Equal(t, "status", status, 1)
+	wantInOrder(t, output, "mail sent", "drain ended")
+}
+
+func TestRunExitsWithTheShutdownersCode(t *testing.T) {
+	_, status := runProcess(t, parse(t, mailPools), stopOnceStarted(fx.ExitCode(7)))
+	testkit.Equal(t, "status", status, 7)
+}
+
+func TestRunSaysThatTheConfigurationIsNil(t *testing.T) {
+	output, status := runProcess(t, nil, fx.WithLogger(func() fxevent.Logger { return &fxevent.ConsoleLogger{W: os.Stdout} }))
+	testkit.Equal(t, "status", status, 1)
+	wantInOrder(t, output, "the configuration is nil")
+}
