@@ -9,6 +9,7 @@ import (
 
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/cron"
 	"github.com/poolhouse/poolhouse/internal/inspect"
 	"github.com/poolhouse/poolhouse/internal/seam"
 	"github.com/poolhouse/poolhouse/internal/throttle"
@@ -105,4 +106,4 @@ func textOf(err error) string {
 }
 
 // isOff also covers Spring's cron of "-" in a schedule that was built in code.
-func isOff(when config.Schedule) bool { return when.Disabled || when.Cron == "-" }
+func isOff(when config.Schedule) bool { return when.Disabled || when.Cron == cron.Off }

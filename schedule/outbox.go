@@ -174,8 +174,8 @@ func (s *Scheduler) finishOffers(ctx context.Context) {
 	s.mu.Lock()
 	box := s.shared.outbox
 	s.mu.Unlock()
-	if box.done != nil && !await(ctx, box.done, time.Now().Add(graceWithin(ctx))) {
+	if box.done != nil && !await(ctx, box.done, deadlineWithin(ctx, longestGrace)) {
 		box.cancel()
-		await(ctx, box.done, time.Now().Add(graceWithin(ctx)))
+		await(ctx, box.done, deadlineWithin(ctx, longestGrace))
 	}
 }

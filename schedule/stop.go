@@ -75,7 +75,7 @@ func (s *Scheduler) stop(ctx context.Context) error {
 		}
 		s.cancelRun(w.run)
 		lost = append(lost, w.run)
-		graceEnd = time.Now().Add(graceWithin(ctx))
+		graceEnd = deadlineWithin(ctx, longestGrace)
 	}
 	for _, r := range lost {
 		await(ctx, r.ended, graceEnd)
@@ -103,10 +103,13 @@ func (s *Scheduler) runsToAwait(ctx context.Context) []awaited {
 		if _, known := deadlines[r.pool]; !known {
 			deadlines[r.pool] = s.inside.StopDeadline(ctx, r.pool)
 		}
-		if !cfg.Pools[r.pool].WaitForTasksToCompleteOnShutdown {
-			s.cancelRun(r)
-		}
 		waits[i] = awaited{r, deadlines[r.pool]}
+		if pool := cfg.Pools[r.pool]; !pool.WaitForTasksToCompleteOnShutdown {
+			s.log.Warn("scheduled run cancelled, as waitForTasksToCompleteOnShutdown is false",
+				zap.String("schedule", r.entry.name), zap.String("pool", r.pool))
+			s.cancelRun(r)
+			waits[i].deadline = deadlineWithin(ctx, pool.AwaitTermination)
+		}
 	}
 	slices.SortFunc(waits, func(a, b awaited) int {
 		return cmp.Or(a.deadline.Compare(b.deadline), strings.Compare(a.run.entry.name, b.run.entry.name))
@@ -138,12 +141,13 @@ func (s *Scheduler) reportLoss(cancelled []*run) error {
 	return fmt.Errorf("%w: cancelled the run of %s", registry.ErrWorkLost, listSome(names))
 }
 
-// graceWithin leaves at least half of ctx's remaining time to whatever stops next.
-func graceWithin(ctx context.Context) time.Duration {
+// deadlineWithin returns the end of a wait that leaves at least half of ctx's
+// remaining time to whatever stops next.
+func deadlineWithin(ctx context.Context, wait time.Duration) time.Time {
 	if deadline, ok := ctx.Deadline(); ok {
-		return min(longestGrace, time.Until(deadline)/2)
+		wait = min(wait, time.Until(deadline)/2)
 	}
-	return longestGrace
+	return time.Now().Add(wait)
 }
 
 // await reports whether done closed before the deadline and the end of ctx.

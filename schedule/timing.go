@@ -58,7 +58,7 @@ func (t timing) latest(from, until time.Time) (found time.Time) {
 }
 
 // mostCounted bounds the work of counting the cron firings that were missed.
-const mostCounted = 1000
+const mostCounted = 100
 
 // countBetween counts the firings from first up to, but not including, last.
 func (t timing) countBetween(first, last time.Time) (count int) {

@@ -1,0 +1,229 @@
+package schedule_test
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"go.uber.org/fx"
+
+	"github.com/poolhouse/poolhouse/config"
+	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/seam"
+	"github.com/poolhouse/poolhouse/internal/testkit"
+	"github.com/poolhouse/poolhouse/registry"
+	"github.com/poolhouse/poolhouse/schedule"
+)
+
+// These tests check what the scheduler asks of a store, on a fake clock. Package
+// durable tests the two together, on real databases.
+
+const durablePool = "main: {durable: true}, memory: {}"
+
+// scriptedStore records the firings that it is offered, and answers as a test says.
+type scriptedStore struct {
+	last    time.Time
+	answer  func(ctx context.Context) (seam.FiringResult, error)
+	mu      sync.Mutex
+	stored  []time.Time
+	handler *seam.FiringHandler
+}
+
+func (*scriptedStore) Apply(*config.Config)        {}
+func (*scriptedStore) BeginDrain()                 {}
+func (*scriptedStore) Close(context.Context) error { return nil }
+func (*scriptedStore) Describe(*seam.Snapshot)     {}
+
+func (s *scriptedStore) LastFiring(context.Context, string) (time.Time, error) { return s.last, nil }
+
+func (s *scriptedStore) HandleFirings(_, _ string, handler seam.FiringHandler) func() {
+	s.handler = &handler
+	return func() { s.handler = nil }
+}
+
+func (s *scriptedStore) StoreFiring(ctx context.Context, _, _ string, due time.Time) (seam.FiringResult, error) {
+	if s.answer != nil {
+		if result, err := s.answer(ctx); err != nil || result != seam.FiringStored {
+			return result, err
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stored = append(s.stored, due)
+	return seam.FiringStored, nil
+}
+
+func (s *scriptedStore) has(t *testing.T, want string) {
+	t.Helper()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	testkit.Equal(t, "stored firings", offsets(s.stored), want)
+}
+
+func (s *scriptedStore) attach(pools *registry.Registry) error {
+	_, err := seam.Of(pools).Attach(seam.StoreRole, s)
+	return err
+}
+
+func startShared(t *testing.T, store *scriptedStore, when string, task executor.Task) *service {
+	t.Helper()
+	s := newService(t, durablePool, "job: {"+when+"}")
+	testkit.NoError(t, store.attach(s.pools))
+	return s.start(jobs{"job": task})
+}
+
+func TestASharedRateCountsFromTheUnixEpoch(t *testing.T) {
+	// Midnight is 946,684,800 s after the epoch, which is 3 s past a multiple of 7.
+	for when, want := range map[string]string{
+		"fixedRate: 7s":                    "4s 11s 18s 25s",
+		"fixedRate: 10s":                   "10s 20s",
+		"fixedRate: 10s, initialDelay: 7s": "10s 20s",
+		"fixedRate: 10s, initialDelay: 8s": "20s",
+	} {
+		t.Run(when, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				store, job := &scriptedStore{}, &probe{}
+				sleepUntil(3 * time.Second)
+				s := startShared(t, store, when, job.run)
+				sleepUntil(25 * time.Second)
+				store.has(t, want)
+				job.startedAt(t, "")
+				testkit.Equal(t, "shared", s.state("job").Shared, true)
+			})
+		})
+	}
+}
+
+func TestOnlyTheLastMissedFiringIsMadeUpAndOnlyIfItIsRecent(t *testing.T) {
+	longAgo := midnight.Add(-400 * day)
+	for name, test := range map[string]struct {
+		when string
+		last time.Time
+		want string
+	}{
+		"missed":            {"cron: '@daily'", longAgo, "0s"},
+		"many missed":       {"cron: '*/7 * * * * *'", longAgo, "29m56s"},
+		"at the very start": {"cron: '* * * * * *'", longAgo, "30m"},
+		"not missed":        {"cron: '@daily'", midnight, ""},
+		"new schedule":      {"cron: '@daily'", time.Time{}, ""},
+		"just too old":      {"cron: '@daily', catchUp: 30m", longAgo, ""},
+		"none":              {"cron: '@daily', catchUp: none", longAgo, ""},
+		"disabled":          {"cron: '@daily', enabled: false", longAgo, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				store := &scriptedStore{last: test.last}
+				sleepUntil(30 * time.Minute)
+				startShared(t, store, "zone: UTC, "+test.when, (&probe{}).run)
+				synctest.Wait()
+				store.has(t, test.want)
+			})
+		})
+	}
+}
+
+func TestAFiringOutlastsAnOutageUnlessTheNextReplacesIt(t *testing.T) {
+	for name, fail := range map[string]func(context.Context) error{
+		"refused": func(context.Context) error { return errors.New("connection refused") },
+		"hung":    func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				store := &scriptedStore{answer: func(ctx context.Context) (seam.FiringResult, error) {
+					if time.Since(midnight) < 150*time.Second {
+						return 0, fail(ctx)
+					}
+					return seam.FiringStored, nil
+				}}
+				s := startShared(t, store, "cron: '* * * * *'", (&probe{}).run)
+				sleepUntil(125 * time.Second)
+				testkit.Equal(t, "next firing, though the database is down", offsets([]time.Time{s.state("job").Next}), "3m")
+				sleepUntil(3 * time.Minute)
+				store.has(t, "2m 3m")
+				testkit.Equal(t, "skipped", s.state("job").Skipped, 1)
+				testkit.Equal(t, "warnings of the outage", len(s.logged("keeps trying")), 1)
+				testkit.Mentions(t, errors.New(s.logged("skipped a firing")[0].ContextMap()["reason"].(string)), "could not store it")
+			})
+		})
+	}
+}
+
+func TestAShutdownWaitsBrieflyForAFiringAndReportsOneThatIsNotStored(t *testing.T) {
+	for latency, want := range map[time.Duration]struct {
+		stored, end string
+		skipped     uint64
+	}{500 * time.Millisecond: {"1m", "1m0.5s", 0}, time.Hour: {"", "1m1s", 1}} {
+		synctest.Test(t, func(t *testing.T) {
+			store := &scriptedStore{answer: func(ctx context.Context) (seam.FiringResult, error) {
+				return seam.FiringStored, (&probe{takes: latency}).run(ctx)
+			}}
+			s := startShared(t, store, "cron: '* * * * *'", (&probe{}).run)
+			sleepUntil(time.Minute)
+			testkit.NoError(t, s.pools.Shutdown(t.Context()))
+			store.has(t, want.stored)
+			testkit.Equal(t, "end of the shutdown", offsets([]time.Time{time.Now()}), want.end)
+			testkit.Equal(t, "warnings", uint64(len(s.logged("skipped a firing"))), want.skipped)
+		})
+	}
+}
+
+func TestTheStoresSkipsAndOutcomesAreCounted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := &scriptedStore{answer: func(context.Context) (seam.FiringResult, error) { return seam.FiringSkipped, nil }}
+		job := &probe{err: errors.New("disk full")}
+		s := startShared(t, store, "cron: '* * * * *', zone: Asia/Tokyo", job.run)
+		sleepUntil(time.Minute)
+		testkit.Equal(t, "RunNow is refused", errors.Is(s.RunNow("job"), schedule.ErrUnderWay), true)
+		store.handler.Ended(midnight, store.handler.Run(t.Context(), midnight))
+
+		testkit.Equal(t, "due", job.dueTimes()[0].Format(time.RFC3339), "2000-01-01T09:00:00+09:00")
+		state := s.state("job")
+		testkit.Equal(t, "skipped", state.Skipped, 2)
+		testkit.Equal(t, "failed", state.Failed, 1)
+		testkit.Equal(t, "error", state.LastError, "disk full")
+	})
+}
+
+func TestTheStopHookHandsBackAStoredFiringThatOutlastsIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, job := &scriptedStore{}, &probe{takes: time.Hour}
+		app := newApp(t, durablePool, "job: {cron: '@daily'}", fx.Invoke(store.attach), schedule.Module(),
+			schedule.Job("job", func(struct{ fx.In }) executor.Task { return job.run }))
+		testkit.Equal(t, "handler before the start", store.handler, nil)
+		testkit.NoError(t, app.Start(t.Context()))
+		run, result := store.handler.Run, make(chan error, 1)
+		go func() { result <- run(t.Context(), midnight) }()
+		synctest.Wait()
+
+		testkit.NoError(t, app.Stop(t.Context()))
+		testkit.Equal(t, "end of the stop", offsets([]time.Time{time.Now()}), "10s")
+		testkit.Equal(t, "handler after the stop", store.handler, nil)
+		for _, err := range []error{<-result, run(t.Context(), midnight)} {
+			testkit.Equal(t, "handed back", errors.Is(err, executor.ErrShutdown), true)
+		}
+		job.startedAt(t, "0s")
+	})
+}
+
+func TestADurablePoolWithoutAStoreRunsOnlyAddedSchedules(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		job, added := &probe{}, &probe{}
+		s := newService(t, durablePool, "job: {fixedRate: 10s}")
+		_, err := schedule.Start(s.pools, jobs{"job": job.run})
+		testkit.Mentions(t, err, `pool "main" is durable`, "durable.Start")
+
+		s.reload("job: {fixedRate: 10s, pool: memory}")
+		s.start(jobs{"job": job.run})
+		_, err = s.Add("added", config.Schedule{FixedDelay: 10 * time.Second}, added.run)
+		testkit.NoError(t, err)
+		synctest.Wait()
+		s.reload("job: {fixedRate: 10s}")
+		sleepUntil(15 * time.Second)
+		job.startedAt(t, "0s")
+		added.startedAt(t, "0s 10s")
+		testkit.Equal(t, "warnings", len(s.logged("no store is open")), 1)
+	})
+}
