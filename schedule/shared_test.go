@@ -76,9 +76,9 @@ func startShared(t *testing.T, store *scriptedStore, when string, task executor.
 }
 
 func TestASharedRateCountsFromTheUnixEpoch(t *testing.T) {
-	// Midnight is 946,684,800 s after the epoch, which is 3 s past a multiple of 7.
+	// Midnight is 946,684,800 s after the epoch, which is 5 s past a multiple of 7.
 	for when, want := range map[string]string{
-		"fixedRate: 7s":                    "4s 11s 18s 25s",
+		"fixedRate: 7s":                    "9s 16s 23s",
 		"fixedRate: 10s":                   "10s 20s",
 		"fixedRate: 10s, initialDelay: 7s": "10s 20s",
 		"fixedRate: 10s, initialDelay: 8s": "20s",
@@ -105,7 +105,7 @@ func TestOnlyTheLastMissedFiringIsMadeUpAndOnlyIfItIsRecent(t *testing.T) {
 		want string
 	}{
 		"missed":            {"cron: '@daily'", longAgo, "0s"},
-		"many missed":       {"cron: '*/7 * * * * *'", longAgo, "29m56s"},
+		"many missed":       {"cron: '5/7 * * * * *'", longAgo, "29m54s"},
 		"at the very start": {"cron: '* * * * * *'", longAgo, "30m"},
 		"not missed":        {"cron: '@daily'", midnight, ""},
 		"new schedule":      {"cron: '@daily'", time.Time{}, ""},
