@@ -167,7 +167,7 @@ func TestStartNamesWhatIsMissingAndCanBeTriedAgain(t *testing.T) {
 func TestRunsNeverOverlapUnderConcurrentChanges(t *testing.T) {
 	var running, overlaps, runs atomic.Int64
 	enough := make(chan struct{})
-	task := func(context.Context) error {
+	task := func(ctx context.Context) error {
 		if running.Add(1) > 1 {
 			overlaps.Add(1)
 		}
@@ -176,7 +176,7 @@ func TestRunsNeverOverlapUnderConcurrentChanges(t *testing.T) {
 		if runs.Add(1) == 200 {
 			close(enough)
 		}
-		return nil
+		return ctx.Err()
 	}
 	const pools = "main: {max: 4, queueCapacity: 0}"
 	s := newService(t, pools, "job: {fixedRate: 1ms}").start(jobs{"job": task})

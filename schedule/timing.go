@@ -90,9 +90,9 @@ func (f *firedSpans) add(previous, due time.Time) {
 		return
 	}
 	if len(spans) == mostSpans {
-		spans = slices.Delete(spans, 0, 1)
+		*f = slices.Delete(spans, 0, 1)
 	}
-	*f = append(spans, span{due, due})
+	*f = append(*f, span{due, due})
 }
 
 func (f firedSpans) index(t time.Time) int {
