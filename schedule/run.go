@@ -71,7 +71,7 @@ func (s *Scheduler) handToPool(r *run) (inspect.Handle, error) {
 		Name:      r.entry.name,
 		Task:      func(ctx context.Context) error { return r.entry.task(withDue(ctx, r.due)) },
 		Admission: inspect.WhenThereIsRoom,
-		Stopping:  s.stopping,
+		Stopping:  s.draining,
 		Ended:     func(outcome inspect.Outcome) { s.endRun(r, outcome) },
 	})
 }

@@ -48,7 +48,7 @@ type Scheduler struct {
 	detach   func()
 	values   context.Context // what every run's context starts from
 	stopping chan struct{}   // closed once firing has ended for good
-	draining <-chan struct{} // the registry's
+	draining <-chan struct{} // closed once the drain's budget has started
 
 	mu       sync.Mutex
 	deferred []func() // see afterUnlock
