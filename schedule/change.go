@@ -167,6 +167,7 @@ func (s *Scheduler) retimeLocked(e *entry, wanted timing, now moment) {
 	case wasOn:
 		s.logChangeLocked(e, "schedule retimed")
 	default:
+		s.catchUpLocked(e, now, 0) // a reload makes up nothing
 		s.logChangeLocked(e, "schedule enabled")
 	}
 }

@@ -36,9 +36,10 @@ type offer struct {
 	entry  *entry
 	timing timing
 	due    time.Time
-	// catchUp means that due is when the scheduler started. What is offered then is
-	// the last firing up to that time, if no replica was up for it.
+	// catchUp means that what is offered is the last firing after oldest and up to
+	// due, if no replica was up for it.
 	catchUp bool
+	oldest  time.Time
 	err     error // why the last try failed; guarded by Scheduler.mu
 }
 
@@ -46,10 +47,12 @@ func (s *Scheduler) offerLocked(e *entry, due time.Time) {
 	s.enqueueLocked(&offer{entry: e, timing: e.timing, due: due})
 }
 
-// catchUpLocked makes up the firing that was missed before the start, if there is one.
-func (s *Scheduler) catchUpLocked(e *entry, start moment) {
-	if e.shared && !e.when.Disabled && e.when.Cron != "" && e.when.CatchUp > 0 {
-		s.enqueueLocked(&offer{entry: e, timing: e.timing, due: start.wall, catchUp: true})
+// catchUpLocked makes up the last firing that was missed within that time before now.
+// It also makes the schedule known to the store, so that even a first firing can be
+// made up by a later start.
+func (s *Scheduler) catchUpLocked(e *entry, now moment, within time.Duration) {
+	if s.started && e.shared && !e.when.Disabled && e.when.Cron != "" && e.when.CatchUp > 0 {
+		s.enqueueLocked(&offer{entry: e, timing: e.timing, due: now.wall, catchUp: true, oldest: now.wall.Add(-within)})
 	}
 }
 
@@ -125,8 +128,8 @@ func (s *Scheduler) send(ctx context.Context, store seam.FiringStore, o *offer) 
 		if err != nil || last.IsZero() { // a new schedule has missed nothing
 			return time.Time{}, seam.FiringStored, err
 		}
-		if oldest := o.due.Add(-o.timing.when.CatchUp); last.Before(oldest) {
-			last = oldest
+		if last.Before(o.oldest) {
+			last = o.oldest
 		}
 		if due = o.timing.latest(last, o.due); due.IsZero() {
 			return due, seam.FiringStored, nil

@@ -175,7 +175,7 @@ func (s *Scheduler) start() error {
 	for _, e := range entries {
 		s.handleStoredLocked(e)
 		s.planFirstLocked(e, now, e.when.InitialDelay)
-		s.catchUpLocked(e, now)
+		s.catchUpLocked(e, now, e.when.CatchUp)
 	}
 	return nil
 }

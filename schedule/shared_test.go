@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -27,6 +28,7 @@ const durablePool = "main: {durable: true}, memory: {}"
 type scriptedStore struct {
 	last    time.Time
 	answer  func(ctx context.Context) (seam.FiringResult, error)
+	asked   atomic.Bool // for the last firing
 	mu      sync.Mutex
 	stored  []time.Time
 	handler *seam.FiringHandler
@@ -37,7 +39,10 @@ func (*scriptedStore) BeginDrain()                 {}
 func (*scriptedStore) Close(context.Context) error { return nil }
 func (*scriptedStore) Describe(*seam.Snapshot)     {}
 
-func (s *scriptedStore) LastFiring(context.Context, string) (time.Time, error) { return s.last, nil }
+func (s *scriptedStore) LastFiring(context.Context, string) (time.Time, error) {
+	s.asked.Store(true)
+	return s.last, nil
+}
 
 func (s *scriptedStore) HandleFirings(_, _ string, handler seam.FiringHandler) func() {
 	s.handler = &handler
@@ -123,6 +128,18 @@ func TestOnlyTheLastMissedFiringIsMadeUpAndOnlyIfItIsRecent(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestEnablingASharedScheduleMakesItKnownAndMakesUpNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := &scriptedStore{last: midnight.Add(-day)}
+		s := startShared(t, store, "cron: '* * * * *', enabled: false", (&probe{}).run)
+		sleepUntil(90 * time.Second)
+		s.reload("job: {cron: '* * * * *'}")
+		sleepUntil(2 * time.Minute)
+		store.has(t, "2m")
+		testkit.Equal(t, "known to the store", store.asked.Load(), true)
+	})
 }
 
 func TestAFiringOutlastsAnOutageUnlessTheNextReplacesIt(t *testing.T) {
