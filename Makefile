@@ -24,7 +24,7 @@ check:
 
 # apidiff exits with 0 whatever it finds, so its output decides.
 api: $(APIDIFF) $(RELEASED_API)
-	@broken=$$($(APIDIFF) -m -incompatible $(RELEASED_API) $(MODULE) 2>$(RELEASED_API).log) || { cat $(RELEASED_API).log; exit 1; }; \
+	@broken=$$($(APIDIFF) -m -incompatible $(RELEASED_API) $(MODULE) 2>$(RELEASED_API).log) || { grep -v "^Ignoring internal" $(RELEASED_API).log; exit 1; }; \
 	test -z "$$broken" || { echo "incompatible with the API of $(RELEASE):"; echo "$$broken"; exit 1; }
 
 lint: $(GOLANGCI_LINT)

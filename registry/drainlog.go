@@ -100,10 +100,7 @@ func (d *drain) logCut() {
 	if logged {
 		return
 	}
-	advice := "under fx, use lifecycle.Run or add lifecycle.StopTimeout"
-	if r.directory.Load().config.GracePeriod > 0 {
-		advice += ", and check that gracePeriod leaves enough time"
-	}
-	d.log.write(zap.WarnLevel, "the stop deadline cuts awaitTermination short; "+advice,
+	d.log.write(zap.WarnLevel, "the stop deadline cuts awaitTermination short; make the earlier stop hooks quicker, "+
+		"or allow more time (under fx, lifecycle.Run and lifecycle.StopTimeout allow as much as gracePeriod lets them)",
 		zap.Duration("awaitTermination", d.cutFrom), zap.Duration("budget", d.deadline.Sub(began)))
 }
