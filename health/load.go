@@ -35,9 +35,10 @@ func (l load) String() string {
 
 func (e *exam) measureLoad() load {
 	l := load{runTime: e.runTime()}
-	for _, d := range []time.Duration{recently, lately, history.Length} {
-		if window := e.all.Last(d); isSteady(window) {
-			l.rate, l.steady = max(l.rate, offeredRate(window)), true
+	// A long window gives the most exact rate. A shorter one wins if the load has risen.
+	for _, d := range []time.Duration{history.Length, lately, recently} {
+		if window := e.all.Last(d); isSteady(window) && offeredRate(window) > 1.1*l.rate {
+			l.rate, l.steady = offeredRate(window), true
 		}
 	}
 	if !l.steady {

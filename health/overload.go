@@ -17,27 +17,44 @@ const (
 
 // overloaded finds a pool that has no room for its tasks.
 func (e *exam) overloaded() *finding {
+	if e.isCatchingUp() {
+		return hindrance(Saturated, fmt.Sprintf("The pool is large enough, and is working off the %s that came to wait for room.", counted(e.Blocked, "submitter")))
+	}
 	verdict, symptom := e.overloadSymptom()
 	step := e.fair.Last(history.Interval).Counts()
 	past := e.lastOverload
+	staysFull := e.isFull() && e.fullFor() >= fullForAdvice
 	switch {
-	case verdict != "" && (step.NoRoom()+step.Expired > 0 || past.at.IsZero()):
+	case verdict != "" && (step.NoRoom()+step.Expired > 0 || staysFull || e.Blocked > 0):
 		found := e.explain(verdict, symptom)
 		found.overloaded = true
 		return found
+	case staysFull:
+		return e.explain(Saturated, e.fullness())
 	case !past.at.IsZero() && e.now.Sub(past.at) < lately:
 		// Between two bursts the pool looks idle, so what was seen during one stands.
-		return find(past.Verdict, sentences(past.Reason, "That was last so "+ago(e.now, past.at)+"."), past.Advice...)
+		return find(past.Verdict, sentences(past.Reason, "This was last seen "+ago(e.now, past.at)+"."), past.Advice...)
 	case verdict != "":
 		return e.explain(verdict, symptom)
 	case e.isFull():
-		symptom = fmt.Sprintf("Workers and queue are full, with %s running and %s queued.", tasks(e.Stats.Active), whole(e.Stats.Queued))
-		if e.fullFor() < fullForAdvice {
-			return find(Saturated, sentences(symptom, e.times()))
-		}
-		return e.explain(Saturated, symptom)
+		return find(Saturated, sentences(e.fullness(), e.times()))
 	}
 	return nil
+}
+
+// isCatchingUp reports whether the submitters that wait for room are left over from
+// before a reload or a hindrance. The pool stays hindered until they are gone.
+func (e *exam) isCatchingUp() bool {
+	if len(e.fair) > 1 || e.Blocked == 0 {
+		return false
+	}
+	step := e.all.Last(history.Interval)
+	shrinking := step.End().Blocked < step.Start().Blocked || busyWorkers(step) >= nearly*float64(e.Config.Max)
+	return shrinking && !e.raisesLimit(e.sizeFor(e.measureLoad()))
+}
+
+func (e *exam) fullness() string {
+	return fmt.Sprintf("Workers and queue are full, with %s running and %s queued.", tasks(e.Stats.Active), whole(e.Stats.Queued))
 }
 
 // overloadSymptom says what has recently happened to submissions that found no room.
@@ -97,7 +114,11 @@ func (e *exam) explain(verdict Verdict, symptom string) *finding {
 		cause := fmt.Sprintf("The queue holds %s not yet due, so more workers will not help.", tasks(e.Stats.Delayed))
 		return find(verdict, sentences(symptom, cause, when(e.Retrying > 0, e.lastRetry())), e.roomForDelayed())
 	}
-	return find(verdict, sentences(symptom, when(e.heldByRate(), e.rateCause()), e.times(), e.slowdown()), e.resize(load)...)
+	advice := e.resize(load)
+	if len(advice) == 0 && verdict == Saturated && e.Blocked == 0 && !e.heldByRate() {
+		return find(Queueing, sentences(symptom, "The workers can carry the load, so the queue will shrink.", e.times()))
+	}
+	return find(verdict, sentences(symptom, when(e.heldByRate(), e.rateCause()), e.times(), e.slowdown()), advice...)
 }
 
 // withPastAdvice keeps the advice of an overload for as long as it is in the

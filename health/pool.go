@@ -31,7 +31,7 @@ type exam struct {
 type finding struct {
 	Diagnosis
 	// hindered means that the pool is held up by something that its size cannot cure.
-	// overloaded means that it had no room for a task within the last second.
+	// overloaded means that the pool has no room now, or had none within the last second.
 	hindered, overloaded bool
 }
 

@@ -36,13 +36,23 @@ func (e *exam) queueing() *finding {
 	_, grows := e.growth(func(s *history.Sample) int32 { return s.Due })
 	if grows && due >= 5*workers {
 		symptom = sentences(symptom, "It keeps growing.")
-	} else if e.fullFor() < growthForAdvice {
+	} else if !e.livesOnFullQueue() {
 		return find(verdict, sentences(symptom, cause))
 	}
 	if verdict == Queueing && e.heldByKeys() {
 		return find(verdict, sentences(symptom, cause), e.keyAdvice(e.measureLoad())...)
 	}
 	return find(verdict, sentences(symptom, cause, e.slowdown()), e.resize(e.measureLoad())...)
+}
+
+// livesOnFullQueue finds a pool that carries its load only with the workers that a
+// full queue gave it. It refuses nothing, but every task waits behind that queue.
+func (e *exam) livesOnFullQueue() bool {
+	standing := e.fair.While(func(s *history.Sample) bool { return 2*int(s.Due) >= e.Config.QueueCapacity })
+	if !e.growsOnlyWhenFull() || e.Stats.Workers <= e.Config.Core || standing.Duration() < growthForAdvice {
+		return false
+	}
+	return isSteady(standing.Last(lately)) && e.measureLoad().busy() > float64(max(e.Config.Core, 1))
 }
 
 // growth reports whether a queue has grown steadily since it was last empty, and

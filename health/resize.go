@@ -3,6 +3,7 @@ package health
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"time"
 
@@ -39,44 +40,73 @@ func (s *size) needs(workers int, why string) {
 
 // resize returns the changes that let the pool carry the load.
 func (e *exam) resize(l load) []Advice {
+	batch := !l.steady && e.fullFor() >= fullForAdvice && !e.heldByRate()
+	if batch {
+		l.rate = 0 // one batch has no rate
+	}
 	s := e.sizeFor(l)
 	b := e.measureBursts(l, s.service(l))
-	counts := e.troubled().Counts()
-	noRoom := counts.NoRoom() > 0
-	raised := func() bool { return s.workers > e.Config.Max || s.rate > perSecond(e.Config.RateLimit) }
-
-	if timeout := e.Config.QueueTimeout; timeout > 0 && b.largest > s.service(l)*timeout.Seconds() {
-		if b.largest > s.rate*timeout.Seconds() {
-			wait := roundUpDuration(spare * b.largest / s.service(l))
-			return append(e.adviseSize(s, l), append(e.adviseQueue(s, l, b, false), Advice{"queueTimeout", wait.String(),
-				fmt.Sprintf("Raise queueTimeout to %v: under the rateLimit, a burst of %s takes that long to start%s.", wait, tasks(int(b.largest)), withSpare)})...)
-		}
-		s.needs(roundUp(spare*b.largest*l.seconds/timeout.Seconds()),
-			fmt.Sprintf("a burst of %s × %s must start within the queueTimeout of %s%s", tasks(int(b.largest)), seconds(l.seconds), span(timeout), withSpare))
-	}
+	timeout := e.meetQueueTimeout(&s, l, b)
 	if e.Config.QueueCapacity == 0 && !e.heldByRate() {
-		// A hand-off pool needs a worker for every task of its busiest moment.
-		if b.uneven {
-			s.needs(roundUp(spare*(l.busy()+max(b.largest, 4*math.Sqrt(l.busy())))), fmt.Sprintf("%v, and with no queue every task of a burst needs a worker", l))
-		}
-		if !raised() {
-			s.needs(roundUp(1.5*float64(e.Config.Max)), "with no queue, every task of a burst needs a worker")
-		}
+		e.sizeForHandOff(&s, l, b)
 		return e.adviseSize(s, l)
 	}
 
-	queue := e.adviseQueue(s, l, b, noRoom && !raised())
-	if !noRoom && s.why == "" && !raised() {
-		if e.heldByRate() {
-			return nil // the queue holds the tasks, and the limit lets them through in time
-		}
-		// The queue is full or tasks expire in it, although few more are coming.
-		held := e.Stats.Active + e.Stats.Queued
-		s.needs(max(min(2*s.workers, held), s.workers+1, min(held, roundUp(float64(held)*l.seconds/lately.Seconds()))),
-			fmt.Sprintf("the pool holds %s that take %s%s each", tasks(held), when(l.atLeast, "at least "), seconds(l.seconds)))
-		queue = nil
+	counts := e.troubled().Counts()
+	noRoom := counts.NoRoom() > 0
+	expiresUnexplained := counts.Expired > 0 && s.why == "" && timeout == nil && !e.heldByRate()
+	if batch || expiresUnexplained {
+		e.sizeForHeldTasks(&s, l)
 	}
-	return append(e.adviseSize(s, l), queue...)
+	var queue []Advice
+	if noRoom || e.Config.QueueTimeout > 0 {
+		queue = e.adviseQueue(s, l, b, noRoom && !e.raisesLimit(s))
+	}
+	return slices.Concat(e.adviseSize(s, l), queue, timeout)
+}
+
+// raisesLimit reports whether a pool of that size could start more than this one ever can.
+func (e *exam) raisesLimit(s size) bool {
+	return s.workers > e.Config.Max || s.rate > perSecond(e.Config.RateLimit)
+}
+
+// meetQueueTimeout adds the workers that start a burst before it expires. Where
+// the rate limit forbids that, it advises a longer queueTimeout.
+func (e *exam) meetQueueTimeout(s *size, l load, b bursts) []Advice {
+	timeout := e.Config.QueueTimeout.Seconds()
+	burst := tasks(int(b.largest))
+	switch {
+	case timeout == 0 || b.largest <= s.service(l)*timeout:
+		return nil
+	case b.largest > s.rate*timeout:
+		wait := roundUpDuration(spare * b.largest / s.service(l))
+		return []Advice{{"queueTimeout", wait.String(), fmt.Sprintf("Raise queueTimeout to %v: under the rateLimit, a burst of %s takes %s to start%s.",
+			wait, burst, seconds(b.largest/s.service(l)), withSpare)}}
+	}
+	s.needs(roundUp(spare*b.largest*l.seconds/timeout),
+		fmt.Sprintf("a burst of %s × %s must start within the queueTimeout of %s%s", burst, seconds(l.seconds), seconds(timeout), withSpare))
+	return nil
+}
+
+// sizeForHandOff adds a worker for every task of the pool's busiest moment.
+func (e *exam) sizeForHandOff(s *size, l load, b bursts) {
+	const why = "with no queue, every task of a burst needs a worker"
+	if b.uneven {
+		// With random arrivals, the number of running tasks varies by its square root.
+		s.needs(roundUp(spare*(l.busy()+max(b.largest, 4*math.Sqrt(l.busy())))), fmt.Sprintf("%v, and %s", l, why))
+	}
+	if !e.raisesLimit(*s) {
+		s.needs(roundUp(1.5*float64(e.Config.Max)), why)
+	}
+}
+
+// sizeForHeldTasks is for tasks that wait too long although few more come. It
+// adds the workers that clear the queue in a minute, and at least doubles them.
+func (e *exam) sizeForHeldTasks(s *size, l load) {
+	held := e.Stats.Active + e.Stats.Queued
+	wanted := max(2*s.workers, roundUp(float64(held)*l.seconds/time.Minute.Seconds()))
+	s.needs(max(s.workers+1, min(held, wanted)),
+		fmt.Sprintf("the pool holds %s that take %s%s each", tasks(held), when(l.atLeast, "at least "), seconds(l.seconds)))
 }
 
 // sizeFor returns a size that carries the load's mean rate.

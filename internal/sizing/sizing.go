@@ -1,5 +1,6 @@
 // Package sizing works out a pool's size from its load or its kind of work.
-// It counts in exact fractions: in floating point 100 × 0.07 rounds up to 8.
+// It counts in exact fractions, because in floating point 100 × 0.07 is a little
+// above 7 and would be rounded up to 8.
 package sizing
 
 import (
@@ -50,8 +51,8 @@ func Workers(rate float64, perTask time.Duration) int {
 	return int(min(workers, math.MaxInt32-1))
 }
 
-// CPUBound returns a fixed pool with a worker for each CPU, and one to cover
-// the odd pause.
+// CPUBound returns a fixed pool with a worker for each CPU, and one more that
+// keeps the CPUs busy when another worker pauses.
 func CPUBound(cpus *big.Rat) ([]Line, error) {
 	exact := new(big.Rat).Add(cpus, big.NewRat(1, 1))
 	return fixed(exact, fmt.Sprintf("CPUs + 1 = %s + 1", decimal(cpus)))
