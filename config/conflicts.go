@@ -12,7 +12,7 @@ import (
 // This file has the rules that span pools, schedules and the service's own keys.
 // The reader and Validate both apply them.
 
-func (c *Config) unknownDefault(pools names) (conflict poolkey.Conflict, found bool) {
+func (c *Config) unknownDefault(pools *names) (conflict poolkey.Conflict, found bool) {
 	if _, declared := c.Pools[c.Default]; declared || c.Default == "" {
 		return poolkey.Conflict{}, false
 	}
@@ -36,7 +36,7 @@ func (c *Config) tooManyPrestarted() (pool string, conflict poolkey.Conflict, fo
 	}, total > poolkey.ManyWorkers
 }
 
-func (c *Config) scheduleConflicts(s *poolkey.Schedule, pools names) []poolkey.Conflict {
+func (c *Config) scheduleConflicts(s *poolkey.Schedule, pools *names) []poolkey.Conflict {
 	conflicts := s.Conflicts()
 	add := func(key *poolkey.Key, message string) {
 		conflicts = append(conflicts, poolkey.Conflict{Key: key, Message: message})

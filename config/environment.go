@@ -30,7 +30,9 @@ func (r *reader) readEnvironment(environ []string) {
 			r.faults.Add(v.at, to.path, fmt.Sprintf("set twice, here and by %s; keep one", fault.Name(setBy[to.path])))
 		default:
 			setBy[to.path] = variable
-			r.assign(to, v)
+			if err := r.assign(to, v); err != nil {
+				r.faults.Add(v.at, to.path, err.Error())
+			}
 		}
 	}
 }
@@ -60,7 +62,7 @@ func (r *reader) placeOf(variable string) (place, error) {
 // placeOf tries each underscore as the end of the pool's or schedule's name,
 // since both the name and the key may hold some. No key ends with another, so at
 // most one split gives a key.
-func (n names) placeOf(nameAndKey, prefix, example string) (place, error) {
+func (n *names) placeOf(nameAndKey, prefix, example string) (place, error) {
 	err := fmt.Errorf("found %s after %s, want a declared %s and a key, as in %s", fault.Quote(nameAndKey), prefix, n.kind, example)
 	for i, char := range nameAndKey {
 		if char != '_' {

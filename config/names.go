@@ -37,13 +37,19 @@ type names struct {
 	kind     ownerKind
 	limit    int
 	byFolded map[string]string
+	unknowns int // how often unknown has been called
 }
 
-func newPoolNames() names     { return names{poolKind, maxPools, map[string]string{}} }
-func newScheduleNames() names { return names{scheduleKind, maxSchedules, map[string]string{}} }
+func newPoolNames() *names {
+	return &names{kind: poolKind, limit: maxPools, byFolded: map[string]string{}}
+}
+
+func newScheduleNames() *names {
+	return &names{kind: scheduleKind, limit: maxSchedules, byFolded: map[string]string{}}
+}
 
 // add admits a name, or says why not. The same name may be added again.
-func (n names) add(name string) error {
+func (n *names) add(name string) error {
 	if !simpleName.MatchString(name) {
 		return fmt.Errorf("found the %s name %s, want only letters (A to Z), digits, - and _", n.kind, fault.Quote(name))
 	}
@@ -56,19 +62,19 @@ func (n names) add(name string) error {
 	return nil
 }
 
-func (n names) tooMany() string {
+func (n *names) tooMany() string {
 	return fmt.Sprintf("more than %d %ss, which is the limit", n.limit, n.kind)
 }
 
 // unknown is the message for a name that was not added.
-func (n names) unknown(name string) string {
+func (n *names) unknown(name string) string {
 	message := fmt.Sprintf("found %s, want a declared %s", fault.Quote(name), n.kind)
-	// Each of thousands of schedules may have this fault, so it must be cheap to word.
-	const mostSearched = 200
-	switch count := len(n.byFolded); {
-	case count == 0:
+	if len(n.byFolded) == 0 {
 		return message + ", but there are none"
-	case count > mostSearched:
+	}
+	// Each of thousands of schedules may have this fault, and a hint looks at every name.
+	const mostSearched = 20_000
+	if n.unknowns++; n.unknowns*len(n.byFolded) > mostSearched {
 		return message
 	}
 	declared := slices.Sorted(maps.Values(n.byFolded))

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -35,12 +36,12 @@ type reader struct {
 
 // declarations holds the pools, or the schedules.
 type declarations struct {
-	names
+	*names
 	sections map[string]section
 	firstAt  map[string]fault.Position
 }
 
-func newDeclarations(n names) declarations {
+func newDeclarations(n *names) declarations {
 	return declarations{n, map[string]section{}, map[string]fault.Position{}}
 }
 
@@ -125,7 +126,9 @@ func (r *reader) readSetting(file *yamlfile.File, e entry) {
 	// for another key than retry.attempts.
 	switch earlier, isSet := r.sectionOf(e.Place.owner)[e.Place.key.Key]; {
 	case !isSet || earlier.layer < r.layer || !earlier.hasText() || earlier.merged && !v.merged:
-		r.assign(e.Place, v)
+		if err := r.assign(e.Place, v); err != nil {
+			file.Report(e.Value, e.Place.path, err.Error())
+		}
 	case !v.merged && v.hasText():
 		file.Report(e.Key, e.Place.path, fmt.Sprintf("set twice, on line %d and on line %d; keep one", earlier.at.Line, e.Key.Line))
 	}
@@ -159,19 +162,18 @@ func (r *reader) sectionOf(o owner) section {
 	}
 }
 
-// assign gives a place its value, over any earlier one. It reports a wrong value
-// at once, so that overriding it does not hide it.
-func (r *reader) assign(to place, v value) {
+// assign gives a place its value, over any earlier one. It returns the fault of a
+// wrong value at once, so that overriding the value does not hide it.
+func (r *reader) assign(to place, v value) (err error) {
 	if v.isEmpty() {
-		return
+		return nil
 	}
 	v.path, v.layer = to.path, r.layer
-	s := setting{value: v, key: to.key}
 	if v.hasText() {
-		err := to.key.Try(v.text)
-		if s.valid = err == nil; !s.valid {
-			r.faults.Add(v.at, v.path, spelling.WithHint(err.Error(), v.provenance()))
+		if err = to.key.Try(v.text); err != nil {
+			err = errors.New(spelling.WithHint(err.Error(), v.provenance()))
 		}
 	}
-	r.sectionOf(to.owner)[to.key.Key] = s
+	r.sectionOf(to.owner)[to.key.Key] = setting{value: v, key: to.key, valid: v.hasText() && err == nil}
+	return err
 }

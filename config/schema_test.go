@@ -83,8 +83,7 @@ func TestSchemaAgreesWithTheReaderOnStructure(t *testing.T) {
 
 func TestSchemaAgreesWithTheReaderOnSchedulesAndTheStore(t *testing.T) {
 	schema := compileSchema(t, "")
-	values := strings.Fields(`~ 0 0s 7 [1] 60s 2d PT30S -1s none true sqlite:a.db postgres://h/db mysql://h pg_a 7a`)
-	for _, value := range values {
+	for value := range strings.FieldsSeq(`~ 0 0s 7 [1] 60s 2d PT30S -1s none true sqlite:a.db postgres://h/db mysql://h pg_a 7a`) {
 		for _, key := range []string{"gracePeriod", "grace-period", "store", "storeSchema", "keepFailed", "KEEP_FINISHED"} {
 			wantAgreement(t, schema, emailPool()+"  "+key+": "+value)
 		}

@@ -31,7 +31,7 @@ func (c *Config) Validate() error {
 
 type validation struct {
 	faults           fault.List
-	pools, schedules names
+	pools, schedules *names
 }
 
 func (v *validation) report(path, message string) { v.faults.Add(fault.Position{}, path, message) }
@@ -54,7 +54,7 @@ func (v *validation) checkAll(c *Config) {
 	}
 }
 
-func (v *validation) declare(n names, name string) owner {
+func (v *validation) declare(n *names, name string) owner {
 	o := owner{n.kind, name}
 	if err := n.add(name); err != nil {
 		v.report(o.path(), err.Error())

@@ -1,6 +1,7 @@
 package config_test
 
 import (
+	"math"
 	"math/rand/v2"
 	"testing"
 	"time"
@@ -51,5 +52,38 @@ func TestValidateAgreesWithTheExecutor(t *testing.T) {
 	}
 	if accepted < 100 {
 		t.Errorf("only %d of the settings were valid", accepted)
+	}
+}
+
+func TestValidateChecksRetriesAndRates(t *testing.T) {
+	validate := func(settings executor.Settings) error {
+		settings.Max = 1
+		return (&config.Config{Pools: map[string]config.Pool{"a": {Settings: settings}}}).Validate()
+	}
+	for settings, fault := range map[executor.Settings]string{
+		{Retry: executor.Retry{Attempts: -1}}:            "a.retry.attempts: found -1",
+		{Retry: executor.Retry{Backoff: -1}}:             "a.retry.backoff",
+		{Retry: executor.Retry{MaxBackoff: -1}}:          "a.retry.maxBackoff",
+		{Retry: executor.Retry{Multiplier: 0.5}}:         "a.retry.multiplier",
+		{Retry: executor.Retry{Multiplier: math.Inf(1)}}: "a.retry.multiplier",
+		{Retry: executor.Retry{Multiplier: math.NaN()}}:  "a.retry.multiplier",
+		{Retry: executor.Retry{Jitter: 1.1}}:             "a.retry.jitter",
+		{Retry: executor.Retry{Jitter: math.NaN()}}:      "a.retry.jitter",
+		{RateLimit: executor.Rate{Tasks: 1}}:             "a.rateLimit: found 1/0s",
+		{RateLimit: executor.Rate{Per: 1}}:               "a.rateLimit",
+		{RateLimit: executor.Rate{Tasks: -1, Per: -1}}:   "a.rateLimit",
+		{RateLimit: executor.Rate{Burst: -1}}:            "a.rateBurst",
+		{QueueCapacityPerKey: -1}:                        "a.queueCapacityPerKey",
+	} {
+		wantError(t, validate(settings), fault)
+	}
+	for _, legal := range []executor.Settings{
+		{},
+		{RateLimit: executor.Rate{Burst: 5}},
+		{Retry: executor.Retry{Backoff: 2, MaxBackoff: 1, Multiplier: 1, Jitter: 1}},
+	} {
+		if err := validate(legal); err != nil {
+			t.Errorf("%+v: %v", legal, err)
+		}
 	}
 }

@@ -11,9 +11,14 @@ const everyHour set = 1<<24 - 1
 // An expression that matches every hour needs neither rule, and fires whenever
 // the clock shows a matching time.
 func (e Expression) Next(after time.Time) time.Time {
-	// Each round searches one period in which the zone's offset is constant.
+	// A match may be decades away, so it is kept from one round to the next.
+	var searchedFrom, match time.Time
+	// Each round covers one period in which the zone's offset is constant.
 	for from := after.Truncate(time.Second).Add(time.Second); ; {
-		wait := e.nextReading(e.firstReading(from)).Sub(reading(from))
+		if first := e.firstReading(from); match.IsZero() || first.Before(searchedFrom) || first.After(match) {
+			searchedFrom, match = first, e.nextReading(first)
+		}
+		wait := match.Sub(reading(from))
 		firing := from.Add(max(wait, 0)) // the wait is negative for a time in a gap
 		end := periodEnd(from)
 		if end.IsZero() || firing.Before(end) {
@@ -61,12 +66,14 @@ func (e Expression) nextReading(t time.Time) time.Time {
 	for {
 		year, mon, day := t.Date()
 		h, m, s := t.Clock()
+		if !e.months.has(int(mon)) {
+			t = time.Date(year, time.Month(e.months.next(int(mon), 13)), 1, 0, 0, 0, 0, time.UTC)
+			continue
+		}
 		calendar := monthOf(year, mon)
 		// The first field that does not match moves to its next match, or past its
 		// last value if it has none. The smaller fields then start again.
 		switch days := e.days(calendar); {
-		case !e.months.has(int(mon)):
-			mon, day, h, m, s = mon+1, 1, 0, 0, 0
 		case !days.has(day):
 			day, h, m, s = days.next(day, calendar.length+1), 0, 0, 0
 		case !e.hours.has(h):

@@ -13,8 +13,8 @@ type Conflict struct {
 	Message    string
 }
 
-// Conflicts returns the conflicts in p. One that involves a value which is
-// wrong by itself says nothing new, so callers skip it.
+// Conflicts returns the conflicts in p. Callers skip a conflict if one of its
+// values is out of range, since that has been reported already.
 func Conflicts(p *Pool) []Conflict {
 	var conflicts []Conflict
 	if p.Core > p.Max {

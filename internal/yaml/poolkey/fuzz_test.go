@@ -9,7 +9,7 @@ import (
 )
 
 func FuzzDuration(f *testing.F) {
-	for _, seed := range strings.Fields("0 60 1m30s 1h0m10s 1.5d 1d12h 90_000ms 1500us PT0,5S P1DT2H PT P1M -1s 106751d23h 200000d 1d-1s") {
+	for seed := range strings.FieldsSeq("0 60 1m30s 1h0m10s 1.5d 1d12h 90_000ms 1500us PT0,5S P1DT2H PT P1M -1s 106751d23h 200000d 1d-1s") {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
@@ -30,7 +30,7 @@ func FuzzDuration(f *testing.F) {
 }
 
 func FuzzRate(f *testing.F) {
-	for _, seed := range strings.Fields("20/s 100/m 5/10s 1_000/hour 3/1.5d 7/PT1M none 0/s 0.5/s -1/s 5/0 5/-1s 20 / 1/s/s 99999999999999999999/s") {
+	for seed := range strings.FieldsSeq("20/s 100/m 5/10s 1_000/hour 3/1.5d 7/PT1M none 0/s 0.5/s -1/s 5/0 5/-1s 20 / 1/s/s 99999999999999999999/s") {
 		f.Add(seed)
 	}
 	key := poolkey.Spelling{Key: poolkey.RateLimit}

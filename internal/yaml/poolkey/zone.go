@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/poolhouse/poolhouse/internal/yaml/yamlfile"
@@ -23,6 +24,10 @@ var zone = kind[*time.Location]{
 // utcOffset matches Java's names for a fixed offset, such as GMT+8 and +05:30.
 var utcOffset = regexp.MustCompile(`^(?:GMT|UTC)?([-+])(0?\d|1[0-8])(?::?([0-5]\d))?$`)
 
+// loadedZones maps a name to its *time.Location, so that thousands of schedules
+// do not each read and keep a copy of their zone.
+var loadedZones sync.Map
+
 func parseZone(text string) (*time.Location, error) {
 	name := strings.TrimSpace(text)
 	if name == localZone {
@@ -34,10 +39,14 @@ func parseZone(text string) (*time.Location, error) {
 		offset, err := time.ParseDuration(fmt.Sprintf("%s%dh%sm", sign, hours, minutes))
 		return time.FixedZone(fmt.Sprintf("UTC%s%02d:%s", sign, hours, minutes), int(offset.Seconds())), err
 	}
+	if location, loaded := loadedZones.Load(name); loaded {
+		return location.(*time.Location), nil
+	}
 	location, err := time.LoadLocation(name)
 	if err != nil {
 		return nil, errors.New(`check its spelling and case; where the system has no zone database, add import _ "time/tzdata" to the program`)
 	}
+	loadedZones.Store(name, location)
 	return location, nil
 }
 

@@ -18,9 +18,13 @@ func Fold(word string) string {
 	}, word)
 }
 
-// Closest returns the candidate that word is most likely a slip for: the first
-// of the nearest, if a few edits reach it.
+// Closest returns the candidate that word is most likely a typo of: the one that
+// takes the fewest edits, and the first among equals. It allows at most three edits.
 func Closest(word string, candidates []string) (closest string, found bool) {
+	const longest = 100 // comparing takes time in the square of the length
+	if len(word) > longest {
+		return "", false
+	}
 	word = Fold(strings.Map(narrow, word))
 	allowed := min(1+len(word)/5, 3)
 	for _, candidate := range candidates {
@@ -43,8 +47,8 @@ func narrow(r rune) rune {
 	return r
 }
 
-// Suggest returns `did you mean "x"?` for the candidate that word is a slip
-// for, or else for the only one that it is a part of. It may return "".
+// Suggest returns `did you mean "x"?` for the candidate that word is a typo
+// of, or else for the only one that it is a part of. It may return "".
 func Suggest(word string, candidates []string) string {
 	meant, found := Closest(word, candidates)
 	if !found {
