@@ -2,6 +2,7 @@ package yamlfile
 
 import (
 	"regexp"
+	"slices"
 	"sort"
 	"strconv"
 	"strings"
@@ -18,8 +19,9 @@ const (
 )
 
 var (
-	yamlPrefix = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
-	lineEnd    = regexp.MustCompile(`\r?\n|\r|$`)
+	yamlPrefix    = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+	lineEnd       = regexp.MustCompile(`\r?\n|\r|$`)
+	versionLine12 = regexp.MustCompile(`^%YAML[ \t]+1\.2\b`)
 )
 
 // lineHints name the usual causes of a syntax error, by the look of its line.
@@ -73,7 +75,7 @@ func syntaxHint(problem string, suspects [][]byte) string {
 	if strings.Contains(problem, "UTF-") || strings.Contains(problem, "Unicode") || strings.Contains(problem, "control characters") {
 		return "save the file as plain UTF-8 text"
 	}
-	if strings.Contains(problem, "incompatible YAML document") {
+	if strings.Contains(problem, "incompatible YAML document") && !slices.ContainsFunc(suspects, versionLine12.Match) {
 		return "the %YAML line names a version other than 1.1 or 1.2; remove that line"
 	}
 	for _, line := range suspects {

@@ -1,6 +1,7 @@
 package springboot
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -9,65 +10,98 @@ import (
 	"github.com/poolhouse/poolhouse/internal/yaml/yamlfile"
 )
 
-// defaultBlock is Boot's own block, and the name of the pool made from it.
-const defaultBlock = "execution"
+// Boot's own blocks, which are also the names of the pools made from them.
+const (
+	executionBlock  = "execution"
+	schedulingBlock = "scheduling"
+)
+
+// maxBlocks is as many pools as a configuration may have.
+const maxBlocks = 10_000
 
 // block is spring.task.execution or a sibling of it.
 type block struct {
-	name   string
-	first  property
-	values map[*poolkey.Key]property
-	others []property // keys that we have no counterpart for
+	name    string
+	first   *property
+	values  map[string]*property // the keys that can be carried over, by folded path
+	others  []*property
+	virtual bool // Boot runs the block's tasks on virtual threads
 }
 
-// isScheduler reports whether a block configures @Scheduled, which is no pool of tasks.
-func isScheduler(name string) bool { return strings.HasPrefix(spelling.Fold(name), "schedul") }
+// isScheduler reports whether the block configures the threads of @Scheduled.
+func (b *block) isScheduler() bool {
+	return b.name == schedulingBlock || b.values[pathOf(schedulerPool[0].name)] != nil && strings.HasPrefix(spelling.Fold(b.name), "schedul")
+}
 
 // isPool tells an executor's block from other things kept under spring.task.
 func (b *block) isPool() bool {
-	return strings.HasPrefix(spelling.Fold(b.name), defaultBlock) || len(b.values) > 0
+	return b.isScheduler() || strings.HasPrefix(spelling.Fold(b.name), executionBlock) || len(b.values) > 0
 }
 
 // collect lays the documents over each other, key by key.
-func (im *importer) collect(documents []document) {
+func (im *importer) collect(applied *settings) (blocks []*block) {
 	byName := map[string]*block{}
-	for _, p := range slices.Concat(documents...) {
-		name, key, found := p.Place.inBlock()
-		if !found || isScheduler(name) {
-			continue
-		}
+	find := func(name string, p *property) *block {
 		folded := spelling.Fold(name)
-		if byName[folded] == nil {
-			if folded == defaultBlock {
-				name = defaultBlock
-			}
-			byName[folded] = &block{name: name, first: p, values: map[*poolkey.Key]property{}}
-			im.blocks = append(im.blocks, byName[folded])
+		if folded == executionBlock || folded == schedulingBlock {
+			name = folded
 		}
-		byName[folded].add(key, p)
+		if byName[folded] == nil {
+			byName[folded] = &block{name: name, first: p, values: map[string]*property{}}
+			blocks = append(blocks, byName[folded])
+		}
+		return byName[folded]
 	}
-	im.blocks = slices.DeleteFunc(im.blocks, func(b *block) bool { return !b.isPool() })
+	for _, d := range applied.documents {
+		for _, p := range d.properties {
+			if name, _, found := p.inBlock(); found {
+				find(name, p).add(p)
+			}
+			if len(blocks) > maxBlocks {
+				im.fail(p, fmt.Errorf("there are more than %d blocks, which is the limit", maxBlocks))
+				return nil
+			}
+		}
+	}
+	// Virtual threads change Boot's own blocks. Any other is read by the application's code.
+	if enabled := applied.lookup(virtualPath); im.isTrue(applied, enabled) {
+		find(executionBlock, enabled).virtual = true
+		if scheduling := byName[schedulingBlock]; scheduling != nil {
+			scheduling.virtual = true
+		}
+	}
+	return slices.DeleteFunc(blocks, func(b *block) bool {
+		if !b.isPool() {
+			im.warn(b.first, "not carried over, because this block has none of the keys of spring.task.execution")
+		}
+		return !b.isPool()
+	})
 }
 
-func (b *block) add(key string, p property) {
-	switch m := findMapping(key); {
-	case yamlfile.IsEmpty(p.Value):
-	case m != nil:
-		b.values[m.key] = p
-	case !yamlfile.IsMapping(p.Value) || !p.Place.HasKeys():
+func (b *block) add(p *property) {
+	switch _, key, _ := splitBlock(p.path); {
+	case knownKeys[key]:
+		b.values[key] = p
+	case yamlfile.IsEmpty(p.value):
+	case !yamlfile.IsMapping(p.value) || !p.HasKeys():
 		b.others = append(b.others, p)
 	}
 }
 
-func notCarriedOver(p property) string {
-	_, key, _ := p.Place.inBlock()
-	names := make([]string, len(mappings))
-	for i, m := range mappings {
-		names[i] = m.name
+// whyUnused explains a key that was not carried over.
+func (b *block) whyUnused(p *property) string {
+	_, key, _ := p.inBlock()
+	switch path := pathOf(key); {
+	case within(path, "pool") && b.virtual:
+		return "Spring Boot ignores it too, with virtual threads"
+	case within(path, "simple") && !b.virtual:
+		return "Spring Boot reads it only with virtual threads"
+	case knownKeys[path]:
+		return "Spring Boot does not read it here either"
 	}
-	hint := spelling.Suggest(key, names)
-	if ours, found := poolkey.Find(p.Place[len(p.Place)-1]); found && hint == "" {
+	hint := spelling.Suggest(key, knownNames)
+	if ours, found := poolkey.Find(key[strings.LastIndexByte(key, '.')+1:]); found && hint == "" {
 		hint = "Spring Boot does not read it either, but you can add " + ours.Name + " to the pool"
 	}
-	return spelling.WithHint("not carried over", hint)
+	return hint
 }

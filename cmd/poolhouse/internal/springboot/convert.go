@@ -1,84 +1,100 @@
 package springboot
 
 import (
-	"cmp"
 	"fmt"
+	"regexp"
+	"strconv"
 	"strings"
+	"time"
+	"unicode"
 
 	"github.com/poolhouse/poolhouse/internal/yaml/fault"
 	"github.com/poolhouse/poolhouse/internal/yaml/placeholder"
 	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
-	"github.com/poolhouse/poolhouse/internal/yaml/yamlfile"
 )
 
 // conversion turns one of Boot's values into ours.
 type conversion struct {
-	*mapping
-	pool *poolkey.Pool // receives the value, or its placeholder's default
+	mapping
+	pool *poolkey.Pool // receives the value that applies if no variable is set
 	warn func(message string)
 }
 
-// scalar returns the property's value as YAML, and whether it is a literal.
-func (c conversion) scalar(p property) (yaml string, literal bool, err error) {
-	text, err := yamlfile.Text(p.Value, c.key.Want)
-	if err != nil {
-		return "", false, err
+const needsUnit = "the variable must now hold a unit, as in 60s; a bare number, which Spring Boot reads as milliseconds, fails to load"
+
+// convert rewrites a literal, or the default of a placeholder that is the whole value.
+func (c conversion) convert(t placeholder.Template) (placeholder.Template, error) {
+	if text, literal := t.Text(); literal {
+		if strings.TrimSpace(text) == "" {
+			text = c.bootDefault
+		}
+		text, err := c.literal(text)
+		return placeholder.Literal(text), err
 	}
-	template, err := placeholder.Parse(text)
-	if err != nil {
-		return "", false, fmt.Errorf("found %s: %w", fault.Quote(text), err)
+	if len(t) > 1 {
+		return c.convertPieces(t)
 	}
-	if text, err = c.convert(template); err != nil {
-		return "", false, err
+	part := t[0]
+	if c.isDuration() {
+		c.warn(needsUnit)
 	}
-	if isLiteral(template) {
-		return c.key.Format(c.pool), true, nil
+	var err error
+	if part.HasDefault {
+		part.Default, err = c.convert(part.Default)
 	}
-	c.warnOfProperties(template)
-	return yamlfile.Quote(text), false, nil
+	return placeholder.Template{part}, err
 }
 
-func isLiteral(t placeholder.Template) bool { return len(t) == 0 || len(t) == 1 && t[0].Name == nil }
-
-// convert rewrites a literal, or the default of a placeholder that is the whole
-// value. A piece of a longer value, such as ${N}s, has no meaning by itself.
-func (c conversion) convert(t placeholder.Template) (string, error) {
-	switch {
-	case isLiteral(t):
-		return c.literal(cmp.Or(t.String(), c.bootDefault))
-	case len(t) > 1:
-		return t.String(), nil
-	case !t[0].HasDefault:
-		if c.key == poolkey.KeepAlive || c.key == poolkey.AwaitTermination {
-			c.warn("the variable must now hold a unit, as in 60s; a bare number is no longer read as milliseconds")
-		}
-		return t.String(), nil
+// convertPieces handles a value such as ${N:30}s, whose pieces mean nothing by
+// themselves. It is kept as it is, unless the whole needs rewriting.
+func (c conversion) convertPieces(t placeholder.Template) (placeholder.Template, error) {
+	if c.isDuration() && !strings.ContainsFunc(t[len(t)-1].Text, unicode.IsLetter) {
+		c.warn(needsUnit)
 	}
-	fallback, err := c.convert(t[0].Default)
-	return "${" + t[0].Name.String() + ":" + fallback + "}", err
+	text, complete := withoutVariables(t)
+	if !complete {
+		return t, nil
+	}
+	converted, err := c.literal(text)
+	if err != nil || converted == text {
+		return t, err
+	}
+	c.warn(fmt.Sprintf("%s is written as %s, so its variables are not read", fault.Quote(t.String()), fault.Quote(converted)))
+	return placeholder.Literal(converted), nil
+}
+
+// withoutVariables returns the text that applies if no variable is set, and
+// whether every placeholder has a default.
+func withoutVariables(t placeholder.Template) (text string, complete bool) {
+	text, err := t.Expand(noVariables)
+	return text, err == nil
 }
 
 func (c conversion) literal(text string) (string, error) {
 	if text == "" {
 		return "", nil
 	}
-	if n, err := poolkey.ParseWhole(text); err == nil && c.reword != nil {
+	if n, err := parseNumber(text); err == nil && c.reword != nil {
 		var warning string
 		if text, warning = c.reword(n); warning != "" {
 			c.warn(warning)
 		}
 	}
-	return text, poolkey.Spelling{Key: c.key}.Set(c.pool, text)
+	err := poolkey.Spelling{Key: c.key}.Set(c.pool, text)
+	if keepAlive := c.pool.KeepAlive; err == nil && c.key == poolkey.KeepAlive && keepAlive%time.Second != 0 {
+		c.warn(fmt.Sprintf("%v is kept, though Spring Boot cuts it to whole seconds, which gives %v", keepAlive, keepAlive.Truncate(time.Second)))
+	}
+	return text, err
 }
 
-// warnOfProperties points out placeholders that Boot may have filled from
-// another of its properties. We look only in the environment.
-func (c conversion) warnOfProperties(t placeholder.Template) {
-	for _, part := range t {
-		name := strings.TrimSpace(part.Name.String())
-		if variable := placeholder.Variable(name); variable != name {
-			c.warn(fmt.Sprintf("%s is now read from the environment variable %s, not from other properties", fault.Quote(name), fault.Quote(variable)))
-		}
-		c.warnOfProperties(part.Default)
+var hexadecimal = regexp.MustCompile(`^(-?)(?:0[xX]|#)([0-9a-fA-F]+)$`)
+
+// parseNumber reads text as Spring does: as decimal even after a 0, or as
+// hexadecimal after 0x or #.
+func parseNumber(text string) (int, error) {
+	if hex := hexadecimal.FindStringSubmatch(strings.TrimSpace(text)); hex != nil {
+		n, err := strconv.ParseInt(hex[1]+hex[2], 16, 0)
+		return int(n), err
 	}
+	return poolkey.ParseWhole(text)
 }

@@ -2,152 +2,119 @@ package springboot
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/poolhouse/poolhouse/internal/yaml/fault"
-	"github.com/poolhouse/poolhouse/internal/yaml/placeholder"
-	"github.com/poolhouse/poolhouse/internal/yaml/spelling"
 	"github.com/poolhouse/poolhouse/internal/yaml/yamlfile"
 )
 
-// activeDocuments returns the documents that Boot would apply.
-func (im *importer) activeDocuments(documents []document, chosen []string) (active []document) {
-	profiles := activeProfiles(documents, chosen)
-	mentioned := map[string]bool{}
-	isActive := func(name string) bool {
-		mentioned[name] = true
-		return slices.Contains(profiles, name)
+// profileSet gives each active profile its rank, from 1. A later profile's file
+// overrides an earlier one's.
+type profileSet map[string]int
+
+func (s profileSet) has(name string) bool { return s[name] > 0 }
+
+// activeSettings reads the documents that Boot would apply. Like Boot, it first
+// reads those that hold under every profile, since they may choose the profiles.
+func (im *importer) activeSettings(sources []source) *settings {
+	// Someone who names nothing but one profile's file wants that profile.
+	if len(im.chosen) == 0 && len(sources) == 1 && sources[0].profile != "" {
+		im.chosen = []string{sources[0].profile}
 	}
-	for _, doc := range documents {
-		if im.applies(doc, isActive, len(chosen) == 0) {
-			active = append(active, doc)
+	read := map[source][]*document{}
+	documents := func(active profileSet) (all []*document) {
+		for _, s := range inOrder(sources, active) {
+			read[s] = append(read[s], im.load(s)...)
+			all = append(all, read[s]...)
+		}
+		return all
+	}
+	named := documents(nil)
+	shared := im.gather(named, unconditional(named), nil)
+	active := im.activeProfiles(shared)
+	applied := im.gather(documents(active), shared, active)
+
+	im.explainFiles(sources, active)
+	im.warnOfLateProfiles(shared, applied)
+	for _, s := range sources {
+		im.mentioned[s.profile] = true
+	}
+	for _, name := range im.chosen {
+		if !im.mentioned[name] {
+			im.warnAt(fault.Position{}, "", fmt.Sprintf("no file or document is for the profile %s", fault.Quote(name)))
 		}
 	}
-	for _, name := range chosen {
-		if !mentioned[name] && len(shared(documents).list(profilesPath+".group."+spelling.Fold(name))) == 0 {
-			im.warnings.Add(fault.Position{}, "", fmt.Sprintf(
-				"no document is for the profile %s; if it has a file of its own, name that file too", fault.Quote(name)))
+	return applied
+}
+
+func unconditional(documents []*document) *settings {
+	return &settings{documents: slices.DeleteFunc(slices.Clone(documents), (*document).isConditional)}
+}
+
+// activeProfiles returns the included profiles, then the chosen ones or else
+// the files' own choice. Each is followed by the members of its group.
+func (im *importer) activeProfiles(shared *settings) profileSet {
+	var names []string
+	for _, d := range slices.Backward(shared.documents) {
+		names = append(names, im.items(shared, d.list(includePath)...)...)
+	}
+	if names = append(names, im.chosen...); len(im.chosen) == 0 {
+		names = append(names, im.items(shared, shared.list(activePath)...)...)
+	}
+	if defaults := shared.list(defaultPath); len(names) == 0 && len(defaults) > 0 {
+		names = im.items(shared, defaults...)
+	} else if len(names) == 0 {
+		names = []string{"default"}
+	}
+	groups, active := groupsOf(shared), profileSet{}
+	var activate func([]string)
+	activate = func(names []string) {
+		for _, name := range names {
+			if !active.has(name) {
+				active[name] = len(active) + 1
+				im.mentioned[name] = im.mentioned[name] || groups[name] != nil
+				activate(im.items(shared, asList(groups[name])...))
+			}
 		}
 	}
+	activate(names)
 	return active
 }
 
-// applies decides on one document. If the user chose no profile, it explains
-// the fate of each that holds task settings.
-func (im *importer) applies(doc document, isActive func(string) bool, explain bool) bool {
-	if platform, found := doc.find(activatePath + ".oncloudplatform"); found {
-		if doc.hasBlock() {
-			im.warn(platform, "this document is for a cloud platform, and was skipped")
+// groupsOf returns the properties that list each group's members. A group's
+// name is matched exactly, and a higher document replaces the whole list.
+func groupsOf(shared *settings) map[string][]*property {
+	groups := map[string][]*property{}
+	for _, d := range shared.documents {
+		own := map[string][]*property{}
+		for _, p := range d.properties {
+			if strings.HasPrefix(p.path, groupPath+".") {
+				name := cutIndex(p.below(groupPath))
+				own[name] = append(own[name], p)
+			}
 		}
-		return false
+		maps.Copy(groups, own)
 	}
-	condition, conditional := doc.condition()
-	if !conditional {
-		return true
-	}
-	expressions := condition.items()
-	applies := false
-	for _, expression := range expressions {
-		matched, err := matches(expression, isActive)
-		if err != nil && doc.hasBlock() {
-			im.fail(condition, err)
-		}
-		applies = applies || matched
-	}
-	if explain && doc.hasBlock() {
-		fate := "skipped"
-		if applies {
-			fate = "applied"
-		}
-		im.warn(condition, fmt.Sprintf("this document, for %s, was %s; choose profiles with --profile", fault.Quote(strings.Join(expressions, ", ")), fate))
-	}
-	return applies
+	return groups
 }
 
-// activeProfiles adds to the chosen profiles, or else to the files' own choice,
-// those that are included and the members of groups.
-func activeProfiles(documents []document, chosen []string) []string {
-	settings := shared(documents)
-	profiles := chosen
-	if len(profiles) == 0 {
-		profiles = settings.list(profilesPath + ".active")
+// warnOfLateProfiles points out profiles that are chosen by a document which
+// itself depends on the profiles.
+func (im *importer) warnOfLateProfiles(shared, applied *settings) {
+	early := map[*document]bool{}
+	for _, d := range shared.documents {
+		early[d] = true
 	}
-	profiles = slices.Concat(settings.list(profilesPath+".include"), profiles)
-	if len(profiles) == 0 {
-		profiles = settings.list(profilesPath + ".default")
-	}
-	if len(profiles) == 0 {
-		profiles = []string{"default"}
-	}
-	for i := 0; i < len(profiles); i++ {
-		for _, member := range settings.list(profilesPath + ".group." + spelling.Fold(profiles[i])) {
-			if !slices.Contains(profiles, member) {
-				profiles = append(profiles, member)
+	for _, d := range applied.documents {
+		if early[d] {
+			continue
+		}
+		for _, p := range d.properties {
+			if strings.HasPrefix(p.path, profilesPath+".") && cutIndex(p.path) != profilesPath && !yamlfile.IsMapping(p.value) {
+				im.warn(p, "not followed: since 2.4, Spring Boot does not let a profile's file or document choose profiles; name them with --profile")
 			}
 		}
 	}
-	return profiles
 }
-
-// shared joins the documents that apply under every profile.
-func shared(documents []document) (joined document) {
-	for _, doc := range documents {
-		if _, conditional := doc.condition(); !conditional {
-			joined = append(joined, doc...)
-		}
-	}
-	return joined
-}
-
-// condition returns the property that ties a document to profiles. Before
-// Boot 2.4 it was spring.profiles itself.
-func (d document) condition() (property, bool) {
-	if p, found := d.find(activatePath + ".onprofile"); found {
-		return p, true
-	}
-	return d.find(profilesPath)
-}
-
-func (d document) hasBlock() bool {
-	return slices.ContainsFunc(d, func(p property) bool {
-		name, _, found := p.Place.inBlock()
-		return found && !isScheduler(name)
-	})
-}
-
-// find returns the last property at a folded path that has a value.
-func (d document) find(path string) (property, bool) {
-	for _, p := range slices.Backward(d) {
-		if p.Place.Path() == path && !yamlfile.IsMapping(p.Value) && !yamlfile.IsEmpty(p.Value) {
-			return p, true
-		}
-	}
-	return property{}, false
-}
-
-func (d document) list(path string) []string {
-	if p, found := d.find(path); found {
-		return p.items()
-	}
-	return nil
-}
-
-// items returns a list, written in YAML or with commas. A placeholder stands
-// for its default, so that the output does not depend on who runs the import.
-func (p property) items() (items []string) {
-	for _, node := range yamlfile.Items(p.Value) {
-		// What cannot be read names no profile.
-		text, _ := yamlfile.Text(node, "")
-		template, _ := placeholder.Parse(text)
-		text, _ = template.Expand(noVariables)
-		for item := range strings.SplitSeq(text, ",") {
-			if item = strings.TrimSpace(item); item != "" {
-				items = append(items, item)
-			}
-		}
-	}
-	return items
-}
-
-func noVariables(string) (string, bool) { return "", false }
