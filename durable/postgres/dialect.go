@@ -1,0 +1,31 @@
+package postgres
+
+import "github.com/poolhouse/poolhouse/internal/taskstore"
+
+var dialect = taskstore.Dialect{
+	Now:    `now()`,
+	Millis: `(extract(epoch FROM %s) * 1000)::bigint`,
+	Token:  `attempted_by[cardinality(attempted_by)]`,
+	// The lateral subquery finds each task by its id, whatever the table's statistics
+	// say. It skips a locked row: an application's transaction can hold one for as
+	// long as it likes, and must not hold up the other results.
+	Settle: `
+		WITH owned AS (
+			SELECT result.*,
+				CASE WHEN result.state IN ('available', 'retryable') AND job.metadata ->> 'cancel_attempted_at' IS NOT NULL
+					THEN 'cancelled' ELSE result.state END AS next_state
+			FROM jsonb_to_recordset($1::jsonb)
+				AS result(id bigint, token text, state text, attempts integer, wait_ms bigint, error jsonb, notes jsonb),
+			LATERAL (SELECT state, attempted_by, metadata FROM {schema}river_job WHERE id = result.id OFFSET 0 FOR UPDATE SKIP LOCKED) AS job
+			WHERE job.state = 'running' AND {token} = result.token
+		)
+		UPDATE {schema}river_job AS job SET
+			state = next_state::{schema}river_job_state,
+			attempt = owned.attempts,
+			finalized_at = CASE WHEN next_state IN ('cancelled', 'completed', 'discarded') THEN now() END,
+			scheduled_at = coalesce(now() + wait_ms * interval '1 millisecond', scheduled_at),
+			errors = CASE WHEN owned.error IS NULL THEN errors ELSE ARRAY[owned.error] END,
+			metadata = metadata || notes
+		FROM owned WHERE job.id = owned.id
+		RETURNING job.id, owned.token`,
+}
