@@ -1,9 +1,11 @@
 package taskstore
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -69,6 +71,8 @@ func (s *Store) Fetch(ctx context.Context, token, queue string, kinds []string, 
 		claim := Claim{Ticket{job.ID, token}, Route{job.Queue, job.Kind}, job.Attempt, notesOf(job).Crashes}
 		fetched[i] = Fetched{claim, job.ScheduledAt, job.EncodedArgs}
 	}
+	// Neither database returns updated rows in a set order.
+	slices.SortFunc(fetched, func(a, b Fetched) int { return cmp.Or(a.Due.Compare(b.Due), cmp.Compare(a.ID, b.ID)) })
 	return fetched, nil
 }
 

@@ -16,15 +16,15 @@ import (
 // durable.Driver can be defined as this type and stay opaque.
 type Driver struct {
 	schemes []string
-	connect Connect
+	connect Connector
 }
 
-// Connect prepares connections to the database at url. The schema means nothing
+// Connector prepares connections to the database at url. The schema means nothing
 // to a database that has none. No error may contain the URL's password.
-type Connect func(url, schema string) (*Database, error)
+type Connector func(url, schema string) (*Database, error)
 
 // NewDriver returns the driver for URLs with those schemes.
-func NewDriver(connect Connect, schemes ...string) Driver { return Driver{schemes, connect} }
+func NewDriver(connect Connector, schemes ...string) Driver { return Driver{schemes, connect} }
 
 // Database is what a driver knows about one database.
 type Database struct {

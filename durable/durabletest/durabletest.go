@@ -1,0 +1,60 @@
+// Package durabletest runs durable tasks in a unit test.
+//
+//	func TestPlaceOrder(t *testing.T) {
+//		pools := durabletest.Bind(t, SendReceipt.Handle(mailer.Send))
+//		placeOrder()
+//		pools.Wait()
+//		// The mail has been sent.
+//	}
+//
+// Tasks run in memory, through the same JSON as stored ones. No database is opened
+// and no schedule fires. It works inside a [testing/synctest] bubble too.
+package durabletest
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/poolhouse/poolhouse/async/asynctest"
+	"github.com/poolhouse/poolhouse/durable"
+	"github.com/poolhouse/poolhouse/durable/internal/part"
+)
+
+// Bind is [asynctest.Bind] with the pools that the handlers name, and with those
+// handlers. It holds for the whole process, so parallel tests use [New].
+func Bind(t testing.TB, handlers ...durable.Handler) *asynctest.Pools {
+	t.Helper()
+	return Handle(t, asynctest.Bind(t, poolsOf(t, handlers)...), handlers...)
+}
+
+// New is like [Bind], but only calls made with the result's Context use the pools.
+func New(t testing.TB, handlers ...durable.Handler) *asynctest.Pools {
+	t.Helper()
+	return Handle(t, asynctest.New(t, poolsOf(t, handlers)...), handlers...)
+}
+
+// Handle gives the handlers to pools from package asynctest, and returns those
+// pools. With [asynctest.BindConfig], a test runs under the service's own settings.
+func Handle(t testing.TB, pools *asynctest.Pools, handlers ...durable.Handler) *asynctest.Pools {
+	t.Helper()
+	if _, err := durable.Start(t.Context(), pools.Registry(), nil, handlers...); err != nil {
+		t.Fatalf("durabletest: %v", err)
+	}
+	return pools
+}
+
+// poolsOf lists the handlers' pools. The first of the list is the default pool.
+func poolsOf(t testing.TB, handlers []durable.Handler) (names []string) {
+	t.Helper()
+	if len(handlers) == 0 {
+		t.Fatal("durabletest: pass a handler for each task that the code under test runs")
+	}
+	for _, handler := range handlers {
+		names = append(names, part.Handler(handler).Pool())
+	}
+	slices.Sort(names)
+	if names = slices.Compact(names); names[0] == "" {
+		names[0] = "default"
+	}
+	return names
+}

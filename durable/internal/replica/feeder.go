@@ -1,0 +1,201 @@
+package replica
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/taskstore"
+)
+
+const (
+	// pollEvery is how soon an idle pool finds a task that another replica or a
+	// transaction has stored, and how soon it follows a change of its settings.
+	pollEvery = 75 * time.Millisecond
+	// afterFailure is how long a loop leaves the database alone after an error.
+	afterFailure = 500 * time.Millisecond
+)
+
+// Handler runs the tasks of one route.
+type Handler struct {
+	// Name is the name of its tasks in the pool.
+	Name string
+	// Run makes one attempt, with the arguments as JSON.
+	Run func(ctx context.Context, args []byte) error
+	// Ended, if not nil, hears of a task that has ended for good, once the store knows.
+	Ended func(args []byte, err error)
+}
+
+// feeder fetches one pool's tasks.
+type feeder struct {
+	name string
+	pool *executor.Pool
+	wake signal
+
+	// Replica.mu guards these.
+	handlers map[string]*Handler // by kind
+	kinds    []string            // the keys of handlers, replaced as a whole
+	held     int                 // claims, ended or not
+	unended  int                 // claims that have no result yet
+	refused  bool                // the pool was shut down, apart from its registry
+
+	// Only the feeder's goroutine uses this.
+	appetite appetite
+}
+
+// Handle lets the replica run the route's tasks on the pool, until stop is called.
+func (r *Replica) Handle(pool string, route taskstore.Route, handler Handler) (stop func()) {
+	p, err := r.pools.Get(pool)
+	if err != nil {
+		return func() {} // the callers have checked the name, and a registry never loses a pool
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	f := r.feeders[pool]
+	if f == nil {
+		f = &feeder{name: pool, pool: p, wake: newSignal(), handlers: map[string]*Handler{}}
+		r.feeders[pool] = f
+		if r.fetching && !r.closed {
+			r.loops.Go(func() { r.feed(f) })
+		}
+	}
+	f.handlers[route.Kind], f.kinds = &handler, nil
+	return func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if f.handlers[route.Kind] == &handler {
+			delete(f.handlers, route.Kind)
+			f.kinds = nil
+		}
+	}
+}
+
+// StartFetching starts the feeders. They stop when the registry's drain is announced.
+func (r *Replica) StartFetching() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.fetching || r.closed {
+		return
+	}
+	r.fetching = true
+	for _, f := range r.feeders {
+		r.loops.Go(func() { r.feed(f) })
+	}
+}
+
+func (r *Replica) wakeFeeder(pool string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if f := r.feeders[pool]; f != nil {
+		f.wake.raise()
+	}
+}
+
+func (r *Replica) feed(f *feeder) {
+	defer r.withdrawUnstarted(f)
+	poll := time.NewTimer(pollEvery)
+	defer poll.Stop()
+	for !r.isDraining() {
+		wake, wait := f.wake, pollEvery
+		if err := r.feedOnce(f); err != nil {
+			r.noteFailure("fetching tasks", err)
+			wake, wait = nil, afterFailure
+		}
+		poll.Reset(wait)
+		select {
+		case <-wake:
+		case <-poll.C:
+		case <-r.pools.Draining():
+		case <-r.background.Done():
+			return
+		}
+	}
+}
+
+func (r *Replica) isDraining() bool {
+	select {
+	case <-r.pools.Draining():
+		return true
+	default:
+		return false
+	}
+}
+
+// feedOnce fetches as many tasks as the pool can start soon, and submits them.
+func (r *Replica) feedOnce(f *feeder) error {
+	stats := f.pool.Stats()
+	if f.appetite.follow(f.pool.Settings(), stats) {
+		r.withdrawUnstarted(f)
+	}
+	if err := r.startSuspect(f); err != nil {
+		return err
+	}
+	token, kinds, limit := r.beginFetch(f, stats)
+	if limit == 0 {
+		return nil
+	}
+	// Close does not cancel a fetch, which might then claim tasks without telling us.
+	ctx, cancel := context.WithTimeout(context.Background(), queryTimeout)
+	defer cancel()
+	fetched, err := r.store.Fetch(ctx, token, taskstore.QueueOf(f.name), kinds, limit)
+	claims := r.endFetch(f, token, fetched)
+	f.appetite.took(len(claims), time.Now())
+	for _, c := range claims {
+		r.submit(c)
+	}
+	if len(fetched) == limit {
+		f.wake.raise() // there may be more, and room for it
+	}
+	return err
+}
+
+// beginFetch returns a limit of 0 if there is to be no fetch.
+func (r *Replica) beginFetch(f *feeder, stats executor.Stats) (token string, kinds []string, limit int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(f.handlers) == 0 || f.refused || r.suspect != nil || !r.holdsLeaseLocked() {
+		return "", nil, 0
+	}
+	if limit = f.appetite.room(stats, f.held, f.unended, time.Now()); limit == 0 {
+		return "", nil, 0
+	}
+	if f.kinds == nil {
+		f.kinds = slices.Sorted(maps.Keys(f.handlers))
+	}
+	r.fetches++
+	token = taskstore.Token(r.id, r.fetches)
+	r.inFlight[token] = struct{}{}
+	return token, f.kinds, limit
+}
+
+// endFetch records the claims, and returns those to submit now.
+func (r *Replica) endFetch(f *feeder, token string, fetched []taskstore.Fetched) (submit []*claim) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.inFlight, token)
+
+	claims := make([]*claim, len(fetched))
+	for i, task := range fetched {
+		c := &claim{Fetched: task, feeder: f, handler: f.handlers[task.Kind]}
+		claims[i], r.claims[c.Ticket] = c, c
+		f.held++
+		f.unended++
+	}
+	// A drain or a freeze may have come during the fetch.
+	wanted := !r.isDraining() && r.holdsLeaseLocked()
+	if i := slices.IndexFunc(claims, (*claim).isSuspect); wanted && i >= 0 && r.suspect == nil {
+		r.suspect = claims[i]
+		f.wake.raise()
+	}
+	for _, c := range claims {
+		switch {
+		case c.handler == nil || !wanted || r.suspect != nil && c != r.suspect:
+			r.endLocked(c, c.HandedBack())
+		case c != r.suspect:
+			submit = append(submit, c)
+		}
+	}
+	return submit
+}

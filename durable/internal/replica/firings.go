@@ -1,0 +1,62 @@
+package replica
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/seam"
+	"github.com/poolhouse/poolhouse/internal/taskstore"
+)
+
+// HandleFirings implements [seam.FiringStore].
+func (r *Replica) HandleFirings(pool, schedule string, handler seam.FiringHandler) (stop func()) {
+	return r.Handle(pool, taskstore.FiringRoute(pool, schedule), Handler{
+		Name: schedule,
+		Run: func(ctx context.Context, args []byte) error {
+			due, err := dueOf(args)
+			if err != nil {
+				return executor.Permanent(err)
+			}
+			return handler.Run(ctx, due)
+		},
+		Ended: func(args []byte, err error) {
+			due, _ := dueOf(args) // if it does not decode, err says so
+			handler.Ended(due, err)
+			if err == nil {
+				r.recordSuccess(schedule)
+			}
+		},
+	})
+}
+
+func dueOf(args []byte) (due time.Time, err error) {
+	if err := json.Unmarshal(args, &due); err != nil {
+		return time.Time{}, fmt.Errorf("the time of the stored firing does not decode: %w", err)
+	}
+	return due, nil
+}
+
+func (r *Replica) recordSuccess(schedule string) {
+	ctx, cancel := context.WithTimeout(context.Background(), queryTimeout)
+	defer cancel()
+	if err := r.store.RecordSuccess(ctx, schedule, time.Now()); err != nil {
+		r.noteFailure("recording a schedule's success", err)
+	}
+}
+
+// StoreFiring implements [seam.FiringStore].
+func (r *Replica) StoreFiring(ctx context.Context, pool, schedule string, due time.Time) (seam.FiringResult, error) {
+	// A firing is remembered for as long as a replica might still offer it.
+	keep := max(taskstore.RetentionOf(r.pools.Config()).Finished, time.Hour)
+	result, err := r.store.StoreFiring(ctx, pool, schedule, due, keep)
+	r.wakeFeeder(pool)
+	return result, err
+}
+
+// LastFiring implements [seam.FiringStore].
+func (r *Replica) LastFiring(ctx context.Context, schedule string) (time.Time, error) {
+	return r.store.LastFiring(ctx, schedule)
+}

@@ -1,0 +1,203 @@
+// Package replica is one process's share in the stored tasks. It fetches what its
+// pools can start, runs it there, and writes the results. It also keeps a lease,
+// and takes back the tasks of replicas whose leases have run out.
+//
+// Each of these is a goroutine, in a file of its own: a feeder for each pool, the
+// writer of results, the heartbeat, the survey of the backlog, and River's upkeep.
+package replica
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/seam"
+	"github.com/poolhouse/poolhouse/internal/taskstore"
+	"github.com/poolhouse/poolhouse/internal/throttle"
+)
+
+const (
+	// queryTimeout limits every query, in case the database stops answering.
+	queryTimeout = 10 * time.Second
+	// lateReply is how long an insert is awaited after its caller's context has ended.
+	// An insert that is cut short leaves the caller unsure whether the task was stored.
+	lateReply = 250 * time.Millisecond
+	// longestClose is how long Close tries to write the last results.
+	longestClose = 5 * time.Second
+)
+
+// Replica is a process that has the store open.
+type Replica struct {
+	id          string
+	store       *taskstore.Store
+	pools       seam.Registry
+	log         *zap.Logger
+	taskContext func(trace map[string]string) context.Context
+	timing      Timing
+	failures    *throttle.Throttle[error] // of queries in the background
+
+	// background ends when Close begins, and with it the goroutines in loops.
+	background     context.Context
+	stopBackground context.CancelFunc
+	loops          sync.WaitGroup
+	resultsWaiting signal
+	closeOnce      sync.Once
+
+	mu       sync.Mutex
+	feeders  map[string]*feeder // by pool
+	fetching bool               // whether the feeders have been started
+	closed   bool
+	// claims has every task from its fetch until its result is written or it is lost.
+	claims map[taskstore.Ticket]*claim
+	// fetches counts the fetches, and inFlight has the tokens of those under way.
+	fetches  uint64
+	inFlight map[string]struct{}
+	// unwritten has the claims whose results the writer has yet to take.
+	unwritten []*claim
+	// suspect is the claim that runs alone, or waits to. No feeder fetches meanwhile.
+	suspect *claim
+	lease   lease
+	figures figures
+}
+
+// New returns a replica that has started nothing. taskContext gives a task its values.
+func New(store *taskstore.Store, pools seam.Registry, taskContext func(trace map[string]string) context.Context) *Replica {
+	host, _ := os.Hostname() // it only helps people to recognise the replica
+	r := &Replica{
+		id:    fmt.Sprintf("%s-%d-%.8s", host, os.Getpid(), rand.Text()),
+		store: store, pools: pools, log: pools.Logger(), taskContext: taskContext, timing: DefaultTiming,
+		resultsWaiting: newSignal(),
+		feeders:        map[string]*feeder{}, claims: map[taskstore.Ticket]*claim{}, inFlight: map[string]struct{}{},
+	}
+	r.failures = throttle.New(func(count int, latest error) {
+		r.log.Warn("queries to the store failed, and are tried again", zap.Int("count", count), zap.Error(latest))
+	})
+	r.background, r.stopBackground = context.WithCancel(context.Background())
+	return r
+}
+
+// ID is the name under which the replica appears in the store.
+func (r *Replica) ID() string { return r.id }
+
+// Open migrates the tables, takes a lease and starts all but the fetching. After an
+// error, nothing is left running.
+func (r *Replica) Open(ctx context.Context) error {
+	if err := r.store.Migrate(ctx); err != nil {
+		return err
+	}
+	if err := r.renewLease(ctx); err != nil {
+		return err
+	}
+	for _, loop := range []func(){r.writeResults, r.keepLease, r.survey, r.keepUp} {
+		r.loops.Go(loop)
+	}
+	return nil
+}
+
+// Insert stores a task.
+func (r *Replica) Insert(ctx context.Context, task taskstore.Task) error {
+	if r.background.Err() != nil {
+		return fmt.Errorf("the store is closed: %w", executor.ErrShutdown)
+	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	patient, cancel := context.WithTimeout(context.WithoutCancel(ctx), queryTimeout)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(lateReply, cancel) })()
+	if err := r.store.Insert(patient, task); err != nil {
+		if ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+		return fmt.Errorf("storing it in %s: %w", r.store.Location(), err)
+	}
+	if task.Tx == nil && !task.Due.After(time.Now()) {
+		r.wakeFeeder(task.Pool)
+	}
+	return nil
+}
+
+// Close hands back the tasks that the replica still has, and closes the database.
+// It waits until ctx ends at most, and the work then finishes in the background.
+func (r *Replica) Close(ctx context.Context) {
+	r.closeOnce.Do(func() {
+		r.mu.Lock()
+		r.closed = true
+		r.mu.Unlock()
+		r.stopBackground()
+
+		closed := make(chan struct{})
+		go func() {
+			defer close(closed)
+			r.leave()
+		}()
+		// Even a stop that has run out of time is worth a moment, because tasks that are
+		// not handed back wait out the lease.
+		select {
+		case <-closed:
+		case <-time.After(lateReply):
+			select {
+			case <-closed:
+			case <-ctx.Done():
+			case <-time.After(longestClose):
+			}
+		}
+	})
+}
+
+func (r *Replica) leave() {
+	ctx, cancel := context.WithTimeout(context.Background(), longestClose)
+	defer cancel()
+	r.loops.Wait()
+	if left, err := r.writeLastResults(ctx); err != nil {
+		r.log.Warn("the store did not get this replica's last results; those tasks run again once its lease has run out",
+			zap.Int("tasks", left), zap.Error(err))
+	} else if err := r.store.Leave(ctx, r.id); err != nil {
+		r.log.Debug("the replica could not give up its lease", zap.Error(err))
+	}
+	r.failures.Close()
+	r.mu.Lock()
+	r.lease.expiry.Stop()
+	r.mu.Unlock()
+	if err := r.store.Close(); err != nil {
+		r.log.Debug("the store did not close cleanly", zap.Error(err))
+	}
+}
+
+// noteFailure logs a failed query, unless an outage or Close explains it.
+func (r *Replica) noteFailure(doing string, err error) {
+	r.mu.Lock()
+	explained := r.closed || r.lease.outage != nil
+	r.mu.Unlock()
+	if !explained {
+		r.failures.Add(1, fmt.Errorf("%s: %w", doing, err))
+	}
+}
+
+// sleep reports false, early, once Close has begun.
+func (r *Replica) sleep(d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-r.background.Done():
+		return false
+	}
+}
+
+// signal wakes a loop. Any number of raises before it looks count as one.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}

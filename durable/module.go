@@ -1,0 +1,74 @@
+package durable
+
+import (
+	"context"
+	"errors"
+
+	"go.uber.org/fx"
+
+	"github.com/poolhouse/poolhouse/registry"
+)
+
+// Module runs the tasks that [Provide] gives it handlers for, and provides the
+// *[Store]. It needs lifecycle.Module and, if any pool is durable, the driver for
+// executors.store.
+//
+// [Task.Run] works from the start hook of lifecycle.Module until the pools close.
+// Fetching has a hook of its own, after those of all the handlers' dependencies.
+// So no task is fetched before they have started, and they stop only after the
+// running tasks have ended or have used up the drain's budget.
+func Module(drivers ...Driver) fx.Option {
+	newStore := func(pools *registry.Registry) (*Store, error) { return attach(pools, drivers) }
+	// The store does not depend on the handlers, so they may depend on it. This is
+	// no fx.Module, whose invocation would run before the application's own.
+	return fx.Options(fx.Provide(newStore), fx.Supply(moduleListed(true)), fx.Invoke(appendHook))
+}
+
+// moduleListed lets Provide check for Module without building anything.
+type moduleListed bool
+
+type hookInputs struct {
+	fx.In
+	Store     *Store
+	Handlers  []Handler `group:"poolhouse"`
+	Lifecycle fx.Lifecycle
+}
+
+func appendHook(in hookInputs) error {
+	if err := in.Store.handle(in.Handlers); err != nil {
+		return err
+	}
+	in.Lifecycle.Append(fx.Hook{
+		OnStart: func(context.Context) error { in.Store.part.StartFetching(); return nil },
+		OnStop:  func(ctx context.Context) error { in.Store.part.AwaitTasks(ctx); return nil },
+	})
+	return nil
+}
+
+// Provide gives [Module] a handler that is built from the application's graph. Deps
+// is one dependency, or a struct that embeds [fx.In], which may have no other field.
+// The start fails if two handlers are for one task, or one is for an unknown pool.
+func Provide[Deps any](build func(Deps) Handler) fx.Option {
+	if build == nil {
+		return fx.Error(errors.New("durable.Provide was given a nil function"))
+	}
+	provide := func(deps Deps) handlerOutput { return handlerOutput{Handler: build(deps)} }
+	return fx.Options(fx.Provide(provide), fx.Invoke(requireModule))
+}
+
+type handlerOutput struct {
+	fx.Out
+	Handler Handler `group:"poolhouse"`
+}
+
+type provideInputs struct {
+	fx.In
+	Listed moduleListed `optional:"true"`
+}
+
+func requireModule(in provideInputs) error {
+	if !in.Listed {
+		return errors.New("the handler given to durable.Provide would never run; add durable.Module")
+	}
+	return nil
+}

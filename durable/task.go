@@ -1,0 +1,116 @@
+// Package durable runs tasks that survive a crash, and shares them between replicas.
+//
+// A closure cannot be stored, so a durable task has a name and arguments that
+// encode as JSON:
+//
+//	var SendReceipt = durable.Define[Order]("email", "send-receipt")
+//
+//	fx.New(
+//		lifecycle.Module(cfg),
+//		durable.Module(sqlite.Driver(), postgres.Driver()),
+//		durable.Provide(func(m *Mailer) durable.Handler { return SendReceipt.Handle(m.Send) }),
+//	)
+//
+//	err := SendReceipt.Run(ctx, order)
+//
+// On a pool with durable: true, the task is kept in the database that
+// executors.store names, and runs at least once on some replica. It can run more
+// than once, so handlers must be idempotent. On any other pool the same code runs
+// in memory. Unit tests use package durabletest, and the repository's
+// docs/durable.md is the manual.
+package durable
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/poolhouse/poolhouse/durable/internal/part"
+	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/seam"
+	"github.com/poolhouse/poolhouse/internal/taskstore"
+)
+
+// largestArgs is the most JSON that a task may have as its arguments.
+const largestArgs = 1 << 20
+
+// Task is a kind of work with arguments of type Args. It comes from [Define].
+type Task[Args any] struct{ pool, name string }
+
+// Define names a task on a pool; "" is the default pool. The two names identify
+// its stored tasks, so changing either leaves those without a handler.
+func Define[Args any](pool, name string) Task[Args] { return Task[Args]{pool, name} }
+
+// Run stores the task or, on a pool that is not durable, submits it in memory. It
+// finds the registry as async.RunContext does. The handler sees none of ctx's
+// values but the trace, and is not cancelled with ctx.
+//
+// Once Run has returned nil and its transaction, if any, has committed, a stored
+// task runs at least once or is kept as failed. An error is also logged. It means
+// that the task will not run, unless the database stored it and the reply was lost.
+//
+// The arguments may take up to 1 MiB as JSON.
+func (t Task[Args]) Run(ctx context.Context, args Args, options ...Option) error {
+	if ctx == nil {
+		return errors.New("durable: the context is nil")
+	}
+	pools, err := seam.Find(ctx)
+	if err != nil {
+		return fmt.Errorf("durable: task %q: %w", t.name, err)
+	}
+	if err = t.run(ctx, pools, args, options); err == nil {
+		return nil
+	}
+	_, logged := errors.AsType[part.PoolRefusal](err)
+	err = fmt.Errorf("durable: task %q: %w", t.name, err)
+	if !logged {
+		pools.LogRefusalContext(ctx, t.pool, err)
+	}
+	return err
+}
+
+func (t Task[Args]) run(ctx context.Context, pools seam.Registry, args Args, options []Option) error {
+	store, attached := pools.Part(seam.StoreRole).(*part.Part)
+	if !attached {
+		return errors.New("the registry has no store: add durable.Module, or without fx call durable.Start, or in a test durabletest.Bind")
+	}
+	// The pointer lets a MarshalJSON with a pointer receiver take part, as UnmarshalJSON will.
+	encoded, err := taskstore.Marshal(&args)
+	if err != nil {
+		return fmt.Errorf("its arguments do not encode as JSON: %w", err)
+	}
+	if len(encoded) > largestArgs {
+		return fmt.Errorf("its arguments take %d bytes as JSON, and the limit is 1 MiB; store the data elsewhere and pass its id", len(encoded))
+	}
+	task := taskstore.Task{Pool: t.pool, Name: t.name, Args: encoded}
+	if seam.Trace != nil {
+		task.Trace = seam.Trace.Save(ctx)
+	}
+	for _, option := range options {
+		task.Apply(taskstore.Option(option))
+	}
+	return store.Run(ctx, task)
+}
+
+// Handler runs one [Task] on this replica. It comes from [Task.Handle].
+type Handler part.Handler
+
+// Handle returns the handler that runs the task with handle, for [Provide] or [Start].
+//
+// handle runs on the pool's workers, under the pool's settings. Nil means done, so
+// if it ends early on [executor.Stopping] it returns [executor.ErrShutdown], and a
+// stored task goes back to the store. Arguments that no longer decode as Args fail
+// the task without a retry.
+func (t Task[Args]) Handle(handle func(context.Context, Args) error) Handler {
+	if handle == nil {
+		return Handler(part.NewHandler(t.pool, t.name, nil)) // the start reports it
+	}
+	return Handler(part.NewHandler(t.pool, t.name, func(ctx context.Context, encoded []byte) error {
+		var args Args
+		if err := json.Unmarshal(encoded, &args); err != nil {
+			return executor.Permanent(fmt.Errorf("the arguments of task %q do not decode: %w", t.name, err))
+		}
+		return handle(ctx, args)
+	}))
+}
