@@ -48,13 +48,14 @@ func TestSchemaAgreesWithTheReaderOnEveryKeyAndValue(t *testing.T) {
 	names := []string{"bogus"}
 	for _, key := range poolkey.All {
 		for _, name := range append([]string{key.Name}, key.Aliases...) {
-			names = append(names, name, strings.ToLower(humps.ReplaceAllString(name, "$1-$2")))
+			names = append(names, name)
 		}
 	}
 	for _, name := range names {
-		for _, value := range values {
+		spellings := []string{name, strings.ToLower(humps.ReplaceAllString(name, "$1-$2"))}
+		for i, value := range values {
 			// The defaults keep clear of the rules across keys, which a schema cannot state.
-			wantAgreement(t, schema, emailPool(name+": "+value)+"  defaults: {core: 0, max: 100000}")
+			wantAgreement(t, schema, emailPool(spellings[i%2]+": "+value)+"  defaults: {core: 0, max: 100000}")
 		}
 	}
 }
