@@ -1,5 +1,6 @@
-// Package metrics reports a registry's pools to Prometheus, under the names that
-// Micrometer gives to Java's executors, so that dashboards for those work.
+// Package metrics reports a registry's pools, schedules and stored tasks to
+// Prometheus. It uses the names that Micrometer gives to Java's executors, so
+// that dashboards for those work.
 //
 // With fx, add [Module]. Without it, register a [Collector]. The repository's
 // docs/operations.md lists the metrics, and alerts.yaml in this folder has alert
@@ -8,21 +9,22 @@ package metrics
 
 import (
 	"errors"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/poolhouse/poolhouse/internal/inspect"
 	"github.com/poolhouse/poolhouse/internal/seam"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
 var errNilRegistry = errors.New("metrics.NewCollector was given a nil registry")
 
-// Collector is a [prometheus.Collector] for all pools of a registry, including
-// those that a reload adds. The label "name" tells them apart.
+// Collector is a [prometheus.Collector] for a registry's pools, schedules and
+// stored tasks, including those that a reload adds. The label "name" is the pool's.
 type Collector struct {
-	pools      *registry.Registry
-	stopTiming func()
+	pools         seam.Registry
+	stopObserving func()
+	byTaskName    bool
 }
 
 // NewCollector returns a collector for pools, which time their tasks from now
@@ -31,15 +33,24 @@ func NewCollector(pools *registry.Registry) *Collector {
 	if pools == nil {
 		return &Collector{}
 	}
-	return &Collector{pools: pools, stopTiming: seam.Of(pools).Observe()}
+	inside := seam.Of(pools)
+	return &Collector{pools: inside, stopObserving: inside.Observe()}
 }
 
-// Close spares the pools the cost of timing tasks, unless something else wants
-// the times. Only a collector that is given up before its pools needs it. It
-// does not unregister the collector, and may be called again.
+// NewCollectorByTaskName is [NewCollector] with further series for each task name.
+// A pool's first 100 names get their own, and the rest share the name "(other)".
+func NewCollectorByTaskName(pools *registry.Registry) *Collector {
+	collector := NewCollector(pools)
+	collector.byTaskName = true
+	return collector
+}
+
+// Close lets the pools stop timing their tasks, unless something else needs the
+// times. Call it if the pools outlive the collector. It does not unregister the
+// collector, and may be called again.
 func (c *Collector) Close() {
 	if c.pools != nil {
-		c.stopTiming()
+		c.stopObserving()
 	}
 }
 
@@ -49,44 +60,41 @@ func (c *Collector) Describe(descs chan<- *prometheus.Desc) {
 		descs <- prometheus.NewInvalidDesc(errNilRegistry)
 		return
 	}
-	for _, s := range scalars {
-		descs <- s.desc
+	poolMetrics.describe(descs)
+	backlogMetrics.describe(descs)
+	storeMetrics.describe(descs)
+	scheduleMetrics.describe(descs)
+	if c.byTaskName {
+		taskMetrics.describe(descs)
 	}
-	descs <- droppedTasks
-	descs <- runSeconds
-	descs <- waitSeconds
 }
 
-// Collect implements [prometheus.Collector].
+// Collect implements [prometheus.Collector]. All of a pool's figures are from one instant.
 func (c *Collector) Collect(metrics chan<- prometheus.Metric) {
-	if c.pools == nil {
-		return
-	}
-	for _, name := range c.pools.Names() {
-		pool, err := c.pools.Get(name)
-		if err != nil {
-			continue // a registry never loses a pool
-		}
-		r := &reading{settings: pool.Settings(), stats: pool.Stats(), details: inspect.Of(pool).Details()}
-		// A pool's name is ASCII, so it is a valid label and nothing here can panic.
-		for _, s := range scalars {
-			metrics <- prometheus.MustNewConstMetric(s.desc, s.kind, s.read(r), name)
-		}
-		for reason := range inspect.DropReasons {
-			count := float64(r.details.Dropped[reason])
-			metrics <- prometheus.MustNewConstMetric(droppedTasks, prometheus.CounterValue, count, name, reason.String())
-		}
-		metrics <- histogram(runSeconds, &r.details.Ran, name)
-		metrics <- histogram(waitSeconds, &r.details.Waited, name)
+	if c.pools != nil {
+		c.collect(metrics, c.pools.Snapshot())
 	}
 }
 
-func histogram(desc *prometheus.Desc, h *inspect.Histogram, pool string) prometheus.Metric {
-	cumulative := make(map[float64]uint64, len(inspect.Bounds))
-	var count uint64
-	for i, bound := range inspect.Bounds {
-		count += h.Counts[i]
-		cumulative[bound.Seconds()] = count
+func (c *Collector) collect(metrics chan<- prometheus.Metric, snapshot seam.Snapshot) {
+	stuckAfter := map[string]time.Duration{}
+	for _, pool := range snapshot.Pools {
+		name := pool.Config.Name
+		stuckAfter[name] = pool.StuckAfter
+		poolMetrics.collect(metrics, &pool, name)
+		if pool.Backlog != nil {
+			backlogMetrics.collect(metrics, pool.Backlog, name)
+		}
+		if c.byTaskName {
+			for _, tasks := range pool.Names {
+				taskMetrics.collect(metrics, &tasks, name, tasks.Name)
+			}
+		}
 	}
-	return prometheus.MustNewConstHistogram(desc, h.Count(), h.Seconds, cumulative, pool)
+	for _, s := range snapshot.Schedules {
+		scheduleMetrics.collect(metrics, &schedule{s, stuckAfter[s.Config.Pool]}, s.Config.Pool, s.Name)
+	}
+	if snapshot.Store != nil {
+		storeMetrics.collect(metrics, snapshot.Store)
+	}
 }

@@ -29,9 +29,13 @@ func newPools(t *testing.T, yaml string) *registry.Registry {
 	return pools
 }
 
-// collect uses the pedantic registry, which checks Collect against Describe.
 func collect(t *testing.T, pools *registry.Registry) *prometheus.Registry {
-	gatherer, collector := prometheus.NewPedanticRegistry(), metrics.NewCollector(pools)
+	return register(t, metrics.NewCollector(pools))
+}
+
+// register uses the pedantic registry, which checks Collect against Describe.
+func register(t *testing.T, collector *metrics.Collector) *prometheus.Registry {
+	gatherer := prometheus.NewPedanticRegistry()
 	t.Cleanup(collector.Close)
 	gatherer.MustRegister(collector)
 	return gatherer

@@ -2,7 +2,6 @@ package metrics
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -15,7 +14,15 @@ import (
 // unregisters and closes it on stop. It uses the [prometheus.Registerer] that the
 // application provides, or else its *[prometheus.Registry], or else
 // [prometheus.DefaultRegisterer]. Serving the metrics is up to the application.
-func Module() fx.Option { return fx.Module("poolhouse-metrics", fx.Invoke(registerWhileRunning)) }
+func Module() fx.Option { return module(NewCollector) }
+
+// ModuleByTaskName takes the place of [Module], and adds the series that
+// [NewCollectorByTaskName] describes.
+func ModuleByTaskName() fx.Option { return module(NewCollectorByTaskName) }
+
+func module(newCollector func(*registry.Registry) *Collector) fx.Option {
+	return fx.Module("poolhouse-metrics", fx.Invoke(func(in moduleInputs) { registerWhileRunning(in, newCollector) }))
+}
 
 type moduleInputs struct {
 	fx.In
@@ -38,15 +45,16 @@ func (in moduleInputs) registerer() prometheus.Registerer {
 
 // registerWhileRunning does nothing before the start, so that an application
 // that fails to build leaves nothing in the default registerer.
-func registerWhileRunning(in moduleInputs) {
+func registerWhileRunning(in moduleInputs, newCollector func(*registry.Registry) *Collector) {
 	registerer := in.registerer()
 	var collector *Collector
 	in.Lifecycle.Append(fx.Hook{
 		OnStart: func(context.Context) error {
-			collector = NewCollector(in.Pools)
+			collector = newCollector(in.Pools)
 			if err := registerer.Register(collector); err != nil {
 				collector.Close()
-				return explain(err)
+				return fmt.Errorf("metrics.Module: %w; list one of Module and ModuleByTaskName, once, "+
+					"and give each application in a process its own *prometheus.Registry", err)
 			}
 			return nil
 		},
@@ -56,11 +64,4 @@ func registerWhileRunning(in moduleInputs) {
 			return nil
 		},
 	})
-}
-
-func explain(err error) error {
-	if _, twice := errors.AsType[prometheus.AlreadyRegisteredError](err); twice {
-		return fmt.Errorf("metrics.Module: %w; list it once, and give each application in a process its own *prometheus.Registry", err)
-	}
-	return fmt.Errorf("metrics.Module: %w", err)
 }

@@ -10,7 +10,8 @@ import (
 	"go.uber.org/fx/fxtest"
 	"go.uber.org/zap"
 
-	"github.com/poolhouse/poolhouse/internal/inspect"
+	"github.com/poolhouse/poolhouse/internal/seam"
+	"github.com/poolhouse/poolhouse/internal/testkit"
 	"github.com/poolhouse/poolhouse/lifecycle"
 	"github.com/poolhouse/poolhouse/metrics"
 	"github.com/poolhouse/poolhouse/registry"
@@ -75,8 +76,24 @@ func TestModuleStopsTheTimingWhenItStops(t *testing.T) {
 		app.RequireStop()
 		execute(t, email, sleep(0))
 		synctest.Wait()
-		if ran := inspect.Of(email).Details().Ran; ran.Count() != 1 {
+		if ran := seam.Of(pools).Snapshot().Pools[0].Ran; ran.Count() != 1 {
 			t.Errorf("%d tasks were timed, want only the first", ran.Count())
 		}
 	})
+}
+
+func TestSeriesByTaskNameAreOptIn(t *testing.T) {
+	for want, module := range map[bool]fx.Option{false: metrics.Module(), true: metrics.ModuleByTaskName()} {
+		pools, gatherer := newPools(t, "email: {}"), prometheus.NewPedanticRegistry()
+		app := fxtest.New(t, fx.NopLogger, module, fx.Supply(gatherer, pools)).RequireStart()
+		execute(t, must(pools.Get("email")), sleep(0))
+		testkit.NoError(t, pools.WaitIdle(t.Context()))
+		testkit.Equal(t, "has series by name", strings.Contains(exposition(gatherer), "executor_task_"), want)
+		app.RequireStop()
+	}
+}
+
+func TestListingBothModulesFailsAndSaysSo(t *testing.T) {
+	err := newApp(t, fx.Provide(prometheus.NewRegistry), metrics.ModuleByTaskName()).Start(t.Context())
+	testkit.Mentions(t, err, "list one of Module and ModuleByTaskName")
 }

@@ -20,20 +20,30 @@ func TestAlertsFireOnlyWhenTheyShould(t *testing.T) {
 }
 
 func TestExpositionPassesPrometheusLint(t *testing.T) {
-	exposed := exposition(collect(t, newPools(t, "email: {core: 1, max: unbounded}")))
+	exposed := exposition(gatherEverything(t))
 	promtool(t, strings.NewReader(exposed), "check", "metrics")
 }
 
 // The rules' own tests make their series up, so they would not notice a rename.
 func TestAlertRulesUseOnlyMetricsThatExist(t *testing.T) {
-	exposed := exposition(collect(t, newPools(t, "email: {}")))
+	exposed := exposition(gatherEverything(t))
 	used := regexp.MustCompile(`executor_\w+`).FindAllString(string(must(os.ReadFile("alerts.yaml"))), -1)
 	if len(used) == 0 {
 		t.Fatal("the rules use no metric")
 	}
 	for _, name := range used {
-		if !strings.Contains(exposed, "\n"+name+"{") {
+		if !regexp.MustCompile(`\n` + name + `[{ ]`).MatchString(exposed) {
 			t.Errorf("the rules use %s, which is not exposed", name)
+		}
+	}
+}
+
+func TestDocsListEveryMetricAndAlert(t *testing.T) {
+	docs := string(must(os.ReadFile("../docs/operations.md")))
+	defined := exposition(gatherEverything(t)) + string(must(os.ReadFile("alerts.yaml")))
+	for _, match := range regexp.MustCompile(`(?:# TYPE|alert:) (\w+)`).FindAllStringSubmatch(defined, -1) {
+		if !strings.Contains(docs, "`"+match[1]+"`") {
+			t.Errorf("docs/operations.md does not list %s", match[1])
 		}
 	}
 }

@@ -1,93 +1,119 @@
 package metrics
 
 import (
-	"math"
+	"slices"
+	"strconv"
+	"time"
+	"unicode/utf8"
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/internal/inspect"
 )
 
-// reading is one pool as a scrape finds it.
-type reading struct {
-	settings executor.Settings
-	stats    executor.Stats
-	details  inspect.Details
-}
+// family is a table of metrics about one kind of subject, such as a pool.
+type family[Subject any] []row[Subject]
 
-// scalar is a metric with one value for each pool.
-type scalar struct {
+// row is one metric of a family.
+type row[Subject any] struct {
+	name, help string
+	// splitBy is a further label, for a metric with several series for each subject.
+	splitBy string
+	// series returns the subject's series, given the values of the family's labels.
+	series func(desc *prometheus.Desc, subject *Subject, labels []string) []prometheus.Metric
+
 	desc *prometheus.Desc
-	kind prometheus.ValueType
-	read func(*reading) float64
 }
 
-var scalars = []scalar{
-	// Micrometer's.
-	counter("executor_completed_tasks_total", "Tasks that ran to their end, with or without an error.",
-		func(r *reading) uint64 { return r.stats.Succeeded + r.stats.Failed }),
-	gauge("executor_active_threads", "Tasks running now, on workers or on their callers.",
-		func(r *reading) float64 { return float64(r.stats.Active) }),
-	gauge("executor_queued_tasks", "Tasks waiting for a worker or for their key.",
-		func(r *reading) float64 { return float64(r.stats.Queued) }),
-	gauge("executor_queue_remaining_tasks", "Room left in the queue; +Inf if it is unbounded.",
-		// A reload can shrink a queue below its length.
-		func(r *reading) float64 { return max(0, limit(r.settings.QueueCapacity)-float64(r.stats.Queued)) }),
-	gauge("executor_pool_size_threads", "Workers, busy or idle.",
-		func(r *reading) float64 { return float64(r.stats.Workers) }),
-	gauge("executor_pool_core_threads", "The pool's core setting.",
-		func(r *reading) float64 { return float64(r.settings.Core) }),
-	gauge("executor_pool_max_threads", "The pool's max setting; +Inf if it is unbounded.",
-		func(r *reading) float64 { return limit(r.settings.Max) }),
-
-	// Those that Micrometer lacks.
-	counter("executor_accepted_tasks_total", "Submissions that the pool took.",
-		func(r *reading) uint64 { return r.stats.Accepted }),
-	counter("executor_rejected_tasks_total", "Submissions that the pool refused.",
-		func(r *reading) uint64 { return r.stats.Rejected }),
-	counter("executor_failed_tasks_total", "Completed tasks that returned an error or panicked.",
-		func(r *reading) uint64 { return r.stats.Failed }),
-	counter("executor_panicked_tasks_total", "Failed tasks that panicked.",
-		func(r *reading) uint64 { return r.stats.Panicked }),
-	counter("executor_caller_run_tasks_total", "Tasks run by their caller, under caller-runs or by Join.",
-		func(r *reading) uint64 { return r.stats.CallerRan }),
-	gauge("executor_blocked_submitters", "Submitters waiting for room.",
-		func(r *reading) float64 { return float64(r.details.Blocked) }),
-	gauge("executor_oldest_running_task_seconds", "How long the oldest running task has run; 0 if none is running.",
-		oldestRunning),
-}
-
-var (
-	droppedTasks = describe("executor_dropped_tasks_total", "Accepted tasks that never ran, by reason.", "reason")
-	runSeconds   = describe("executor_seconds", "How long tasks ran.")
-	waitSeconds  = describe("executor_idle_seconds", "How long tasks waited in the queue before they started.")
-)
-
-func describe(name, help string, moreLabels ...string) *prometheus.Desc {
-	return prometheus.NewDesc(name, help, append([]string{"name"}, moreLabels...), nil)
-}
-
-func counter(name, help string, read func(*reading) uint64) scalar {
-	return scalar{describe(name, help), prometheus.CounterValue, func(r *reading) float64 { return float64(read(r)) }}
-}
-
-func gauge(name, help string, read func(*reading) float64) scalar {
-	return scalar{describe(name, help), prometheus.GaugeValue, read}
-}
-
-// limit turns Unbounded into infinity, so that a share of it is 0 and no
-// threshold reaches it.
-func limit(setting int) float64 {
-	if setting == executor.Unbounded {
-		return math.Inf(1)
+// newFamily takes the labels that tell its subjects apart.
+func newFamily[Subject any](labels []string, rows ...row[Subject]) family[Subject] {
+	for i, r := range rows {
+		all := labels
+		if r.splitBy != "" {
+			all = append(slices.Clip(labels), r.splitBy)
+		}
+		rows[i].desc = prometheus.NewDesc(r.name, r.help, all, nil)
 	}
-	return float64(setting)
+	return rows
 }
 
-func oldestRunning(r *reading) float64 {
-	if len(r.details.Running) == 0 {
+func (f family[Subject]) describe(descs chan<- *prometheus.Desc) {
+	for _, r := range f {
+		descs <- r.desc
+	}
+}
+
+func (f family[Subject]) collect(metrics chan<- prometheus.Metric, subject *Subject, labels ...string) {
+	for i, label := range labels {
+		// Prometheus refuses the whole scrape if a label is not UTF-8. Quoting, unlike
+		// replacing the bad bytes, keeps different names different.
+		if !utf8.ValidString(label) {
+			labels[i] = strconv.Quote(label)
+		}
+	}
+	for _, r := range f {
+		for _, metric := range r.series(r.desc, subject, labels) {
+			metrics <- metric
+		}
+	}
+}
+
+func scalar[Subject any](name, help string, kind prometheus.ValueType, read func(*Subject) float64) row[Subject] {
+	series := func(desc *prometheus.Desc, subject *Subject, labels []string) []prometheus.Metric {
+		return []prometheus.Metric{prometheus.MustNewConstMetric(desc, kind, read(subject), labels...)}
+	}
+	return row[Subject]{name: name, help: help, series: series}
+}
+
+func gauge[Subject any, N int | float64](name, help string, read func(*Subject) N) row[Subject] {
+	return scalar(name, help, prometheus.GaugeValue, func(s *Subject) float64 { return float64(read(s)) })
+}
+
+func counter[Subject any](name, help string, read func(*Subject) uint64) row[Subject] {
+	return scalar(name, help, prometheus.CounterValue, func(s *Subject) float64 { return float64(read(s)) })
+}
+
+// flag is a gauge that is 1 or 0.
+func flag[Subject any](name, help string, read func(*Subject) bool) row[Subject] {
+	return gauge(name, help, func(s *Subject) int {
+		if read(s) {
+			return 1
+		}
 		return 0
+	})
+}
+
+// timestamp is a gauge in seconds since the Unix epoch. The zero time gives 0.
+func timestamp[Subject any](name, help string, read func(*Subject) time.Time) row[Subject] {
+	return gauge(name, help, func(s *Subject) float64 {
+		if t := read(s); !t.IsZero() {
+			return float64(t.UnixMilli()) / 1000
+		}
+		return 0
+	})
+}
+
+// counterBy is a counter with a series for each value of one more label.
+func counterBy[Subject any](label, name, help string, read func(*Subject) map[string]uint64) row[Subject] {
+	series := func(desc *prometheus.Desc, subject *Subject, labels []string) (all []prometheus.Metric) {
+		for value, count := range read(subject) {
+			all = append(all, prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(count), append(slices.Clip(labels), value)...))
+		}
+		return all
 	}
-	return r.details.Running[0].Age.Seconds()
+	return row[Subject]{name: name, help: help, splitBy: label, series: series}
+}
+
+func histogram[Subject any](name, help string, read func(*Subject) *inspect.Histogram) row[Subject] {
+	series := func(desc *prometheus.Desc, subject *Subject, labels []string) []prometheus.Metric {
+		h := read(subject)
+		cumulative := make(map[float64]uint64, len(inspect.Bounds))
+		var count uint64
+		for i, bound := range inspect.Bounds {
+			count += h.Counts[i]
+			cumulative[bound.Seconds()] = count
+		}
+		return []prometheus.Metric{prometheus.MustNewConstHistogram(desc, h.Count(), h.Seconds, cumulative, labels...)}
+	}
+	return row[Subject]{name: name, help: help, series: series}
 }
