@@ -4,7 +4,7 @@
 //
 //	mux.Handle("/debug/pools/", admin.NewHandler(pools))
 //
-// The page shows task names, keys and stacks, and asks for no password. Keep it
+// The page shows task names, keys, errors and stacks, and asks for no password. Keep it
 // as private as net/http/pprof. The repository's docs/operations.md describes
 // the page and the JSON.
 package admin
@@ -12,36 +12,35 @@ package admin
 import (
 	"encoding/json"
 	"net/http"
+	"slices"
 	"strings"
 
-	"github.com/poolhouse/poolhouse/internal/seam"
+	"github.com/poolhouse/poolhouse/health"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
-// Handler serves the status of all pools of a registry, including those that a
-// reload adds. Make one with [NewHandler].
+// Handler serves the status of a registry's pools and schedules, including those
+// that a reload adds. Make one with [NewHandler].
 type Handler struct {
-	pools      *registry.Registry
-	stopTiming func()
-	stacks     stackCache
+	monitor *health.Monitor
 }
 
-// NewHandler returns a handler for pools, which time their tasks from now until
-// [Handler.Close], so that a task's age is right when someone first looks. If
-// pools is nil, the handler answers with an error.
+// NewHandler returns a handler for pools. It watches them from now until
+// [Handler.Close] or their shutdown, so that the page has their history when
+// someone first opens it. If pools is nil, the handler answers with an error.
 func NewHandler(pools *registry.Registry) *Handler {
 	if pools == nil {
 		return &Handler{}
 	}
-	return &Handler{pools: pools, stopTiming: seam.Of(pools).Observe()}
+	return &Handler{monitor: health.NewMonitor(pools)}
 }
 
-// Close spares the pools the cost of timing tasks, unless something else wants
-// the times. Only a handler that is given up before its pools needs it. It may be
-// called again, and the handler goes on serving the other figures.
+// Close stops watching the pools, so that they need not time their tasks. Call it
+// if the pools outlive the handler. It may be called again, and the handler goes
+// on serving the counters.
 func (h *Handler) Close() {
-	if h.pools != nil {
-		h.stopTiming()
+	if h.monitor != nil {
+		h.monitor.Close()
 	}
 }
 
@@ -55,18 +54,26 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.Method != http.MethodGet && r.Method != http.MethodHead:
 		w.Header().Set("Allow", "GET, HEAD")
 		http.Error(w, "the status page is read-only: change settings in the configuration file", http.StatusMethodNotAllowed)
-	case h.pools == nil:
+	case h.monitor == nil:
 		http.Error(w, "admin.NewHandler was given a nil registry", http.StatusInternalServerError)
 	case wantsJSON(r):
 		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(h.status()) // fails only if the client has gone
+		_ = json.NewEncoder(w).Encode(h.status(wantsDetails(r))) // fails only if the client has gone
 	default:
 		servePage(w)
 	}
 }
 
-// wantsJSON heeds Accept for a page mounted on one exact path, from which no
-// other reaches the handler.
+// wantsJSON also looks at Accept, because a handler that is mounted on one exact
+// path never gets a request for "api".
 func wantsJSON(r *http.Request) bool {
 	return strings.HasSuffix("/"+r.URL.Path, "/api") || r.Header.Get("Accept") == "application/json"
+}
+
+// wantsDetails tells for which pools the request wants the long lists: those named
+// by its "details" parameters, or all if it has none. The page names only its open
+// cards, which keeps the answer small and causes no stack dump that nobody reads.
+func wantsDetails(r *http.Request) func(pool string) bool {
+	names, limited := r.URL.Query()["details"]
+	return func(pool string) bool { return !limited || slices.Contains(names, pool) }
 }

@@ -2,7 +2,7 @@ package admin
 
 import (
 	"crypto/sha256"
-	_ "embed" // for page.html
+	"embed"
 	"encoding/base64"
 	"io"
 	"net/http"
@@ -10,26 +10,47 @@ import (
 	"sync"
 )
 
-//go:embed page.html
-var page string
+//go:embed assets
+var assets embed.FS
 
-// contentPolicy has the browser enforce what the page promises: it runs only its
-// own script, asks only its own server, and turns no string into markup.
-var contentPolicy = sync.OnceValue(func() string {
-	return "default-src 'none'; script-src " + hashOfElement("script") + "; style-src " + hashOfElement("style") +
+// page returns the status page and its content security policy. The style and
+// the script go inside the markup, because a handler that is mounted on one exact
+// path has no other address to serve them from.
+var page = sync.OnceValues(func() (html, policy string) {
+	style := readAssets("page.css")
+	script := readAssets("format.js", "dom.js", "chart.js", "diagnosis.js", "pool.js", "schedule.js", "contact.js", "main.js")
+	html = strings.NewReplacer(
+		"<style></style>", "<style>"+style+"</style>",
+		"<script></script>", "<script>"+script+"</script>",
+	).Replace(readAssets("page.html"))
+	// The browser then runs only our script, asks only our server, and refuses to
+	// turn any string into markup.
+	policy = "default-src 'none'; script-src " + hashSource(script) + "; style-src " + hashSource(style) +
 		"; connect-src 'self'; img-src data:; base-uri 'none'; require-trusted-types-for 'script'"
+	return html, policy
 })
 
-func hashOfElement(tag string) string {
-	_, rest, _ := strings.Cut(page, "<"+tag+">")
-	content, _, _ := strings.Cut(rest, "</"+tag+">")
-	// Git may check the file out with CRLF, which a browser drops before it hashes.
-	hash := sha256.Sum256([]byte(strings.ReplaceAll(content, "\r\n", "\n")))
+func readAssets(names ...string) string {
+	var text strings.Builder
+	for _, name := range names {
+		content, err := assets.ReadFile("assets/" + name)
+		if err != nil {
+			panic(err) // the files are embedded, so only a wrong name in this file can fail
+		}
+		text.Write(content)
+	}
+	// Git may check the files out with CRLF, which a browser drops before it hashes them.
+	return strings.ReplaceAll(text.String(), "\r\n", "\n")
+}
+
+func hashSource(content string) string {
+	hash := sha256.Sum256([]byte(content))
 	return "'sha256-" + base64.StdEncoding.EncodeToString(hash[:]) + "'"
 }
 
 func servePage(w http.ResponseWriter) {
+	html, policy := page()
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	w.Header().Set("Content-Security-Policy", contentPolicy())
-	_, _ = io.WriteString(w, page) // fails only if the client has gone
+	w.Header().Set("Content-Security-Policy", policy)
+	_, _ = io.WriteString(w, html) // fails only if the client has gone
 }

@@ -1,0 +1,103 @@
+// The page as a whole: the overview, links, and polling.
+
+const POLL = 1, POLL_WHILE_HIDDEN = 10; // seconds
+const FEW_POOLS = 3; // With no more than this, all cards start open.
+
+const showOverview = list(byId("overview"), overviewItemView, item => item.key);
+const showPools = list(document.querySelector("#pools .rows"), poolView, pool => pool.name);
+const showSchedules = shortList(byId("schedules"), 20, scheduleView, schedule => schedule.name);
+
+function overviewItemView() {
+  const [element] = fromTemplate("overview-item");
+  function show({text, tone, href}) {
+    write(element, text);
+    element.dataset.tone = tone;
+    element.href = href;
+  }
+  return {element, show};
+}
+
+// overviewOf takes pools or schedules, with those in trouble first.
+function overviewOf(kind, items) {
+  const troubled = items.filter(inTrouble), href = `#${kind}s`;
+  if (items.length === 0) return [];
+  if (troubled.length === 0) return [{key: kind, href, tone: "good", text: `${plural(items.length, kind)}, no trouble`}];
+  return [{key: kind, href, tone: troubled[0].severity, text: `${whole(troubled.length)} of ${plural(items.length, kind)} in trouble`}];
+}
+
+function showStatus({time, store, draining, ...status}) {
+  const now = epoch(time), pools = troubleFirst(status.pools), schedules = troubleFirst(status.schedules);
+  showOverview([...overviewOf("pool", pools), ...overviewOf("schedule", schedules)]);
+  showPools(pools, now);
+  showSchedules(schedules, now);
+  writeOrHide(byId("store"), store && "Store: " + store.location);
+  writeOrHide(byId("store-down"), store?.error && `The store has been unreachable since ${clockTime(store.downSince)}: ${store.error}`);
+  write(byId("clock"), phrases(draining && "Shutting down", "Readings cover 10 s", "updated " + clockTime(time)));
+  document.querySelector("main").hidden = false;
+
+  const troubled = [...pools, ...schedules].filter(inTrouble).length;
+  document.title = (troubled ? `(${troubled}) ` : "") + "Pools";
+}
+
+function showLostContact(error, lastContact) {
+  const cause = error instanceof LostContact ? error.message : "Its answer could not be shown. Reload this page.";
+  const figures = lastContact ? `These figures are from ${clockTime(lastContact)}. ` : "";
+  writeOrHide(byId("lost"), `Lost contact with the service. ${cause} ${figures}This page keeps trying.`);
+  if (!lastContact) write(byId("clock"), "");
+  document.title = "Lost contact · Pools";
+}
+
+// Links. The browser cannot follow one by itself, because its target is drawn after the page has loaded.
+
+function followLink() {
+  // Unlike decodeURIComponent, this does not throw on a link that was cut short.
+  const target = byId(new URLSearchParams("id=" + location.hash.slice(1)).get("id"));
+  if (target?.matches(".entry")) target.open = true;
+  target?.scrollIntoView();
+}
+
+function showFirstTime(status) {
+  if (status.pools.length <= FEW_POOLS) for (const entry of document.querySelectorAll("#pools .entry")) entry.open = true;
+  followLink();
+}
+
+addEventListener("hashchange", followLink);
+// A second click on the same link changes no hash.
+addEventListener("click", event => event.target.hash && event.target.hash === location.hash && followLink());
+
+// Polling
+
+const openPools = () => [...document.querySelectorAll("#pools .entry[open] .name")].map(name => name.textContent);
+
+let lastContact;
+
+async function refresh() {
+  try {
+    // A hidden tab needs only its title, and must not cause stack dumps.
+    const status = await fetchStatus(document.hidden ? [] : openPools());
+    showStatus(status);
+    if (!lastContact) showFirstTime(status);
+    lastContact = status.time;
+    byId("lost").hidden = true;
+  } catch (error) {
+    if (!(error instanceof LostContact)) console.error(error);
+    showLostContact(error, lastContact);
+  }
+  document.body.classList.toggle("stale", !byId("lost").hidden);
+}
+
+// hurry ends the wait for the next request, so that a card is filled as soon as it opens.
+let hurry;
+byId("pools").addEventListener("toggle", event => event.target.matches(".entry[open]") && hurry(), true);
+document.addEventListener("visibilitychange", () => hurry());
+
+async function poll() {
+  for (;;) {
+    const due = new Promise(resolve => hurry = resolve);
+    await refresh();
+    setTimeout(hurry, (document.hidden ? POLL_WHILE_HIDDEN : POLL) * 1000);
+    await due;
+  }
+}
+
+poll();
