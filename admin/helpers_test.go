@@ -20,13 +20,21 @@ func configOf(pools string) *config.Config {
 	return must(config.Parse(fmt.Appendf(nil, "executors: {defaults: {awaitTermination: 1ms}, pools: {%s}}", pools)))
 }
 
-func newHandler(t *testing.T, pools string) *Handler {
-	h := NewHandler(must(registry.New(configOf(pools), registry.WithLogger(zap.NewNop()))))
-	t.Cleanup(func() { _ = h.pools.Shutdown(context.Background()) }) // it cancels the tasks that hang
-	return h
+// service is a handler together with the pools that it shows.
+type service struct {
+	*Handler
+	pools *registry.Registry
 }
 
-func execute(t *testing.T, h *Handler, pool string, task executor.Task, options ...executor.TaskOption) {
+func newHandler(t *testing.T, pools string) service { return newService(t, configOf(pools)) }
+
+func newService(t *testing.T, cfg *config.Config) service {
+	pools := must(registry.New(cfg, registry.WithLogger(zap.NewNop())))
+	t.Cleanup(func() { _ = pools.Shutdown(context.Background()) }) // it cancels the tasks that hang
+	return service{NewHandler(pools), pools}
+}
+
+func execute(t *testing.T, h service, pool string, task executor.Task, options ...executor.TaskOption) {
 	t.Helper()
 	if err := must(h.pools.Get(pool)).Execute(t.Context(), task, options...); err != nil {
 		t.Fatal(err)
@@ -51,7 +59,7 @@ func request(h http.Handler, method, path string) *httptest.ResponseRecorder {
 	return response
 }
 
-func getStatus(t *testing.T, h *Handler) (s status) {
+func getStatus(t *testing.T, h http.Handler) (s status) {
 	t.Helper()
 	if err := json.Unmarshal(request(h, http.MethodGet, "/api").Body.Bytes(), &s); err != nil {
 		t.Error(err)

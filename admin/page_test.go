@@ -1,163 +1,261 @@
 package admin
 
 import (
+	"context"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"regexp"
-	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/health"
+	"github.com/poolhouse/poolhouse/internal/testkit"
 )
 
 func TestPageShowsWhereARealTaskIsStuck(t *testing.T) {
 	h := newHandler(t, "email: {core: 1, queueCapacity: 4, stuckAfter: 1s}, spare: {core: 2, max: unbounded, queueCapacity: unbounded}")
-	execute(t, h, "email", hang, executor.Name("send-receipt"))
+	execute(t, h, "email", func(ctx context.Context) error {
+		inner := must(executor.Submit(ctx, must(h.pools.Get("spare")), func(ctx context.Context) (int, error) { return 0, hang(ctx) }))
+		_, err := inner.Get(ctx) // waits inside poolhouse, which is not the place to show
+		return err
+	}, executor.Name("send-receipt"))
 	execute(t, h, "email", hang)
 
-	for _, mount := range []struct{ name, pattern, api string }{
-		{"subtree", "/debug/pools/", "/debug/pools/api"},
-		{"exact path", "/pools", "/pools"},
-	} {
-		t.Run(mount.name, func(t *testing.T) {
-			mux := http.NewServeMux()
-			mux.HandleFunc(mount.pattern, func(w http.ResponseWriter, r *http.Request) {
-				// The browser runs on the real clock, so the task must age on it.
-				time.Sleep(worthAStack - time.Duration(getStatus(t, h).Pools[0].Running[0].Seconds*float64(time.Second)) + time.Millisecond)
-				h.ServeHTTP(w, r)
-			})
-			page := render(t, mux, mount.pattern)
-			page.expectText(t, "Pools email: stuck")
-			page.pool("email").expectText(t, "send-receipt on email-1 has run for", "1 busy of 1", "Queue 1 of 4",
-				"admin.hang helpers_test.go:", "[chan receive]", "executor.(*runner).run")
-			page.pool("spare").expectText(t, "spare idle", "core 2 · max unbounded", "Queue 0, unbounded")
-			if len(page.requests) < 3 || slices.ContainsFunc(page.requests[1:], func(path string) bool { return path != mount.api }) {
-				t.Errorf("the browser asked for %v, want the page and then %s again and again", page.requests, mount.api)
-			}
-		})
+	b := openTab(t)
+	for _, pattern := range []string{"/debug/pools/", "/one-exact-path"} {
+		mux := http.NewServeMux()
+		mux.Handle(pattern, h)
+		b.visit(serve(t, mux) + pattern)
+		b.expectText("#pool-email", "1 busy of 1", "Queue 1 of 4", "send-receipt on email-1", "admin.TestPageShowsWhereARealTaskIsStuck.func1 page_test.go:")
+		b.expectText("#pool-spare", "core 2 · max unbounded", "Queue 0, unbounded", "admin.hang helpers_test.go:", "[chan receive]")
+		b.click("#pool-email .incident summary")
+		b.expectText("#pool-email pre", "goroutine ", "poolhouse/executor.")
 	}
 }
 
-func TestPageTellsWhatIsWrongWithEachPool(t *testing.T) {
-	// Each change is made to a busyPool at second n.
-	tests := map[string]struct {
-		change func(p *poolStatus, n uint64)
-		want   []string
-	}{
-		"healthy": {func(*poolStatus, uint64) {}, []string{"healthy keeping up", "100/s completed", "1 ms waiting 40 ms running"}},
-		"slow": {func(p *poolStatus, n uint64) { p.Queued, p.Ran.Seconds = 1, 300*float64(n) },
-			[]string{"slow keeping up", "Tasks wait 1 ms and run 3 s."}},
-		"behind": {func(p *poolStatus, n uint64) { p.Queued, p.Ran.Seconds = 20, 300*float64(n) }, []string{"behind queueing"}},
-		"waiting": {func(p *poolStatus, n uint64) { p.Queued, p.Waited.Seconds = 50, 200*float64(n) },
-			[]string{"waiting queueing", "Tasks wait 2 s and run 40 ms.", "raise core, or set growth: eager", "Queue 50 of 100"}},
-		"keyed": {func(p *poolStatus, n uint64) { p.Active, p.Queued, p.Waited.Seconds = 1, 50, 200*float64(n) },
-			[]string{"keyed queueing", "waiting for their keys"}},
-		"full": {func(p *poolStatus, n uint64) { p.Workers, p.Active, p.Queued, p.CallerRan = 8, 11, 100, 30*n },
-			[]string{"full saturated", "raise core and max", "8 busy of 8", "30/s on caller"}},
-		"blocking": {func(p *poolStatus, _ uint64) { p.Blocked = 7 }, []string{"blocking saturated", "waiting for room: 7."}},
-		"refusing": {func(p *poolStatus, n uint64) { p.Rejected, p.DroppedBy["evicted"] = 5*n, 2*n },
-			[]string{"refusing refusing", "7/s refused", "dropped (evicted)"}},
-		"recovered": {func(p *poolStatus, n uint64) { p.Rejected, p.DroppedBy["cancelled"] = 9, n },
-			[]string{"recovered keeping up", "0/s refused", "9 rejected"}},
-		"failing": {func(p *poolStatus, n uint64) { p.Succeeded, p.Failed = 75*n, 25*n }, []string{"25% of tasks are failing"}},
-		"hung": {func(p *poolStatus, _ uint64) { p.Running = []taskStatus{{Seconds: 600}} },
-			[]string{"hung stuck", "unnamed task on its caller has run for 10 min", "No stack yet"}},
-		"patient": {func(p *poolStatus, _ uint64) { p.StuckAfterSeconds, p.Running = 3600, []taskStatus{{Seconds: 600}} },
-			[]string{"patient keeping up"}},
-		"restarted": {func(p *poolStatus, n uint64) { *p = busyPool(p.Name, n+1000*(1-min(1, n/3))) }, []string{"100/s completed"}},
-		"closed":    {func(p *poolStatus, _ uint64) { p.State = "terminated" }, []string{"closed terminated"}},
-	}
-	page := render(t, script(func(w http.ResponseWriter, n uint64) {
-		var pools []poolStatus
-		for name, test := range tests {
-			pool := busyPool(name, n)
-			test.change(&pool, n)
-			pools = append(pools, pool)
-		}
-		answer(w, n, pools...)
-	}), "/")
+func TestPageDrawsWhatTheServerSays(t *testing.T) {
+	b := openTab(t)
+	b.visit(serve(t, showing(incident())))
+	b.expectText("header", "2 of 3 pools in trouble", "1 of 3 schedules in trouble")
+	testkit.Equal(t, "title", b.eval("document.title"), "(3) Pools")
+	b.expectText("#store-down", "The store has been unreachable since", "connection refused")
+	b.expectText("#store", "postgres://db/orders")
 
-	for name, test := range tests {
-		page.pool(name).expectText(t, test.want...)
-	}
-	for _, drawn := range []string{`class="line" d="M[\d.]+,4.0L`, `class="fill" style="width: 50%;"`} {
-		if !regexp.MustCompile(drawn).MatchString(page.pool("healthy").dom) {
-			t.Errorf("no match for %s in %s", drawn, page.pool("healthy").dom)
-		}
-	}
-	if garbled := regexp.MustCompile(`.{0,80}(NaN|Infinity|undefined|null|false)`).FindString(page.dom); garbled != "" {
+	b.expectText("#pool-payments", "payments failing", "Half of the tasks fail.", "Raise max to 24.", "max: 24", "Fix the task.",
+		"100/s done", "40 ms running 1 ms waiting", "peak 100/s", "charts cover 60 s",
+		"512× charge-card, last panicked 3 s ago card declined", "7× refund, last timed out 60 s ago",
+		"charge-card 512 512 0 40 ms 95 ms", "10 min charge-card (key order-7) on payments-1 main.charge pay.go:12 [select]")
+	b.expectText("#pool-email", "about 25,000 due", "due for 5 min", "12 delayed · 3 failed · no handler for send-invoice",
+		"5 delayed · 2 to be retried · 4 waiting for a key · held by the rate limit", "5 attempts · rate limit 20/s · durable")
+	b.expectText("#schedule-cleanup", "cleanup failing failed 30 s ago, after 2 s in 3 h 4")
+	b.expectText("#schedule-digest", "succeeded 10 s ago on another replica")
+	b.expectText("#schedule-poll", "none yet · under way for 5 s after this run")
+	b.waitFor(`/^M0\.0,4\.0L.*L100\.0,4\.0h0$/.test(document.querySelector("#pool-payments .curve").getAttribute("d"))`)
+
+	b.openEverything()
+	b.expectText("#pool-payments .failures", "goroutine 7 [running]")
+	b.expectText("#schedule-cleanup", "disk full", "cron 0 30 2 * * * · Europe/Berlin", "pool audit")
+	if garbled := regexp.MustCompile(`.{0,80}(NaN|Infinity|undefined|null|false|Invalid)`).FindString(b.eval(`document.querySelector("main").outerHTML`)); garbled != "" {
 		t.Errorf("the page has %s", garbled)
+	}
+}
+
+func TestLongListsAreShortUntilAskedFor(t *testing.T) {
+	s := incident()
+	s.Pools[0].Tasks = nil
+	for i := range 101 {
+		s.Pools[0].Tasks = append(s.Pools[0].Tasks, namedTasks{Name: fmt.Sprint("task-", i), Count: uint64(i)})
+	}
+	s.Pools[0].Tasks[5].Failed = 1
+	b := openTab(t)
+	b.visit(serve(t, showing(s)))
+	const rows = `document.querySelectorAll("#pool-audit tbody tr")`
+	b.waitFor(rows + `.length === 6 && ` + rows + `[0].cells[0].innerText === "task-5" && ` + rows + `[1].cells[0].innerText === "task-100"`)
+	b.click("#pool-audit .names .more")
+	b.waitFor(rows + `.length === 101`)
+}
+
+func TestSixtyPoolsTakeALineEachWithTroubleFirst(t *testing.T) {
+	s := status{Time: noon, Schedules: []scheduleStatus{}}
+	for i := range 60 {
+		s.Pools = append(s.Pools, busyPool(fmt.Sprintf("pool_%02d", i)))
+	}
+	s.Pools[20].verdict, s.Pools[40].verdict = diagnosed(health.Queueing, "Tasks wait."), diagnosed(health.Stuck, "A task hangs.")
+	var query atomic.Value
+	address := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		query.Store(r.URL.RawQuery)
+		showing(s).ServeHTTP(w, r)
+	}))
+
+	b := openTab(t)
+	b.visit(address)
+	testkit.Equal(t, "the first lines", b.eval(`[...document.querySelectorAll(".name")].slice(0, 3).map(name => name.innerText)`), "[pool_40 pool_20 pool_00]")
+	for _, width := range []int{1280, 390} {
+		b.resize(width)
+		b.waitFor(`document.documentElement.scrollHeight < 2500`)
+	}
+	b.click("#pool-pool_40 summary")
+	b.expectText("#pool-pool_40 .card", "A task hangs.", "4 busy of 4")
+
+	linked := openTab(t)
+	b.call("Page.navigate", object{"url": "about:blank"})
+	linked.visit(address + "/?token=a%2Fb#pool-pool_45")
+	linked.expectText("#pool-pool_45 .card", "4 busy of 4")
+	linked.waitFor(`(box => box.top >= 0 && box.bottom <= innerHeight)(document.querySelector("#pool-pool_45").getBoundingClientRect())`)
+	if !eventually(func() bool { return query.Load() == "token=a%2Fb&details=&details=pool_45" }) {
+		t.Errorf("the page asks with %q, want its own parameter and the details of the open card", query.Load())
+	}
+}
+
+func TestLongTextsCanBeReadOnAPhoneWithoutScrollingSideways(t *testing.T) {
+	b := openTab(t)
+	b.visit(serve(t, showing(withTexts(strings.Repeat("W", 200)))))
+	b.openEverything()
+	for _, width := range []int{390, 800, 1280} {
+		b.resize(width)
+		b.expectNone(fmt.Sprint("sticking out at ", width), `[...document.querySelectorAll("body *")]
+			.filter(e => e.checkVisibility() && e.getBoundingClientRect().right > document.documentElement.clientWidth).map(e => e.outerHTML)`)
+		b.expectNone(fmt.Sprint("cut off at ", width), `[...document.querySelectorAll(".name, .badge, .card :not(svg, svg *, .meter, .meter *)")]
+			.filter(e => e.checkVisibility() && e.scrollWidth > e.clientWidth + 1 && e.clientWidth > 0).map(e => e.outerHTML)`)
+	}
+}
+
+// tooFaint lists the elements whose text has a contrast below 4.5:1, as WCAG defines it.
+const tooFaint = `(() => {
+	const canvas = new OffscreenCanvas(1, 1).getContext("2d", {willReadFrequently: true});
+	function luminance(layers) {
+		for (const colour of layers) {
+			canvas.fillStyle = colour;
+			canvas.fillRect(0, 0, 1, 1);
+		}
+		const [r, g, b] = [...canvas.getImageData(0, 0, 1, 1).data].map(n => n / 255).map(c => c <= 0.04045 ? c / 12.92 : ((c + 0.055) / 1.055) ** 2.4);
+		return 0.2126 * r + 0.7152 * g + 0.0722 * b;
+	}
+	const behind = e => e ? [...behind(e.parentElement), getComputedStyle(e).backgroundColor] : [];
+	return [...document.querySelectorAll("body *")].filter(e => {
+		const text = luminance([...behind(e), getComputedStyle(e).color]) + 0.05, ground = luminance(behind(e)) + 0.05;
+		return e.checkVisibility() && e.firstChild?.nodeValue?.trim() && Math.max(text / ground, ground / text) < 4.5;
+	}).map(e => e.outerHTML);
+})()`
+
+func TestBadgesAndAllOtherTextHaveEnoughContrast(t *testing.T) {
+	b := openTab(t)
+	b.visit(serve(t, showing(incident())))
+	b.openEverything()
+	b.waitFor(`new Set([...document.querySelectorAll(".badge")].map(badge => getComputedStyle(badge).color)).size === 4`)
+	for _, scheme := range []string{"light", "dark"} {
+		b.call("Emulation.setEmulatedMedia", object{"features": []object{{"name": "prefers-color-scheme", "value": scheme}}})
+		b.expectNone("too faint in "+scheme, tooFaint)
 	}
 }
 
 func TestNamesAndErrorsStayText(t *testing.T) {
 	const markup = `"></pre><img src=/injected onerror="document.body.remove()"><script>document.body.remove()</script>&amp;`
-	page := render(t, script(func(w http.ResponseWriter, n uint64) {
-		if n > 2 {
-			http.Error(w, "error"+markup, http.StatusBadGateway)
-			return
-		}
-		pool := busyPool("pool"+markup, n)
-		pool.Running = []taskStatus{
-			{Name: "name" + markup, Key: "key" + markup, Worker: "worker" + markup, Seconds: 600, Stack: "stack" + markup + "\nmain.call" + markup + "()\nfile"},
-			{Name: "quick" + markup},
-		}
-		answer(w, n, pool, busyPool("__proto__", n))
-	}), "/")
-
-	for _, field := range []string{"pool", "name", "key", "worker", "stack", "quick", "out of date; trying again. 502 error"} {
-		page.expectText(t, field+markup)
+	s := withTexts(markup)
+	s.Pools = append(s.Pools, busyPool("__proto__"))
+	b := openTab(t)
+	b.visit(serve(t, showing(s)))
+	b.openEverything()
+	for _, field := range textFields {
+		b.expectText("main", field+markup)
 	}
-	page.pool("__proto__").expectText(t, "keeping up")
-	for _, element := range tag.FindAllString(page.dom, -1) {
-		if strings.HasPrefix(element, "<img") || strings.HasPrefix(element, "<script") {
-			t.Errorf("the page has the element %s", element)
-		}
-	}
+	b.expectText("#pool-__proto__", "keeping up")
+	b.expectNone("elements made from text", `[...document.querySelectorAll("main img, main script")].map(e => e.outerHTML)`)
 }
 
-func TestPageRecoversFromAnOutage(t *testing.T) {
-	page := render(t, script(func(w http.ResponseWriter, n uint64) {
-		if n <= 2 {
-			http.Error(w, "starting", http.StatusServiceUnavailable)
-			return
-		}
-		answer(w, n, busyPool("email", n))
-	}), "/")
-	page.pool("email").expectText(t, "100/s completed")
-	if !strings.Contains(page.dom, `role="alert" hidden=""`) {
-		t.Errorf("the error is still shown: %s", page.dom)
-	}
-}
-
-// script serves the real page, and has poll answer its nth request, from 1.
-func script(poll func(w http.ResponseWriter, n uint64)) http.Handler {
-	var n uint64
+// showing serves the real page with a fixed status.
+func showing(s status) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !wantsJSON(r) {
+		if wantsJSON(r) {
+			_ = json.NewEncoder(w).Encode(s)
+		} else {
 			servePage(w)
-			return
 		}
-		n++
-		poll(w, n)
 	})
 }
 
-func answer(w http.ResponseWriter, second uint64, pools ...poolStatus) {
-	_ = json.NewEncoder(w).Encode(status{Time: time.Unix(int64(second), 0), Pools: pools})
+var noon = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
+
+func secondsFromNoon(n time.Duration) *time.Time { return new(noon.Add(n * time.Second)) }
+
+func diagnosed(v health.Verdict, reason string, advice ...health.Advice) verdict {
+	return verdictOf(health.Diagnosis{Verdict: v, Reason: reason, Advice: append([]health.Advice{}, advice...)})
 }
 
-// busyPool runs 100 tasks a second, which wait 1 ms and run 40 ms.
-func busyPool(name string, second uint64) poolStatus {
-	tasks := 100 * second
-	return poolStatus{
-		Name: name, State: "running", Core: 4, Max: new(8), QueueCapacity: new(100), Policy: "abort", Growth: "queue-first",
-		Workers: 4, LargestWorkers: 4, Active: 4, Accepted: tasks, Succeeded: tasks,
-		DroppedBy: map[string]uint64{"discarded": 0, "evicted": 0, "queue_timeout": 0},
-		Waited:    timeSpent{tasks, 0.1 * float64(second)},
-		Ran:       timeSpent{tasks, 4 * float64(second)},
-		Running:   []taskStatus{},
+// busyPool has run 100 tasks a second for a minute. They wait 1 ms and run 40 ms.
+func busyPool(name string) poolStatus {
+	pool := poolStatus{
+		Name: name, verdict: diagnosed(health.KeepingUp, "Tasks wait 1 ms and run 40 ms."),
+		Core: 4, Max: new(8), QueueCapacity: new(100), Policy: "abort", Growth: "queue-first", Workers: 4, Active: 4,
+		DroppedBy: map[string]uint64{}, Running: []runningTask{},
 	}
+	for second := time.Duration(-60); second <= 0; second++ {
+		pool.Recent = health.Point{Time: *secondsFromNoon(second), Seconds: 1, Completed: 100, Waited: new(0.001), Ran: new(0.04), Active: 4}
+		pool.History = append(pool.History, pool.Recent)
+	}
+	return pool
+}
+
+// incident has something in every part of the page.
+func incident() status {
+	audit, email, payments := busyPool("audit"), busyPool("email"), busyPool("payments")
+	audit.verdict, audit.Recent, audit.History = diagnosed(health.Idle, "No task is running."), health.Point{}, nil
+
+	email.verdict = diagnosed(health.Backlogged, "Tasks come due faster than they run.")
+	email.Backlog = &backlogStatus{Due: 25000, Delayed: 12, Failed: 3, Estimated: true, OldestDueSeconds: 300, Unhandled: []string{"send-invoice"}}
+	email.Queued, email.Delayed, email.Retrying, email.WaitingForKey, email.RateLimited = 11, 5, 2, 4, true
+	email.Attempts, email.RatePerSecond, email.Durable = 5, 20, true
+
+	payments.verdict = diagnosed(health.Failing, "Half of the tasks fail.",
+		health.Advice{Key: "max", Value: "24", Text: "Raise max to 24."}, health.Advice{Text: "Fix the task."})
+	payments.Running = []runningTask{{Name: "charge-card", Key: "order-7", Worker: "payments-1", Seconds: 600, Place: "main.charge pay.go:12 [select]"}}
+	payments.Tasks = []namedTasks{{Name: "charge-card", Count: 512, Failed: 512, MedianSeconds: 0.04, P99Seconds: 0.095}}
+	payments.Failures = []health.Failure{
+		{Name: "charge-card", Count: 512, Error: "card declined", Time: *secondsFromNoon(-3), Stack: "goroutine 7 [running]"},
+		{Name: "refund", Count: 7, Error: "context deadline exceeded", Time: *secondsFromNoon(-60), TimedOut: true},
+	}
+	return status{
+		Time: noon, Pools: []poolStatus{audit, email, payments},
+		Store: &storeStatus{Location: "postgres://db/orders", Error: "connection refused", DownSince: secondsFromNoon(-20)},
+		Schedules: []scheduleStatus{
+			{
+				Name: "cleanup", Pool: "audit", verdict: diagnosed(health.Failing, "The last run failed."), Enabled: true,
+				Cron: "0 30 2 * * *", Zone: "Europe/Berlin", Failed: 1, Skipped: 4, Next: secondsFromNoon(3 * 3600),
+				LastOutcome: "failed", LastError: "disk full", LastSeconds: 2, LastEnd: secondsFromNoon(-30),
+			},
+			{
+				Name: "digest", Pool: "email", verdict: diagnosed(health.OnSchedule, "All is well."), Enabled: true,
+				FixedRateSeconds: 60, Shared: true, LastSuccess: secondsFromNoon(-10), Next: secondsFromNoon(50),
+			},
+			{
+				Name: "poll", Pool: "audit", verdict: diagnosed(health.OnSchedule, "All is well."), Enabled: true,
+				FixedDelaySeconds: 5, UnderWaySince: secondsFromNoon(-5),
+			},
+		},
+	}
+}
+
+var textFields = []string{
+	"pool", "reason", "advice", "value", "name", "key", "worker", "place", "stack", "failure", "error", "panic", "task",
+	"unhandled", "schedule", "lastError", "store", "storeError",
+}
+
+// withTexts is an incident in which each of the textFields holds its own name and then text.
+func withTexts(text string) status {
+	of := func(field string) string { return field + text }
+	s := incident()
+	pool := &s.Pools[2]
+	pool.Name = of("pool")
+	pool.verdict = diagnosed(health.StoreUnreachable, of("reason"), health.Advice{Key: "max", Value: of("value"), Text: of("advice")})
+	pool.Running[0] = runningTask{Name: of("name"), Key: of("key"), Worker: of("worker"), Seconds: 600, Place: of("place"), Stack: of("stack")}
+	pool.Failures[0].Name, pool.Failures[0].Error, pool.Failures[0].Stack = of("failure"), of("error"), of("panic")
+	pool.Tasks[0].Name = of("task")
+	s.Pools[1].Backlog.Unhandled[0] = of("unhandled")
+	s.Schedules[0].Name, s.Schedules[0].LastError, s.Schedules[0].Pool = of("schedule"), of("lastError"), of("pool")
+	s.Store.Location, s.Store.Error = of("store"), of("storeError")
+	return s
 }

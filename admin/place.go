@@ -62,7 +62,8 @@ func (p program) placeIn(stack string) string {
 		}
 		file, _, _ = strings.Cut(file, " +0x")
 		if from := p.originOf(function, file); from > best {
-			best, place = from, fmt.Sprintf("%s %s [%s]", path.Base(function), path.Base(file), stateIn(header))
+			name := strings.ReplaceAll(path.Base(function), "%2e", ".")
+			best, place = from, fmt.Sprintf("%s %s [%s]", name, path.Base(file), stateIn(header))
 		}
 	}
 	return place

@@ -2,37 +2,55 @@ package admin
 
 import (
 	"context"
+	"net/http"
 	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/poolhouse/poolhouse/executor"
 )
 
 func TestQuickTasksCauseNoDump(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := newHandler(t, "email: {}")
-		execute(t, h, "email", hang)
-		time.Sleep(worthAStack - time.Nanosecond)
-		if stack := getStatus(t, h).Pools[0].Running[0].Stack; stack != "" || !h.stacks.taken.IsZero() {
-			t.Errorf("a dump was taken: %s", stack)
-		}
-		time.Sleep(time.Nanosecond)
+		execute(t, h, "email", sleepThenHang(worthAStack-time.Nanosecond))
+		time.Sleep(worthAStack - 2*time.Nanosecond)
+		getStatus(t, h)
+		time.Sleep(2 * time.Nanosecond)
 		expectStack(t, h, "admin.hang(")
+	})
+}
+
+func TestRequestWithoutDetailsCausesNoDump(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := newHandler(t, "email: {}")
+		execute(t, h, "email", sleepThenHang(2*worthAStack))
+		time.Sleep(worthAStack)
+		request(h, http.MethodGet, "/api?details=")
+		time.Sleep(2 * worthAStack)
+		expectStack(t, h, "admin.hang(")
+	})
+}
+
+func TestPageSharesTheDumpOfAStuckWarning(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := newHandler(t, "email: {stuckAfter: 1s}")
+		execute(t, h, "email", sleepThenHang(2*time.Second))
+		time.Sleep(3 * time.Second)
+		expectStack(t, h, "time.Sleep(")
 	})
 }
 
 func TestRequestsShareADumpUntilTheNextIsDue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := newHandler(t, "email: {}")
-		execute(t, h, "email", func(ctx context.Context) error {
-			time.Sleep(2 * worthAStack)
-			return hang(ctx)
-		})
+		execute(t, h, "email", sleepThenHang(2*worthAStack))
 		time.Sleep(worthAStack)
 		expectStack(t, h, "time.Sleep(")
 
-		time.Sleep(shortestRest - time.Nanosecond)
+		time.Sleep(5*time.Second - time.Nanosecond)
 		var pages sync.WaitGroup
 		for range 10 {
 			pages.Go(func() { expectStack(t, h, "time.Sleep(") })
@@ -69,7 +87,15 @@ func TestTaskOnItsCallerHasAStack(t *testing.T) {
 	})
 }
 
-func expectStack(t *testing.T, h *Handler, call string) {
+// sleepThenHang has a stack that tells when the dump was taken.
+func sleepThenHang(d time.Duration) executor.Task {
+	return func(ctx context.Context) error {
+		time.Sleep(d)
+		return hang(ctx)
+	}
+}
+
+func expectStack(t *testing.T, h service, call string) {
 	t.Helper()
 	if stack := getStatus(t, h).Pools[0].Running[0].Stack; !strings.Contains(stack, call) {
 		t.Errorf("no %s in the stack %q", call, stack)

@@ -1,19 +1,60 @@
 package admin
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
+	"os"
+	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/seam"
+	"github.com/poolhouse/poolhouse/internal/testkit"
 )
+
+// expectJSON checks that the answer has everything that want has. It may have more fields.
+func expectJSON(t *testing.T, h http.Handler, want string) {
+	t.Helper()
+	var got, wanted any
+	testkit.NoError(t, json.Unmarshal(request(h, http.MethodGet, "/api").Body.Bytes(), &got))
+	testkit.NoError(t, json.Unmarshal([]byte(want), &wanted))
+	expectWithin(t, "", got, wanted)
+}
+
+func expectWithin(t *testing.T, path string, got, want any) {
+	t.Helper()
+	switch want := want.(type) {
+	case object:
+		fields, _ := got.(object)
+		for name, value := range want {
+			if _, ok := fields[name]; !ok {
+				t.Errorf("%s.%s is missing", path, name)
+				continue
+			}
+			expectWithin(t, path+"."+name, fields[name], value)
+		}
+	case []any:
+		items, ok := got.([]any)
+		if !ok || len(items) != len(want) {
+			t.Errorf("%s: got %v, want %v", path, got, want)
+			return
+		}
+		for i := range want {
+			expectWithin(t, fmt.Sprintf("%s[%d]", path, i), items[i], want[i])
+		}
+	default:
+		testkit.Equal(t, path, got, want)
+	}
+}
 
 // Scripts rely on these fields: add to them, but never rename or remove one.
 const wantJSON = `{"time": "2000-01-01T00:00:04.5Z", "pools": [
@@ -49,14 +90,7 @@ func TestJSONKeepsItsShape(t *testing.T) {
 		execute(t, h, "email", hang) // discarded
 		time.Sleep(4500 * time.Millisecond)
 		execute(t, h, "email", hang)
-
-		var want bytes.Buffer
-		if err := json.Compact(&want, []byte(wantJSON)); err != nil {
-			t.Fatal(err)
-		}
-		if got := request(h, http.MethodGet, "/api").Body.String(); got != want.String()+"\n" {
-			t.Errorf("got\n%swant\n%s", got, &want)
-		}
+		expectJSON(t, h, wantJSON)
 	})
 }
 
@@ -89,4 +123,65 @@ func TestPoolAddedByAReloadIsListedAndTimed(t *testing.T) {
 			t.Errorf("got %+v", pool)
 		}
 	})
+}
+
+func TestDetailsAreLimitedToThePoolsAskedFor(t *testing.T) {
+	h := newHandler(t, "a: {}, b: {}, c: {}")
+	for query, want := range map[string]string{"": "abc", "?details=": "", "?details=c&details=a&details=unknown": "ac"} {
+		var s struct{ Pools []object }
+		testkit.NoError(t, json.Unmarshal(request(h, http.MethodGet, "/api"+query).Body.Bytes(), &s))
+		for _, field := range []string{"history", "failures", "tasks"} {
+			var got string
+			for _, pool := range s.Pools {
+				if pool[field] != nil {
+					got += fmt.Sprint(pool["name"])
+				}
+			}
+			testkit.Equal(t, "pools with "+field+" for "+query, got, want)
+		}
+	}
+}
+
+func TestLongTextsAreCutBetweenLetters(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := newHandler(t, "email: {}")
+		execute(t, h, "email", hang, executor.Name(strings.Repeat("€", 1000)), executor.Key(strings.Repeat("k", 1000)))
+		synctest.Wait()
+		task := getStatus(t, h).Pools[0].Running[0]
+		testkit.Equal(t, "name", task.Name, strings.Repeat("€", 66)+"…")
+		testkit.Equal(t, "key", task.Key, strings.Repeat("k", 200)+"…")
+	})
+}
+
+// describer is a part of the registry that only adds to its snapshots.
+type describer func(*seam.Snapshot)
+
+func (describer) Apply(*config.Config)               {}
+func (describer) BeginDrain()                        {}
+func (describer) Close(context.Context) error        { return nil }
+func (d describer) Describe(snapshot *seam.Snapshot) { d(snapshot) }
+
+func TestJSONShowsTheStoreWhereThereIsOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := newHandler(t, "email: {}")
+		expectJSON(t, h, `{"store": null, "schedules": [], "draining": false, "pools": [{"backlog": null, "durable": false}]}`)
+		must(seam.Of(h.pools).Attach(seam.StoreRole, describer(func(s *seam.Snapshot) {
+			s.Store = &seam.Store{Location: "postgres://db", Error: "refused", DownSince: time.Now()}
+			s.Pools[0].Backlog = &seam.Backlog{Due: 40, Delayed: 3, Failed: 2, OldestDue: time.Minute}
+			s.Pools[0].Stats.Accepted, s.Pools[0].Stored = 10, 4
+		})))
+		expectJSON(t, h, `{
+			"store": {"location": "postgres://db", "error": "refused", "downSince": "2000-01-01T00:00:00Z"},
+			"pools": [{"accepted": 6, "stored": 4,
+				"backlog": {"due": 40, "delayed": 3, "failed": 2, "estimated": false, "oldestDueSeconds": 60, "unhandled": []}}]}`)
+	})
+}
+
+func TestDocsListEveryField(t *testing.T) {
+	docs := string(must(os.ReadFile("../docs/operations.md")))
+	for _, field := range regexp.MustCompile(`"(\w+)":`).FindAllStringSubmatch(string(must(json.Marshal(incident()))), -1) {
+		if !strings.Contains(docs, "`"+field[1]+"`") {
+			t.Errorf("docs/operations.md does not list %s", field[1])
+		}
+	}
 }

@@ -10,6 +10,7 @@ import (
 	"go.uber.org/fx/fxtest"
 	"go.uber.org/zap"
 
+	"github.com/poolhouse/poolhouse/internal/inspect"
 	"github.com/poolhouse/poolhouse/internal/seam"
 	"github.com/poolhouse/poolhouse/internal/testkit"
 	"github.com/poolhouse/poolhouse/lifecycle"
@@ -86,8 +87,7 @@ func TestSeriesByTaskNameAreOptIn(t *testing.T) {
 	for want, module := range map[bool]fx.Option{false: metrics.Module(), true: metrics.ModuleByTaskName()} {
 		pools, gatherer := newPools(t, "email: {}"), prometheus.NewPedanticRegistry()
 		app := fxtest.New(t, fx.NopLogger, module, fx.Supply(gatherer, pools)).RequireStart()
-		execute(t, must(pools.Get("email")), sleep(0))
-		testkit.NoError(t, pools.WaitIdle(t.Context()))
+		must(seam.Of(pools).Attach(seam.StoreRole, describer(func(s *seam.Snapshot) { s.Pools[0].Names = []inspect.NameStats{{Name: "send"}} })))
 		testkit.Equal(t, "has series by name", strings.Contains(exposition(gatherer), "executor_task_"), want)
 		app.RequireStop()
 	}
