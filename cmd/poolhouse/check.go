@@ -11,6 +11,7 @@ import (
 
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/internal/describe"
+	"github.com/poolhouse/poolhouse/internal/yaml/placeholder"
 	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
 	"github.com/poolhouse/poolhouse/internal/yaml/yamlfile"
 )
@@ -69,6 +70,7 @@ func printSettings(w io.Writer, cfg *config.Config) {
 func printKeys(w io.Writer, indent string, settings []describe.Setting) {
 	openParent := ""
 	for _, setting := range settings {
+		setting.Value = placeholder.Literal(setting.Value).String() // a ${ in a value must read back as text
 		parent, child, isNested := strings.Cut(setting.Key, ".")
 		if !isNested {
 			fmt.Fprintf(w, "%s%s: %s\n", indent, setting.Key, setting.Value)

@@ -41,7 +41,7 @@ func mustParse(t *testing.T, yaml string) *config.Config {
 
 func TestCheckPrintsYAMLThatReadsBackTheSame(t *testing.T) {
 	const text = `executors: {default: "null", pools: {"null": {core: 1, max: 2, queueCapacity: unbounded,
-  keepAlive: 1h0m10s, taskTimeout: 1500us, threadNamePrefix: "a: \"#\n\u2028b"}, 007: }}`
+  keepAlive: 1h0m10s, taskTimeout: 1500us, threadNamePrefix: "a: \"#\n\u2028b${:$}{x}"}, 007: }}`
 	stdout, _ := invoke(t, exitOK, "check", fileWith(t, text))
 	if !reflect.DeepEqual(mustParse(t, stdout), mustParse(t, text)) || !strings.Contains(stdout, "# warning: pool null: max (2) is never reached") {
 		t.Errorf("got:\n%s", stdout)

@@ -23,7 +23,7 @@ const (
 	// maxExpansion is the most text that a file's walks visit, aliases included.
 	maxExpansion = 2 * MaxSize
 	// maxKeys is the most keys that a file's walks return, aliases included.
-	// It leaves room for 10,000 pools and schedules that set every key.
+	// It leaves room for 10,000 pools that set every key.
 	maxKeys   = 400_000
 	maxFaults = 10_000
 )

@@ -9,8 +9,9 @@ const (
 	maxNodes = 1_250_000
 
 	// These state yaml.v3's other costs in nodes.
-	nodesPerComment = 3
-	stepsPerNode    = 100 // a step copies a byte, or looks at a comment again
+	nodesPerComment  = 3
+	nodesPerDocument = 10
+	stepsPerNode     = 100 // a step copies a byte, or looks at a comment again
 )
 
 var lineBreaks = strings.NewReplacer("\r", "\n", "\u0085", "\n", "\u2028", "\n", "\u2029", "\n")
@@ -66,7 +67,7 @@ func (s *scanner) token() {
 		s.steps += s.directiveBytes
 	case s.atDocumentMarker():
 		s.closeBlocks(-1)
-		s.nodes += 2
+		s.nodes += nodesPerDocument
 		s.pos += len("---")
 	case c == '-' && s.blankAt(1), (c == '?' || c == ':') && (!inBlock || s.blankAt(1)):
 		s.indicator(c)

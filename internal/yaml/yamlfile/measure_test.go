@@ -28,7 +28,8 @@ func checkMeasure(t interface{ Fatalf(string, ...any) }, data string) {
 		return
 	}
 	nodes := countNodes(roots)
-	others := nodesPerComment*strings.Count(string(text), "#") + 2*strings.Count(string(text), "...")
+	others := nodesPerComment*strings.Count(string(text), "#") +
+		nodesPerDocument*(strings.Count(string(text), "---")+strings.Count(string(text), "..."))
 	if measured < nodes || measured > 3*nodes+others+4 && !strings.Contains(string(text), "%") {
 		t.Fatalf("%q measures %d, and has %d nodes", text, measured, nodes)
 	}

@@ -86,7 +86,7 @@ func (im *importer) fail(p *property, err error) {
 // spend counts the reading of a value against maxWork, and reports whether the
 // import may go on.
 func (im *importer) spend(p *property, size int) bool {
-	const perValue = 8
+	const perValue = 16
 	if im.work+size+perValue > maxWork {
 		im.fail(p, fmt.Errorf("the values to follow come to more than %d MiB, with aliases and placeholders expanded, which is the limit", maxWork>>20))
 	}
