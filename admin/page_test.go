@@ -111,6 +111,31 @@ func TestSixtyPoolsTakeALineEachWithTroubleFirst(t *testing.T) {
 	}
 }
 
+func TestLinkToAScheduleFarDownTheListOpensIt(t *testing.T) {
+	s := incident()
+	for i := range 30 {
+		s.Schedules = append(s.Schedules, scheduleStatus{Name: fmt.Sprint("tenant ", i), verdict: diagnosed(health.Disabled, "It is off.")})
+	}
+	b := openTab(t)
+	b.visit(serve(t, showing(s)) + "/#schedule-tenant%2029")
+	b.expectText(`[id="schedule-tenant 29"]`, "It is off.")
+}
+
+func TestSelectedTextStaysSelectedWhileLinesChangePlaces(t *testing.T) {
+	var current atomic.Pointer[status]
+	current.Store(new(incident()))
+	b := openTab(t)
+	b.visit(serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { showing(*current.Load()).ServeHTTP(w, r) })))
+	b.expectText("#pool-audit .card", "No task is running.")
+	b.eval(`getSelection().selectAllChildren(document.querySelector("#pool-audit .diagnosis p"))`)
+
+	later := incident()
+	later.Pools[0].Verdict, later.Pools[0].Severity = health.Stuck, "critical"
+	current.Store(&later)
+	b.waitFor(`[...document.querySelectorAll("#pools .name")].map(name => name.innerText).join() === "audit,payments,email"`)
+	testkit.Equal(t, "the selection", strings.TrimSpace(b.eval(`getSelection().toString()`)), "No task is running.")
+}
+
 func TestLongTextsCanBeReadOnAPhoneWithoutScrollingSideways(t *testing.T) {
 	b := openTab(t)
 	b.visit(serve(t, showing(withTexts(strings.Repeat("W", 200)))))

@@ -34,15 +34,19 @@ function list(parent, newView, keyOf) {
     }
     for (const [key, view] of views) if (!next.has(key)) view.element.remove();
     views = next;
-    // Moving an element would clear the selection, which someone may be about to copy.
-    const mayMove = getSelection().isCollapsed;
-    [...views.values()].forEach((view, i) => {
-      if (parent.children[i] !== view.element && (mayMove || !view.element.parentNode)) {
-        parent.insertBefore(view.element, parent.children[i] ?? null);
-      }
-      view.show(items[i], ...context);
-    });
+    arrange(parent, [...views.values()].map(view => view.element));
+    [...views.values()].forEach((view, i) => view.show(items[i], ...context));
   };
+}
+
+// arrange puts the elements in that order. Moving one would clear any selection in
+// it, which someone may be about to copy, so the others move around that one.
+function arrange(parent, elements) {
+  let place = parent.firstElementChild;
+  for (const element of elements) {
+    if (element === place || element.contains(getSelection().anchorNode)) place = element.nextElementSibling;
+    else parent.insertBefore(element, place);
+  }
 }
 
 // shortList is a list in a section that hides when it is empty. It shows only the

@@ -51,7 +51,9 @@ function showLostContact(error, lastContact) {
 
 function followLink() {
   // Unlike decodeURIComponent, this does not throw on a link that was cut short.
-  const target = byId(new URLSearchParams("id=" + location.hash.slice(1)).get("id"));
+  const id = new URLSearchParams("id=" + location.hash.slice(1)).get("id");
+  if (id.startsWith("schedule-") && !byId(id)) document.querySelector("#schedules .more:not([hidden])")?.click();
+  const target = byId(id);
   if (target?.matches(".entry")) target.open = true;
   target?.scrollIntoView();
 }
