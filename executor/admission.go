@@ -2,131 +2,197 @@ package executor
 
 import (
 	"context"
-	"fmt"
 
-	"github.com/poolhouse/poolhouse/internal/inspect"
+	"github.com/poolhouse/poolhouse/executor/internal/queue"
 )
 
-// admit finds room for j or applies the policy.
-func (p *Pool) admit(ctx context.Context, j job) error {
-	var submitter *taskContext
-	if j.keyed() {
-		submitter = enclosingTask(ctx)
-	}
+// request is a job that asks to be admitted.
+type request struct {
+	job          job
+	callerRuns   bool // its submitter will run it if there is no other way
+	fromOwnTask  bool // its submitter is one of the pool's own tasks
+	unlessPaused bool // it stays out of a paused pool
 
-	p.lock()
-	policy, ask := p.settings.Policy, p.hooks.onRejection != nil
+	runner *runner // set if it was admitted for its submitter to run
+}
+
+// way is one of the ways in which a request can get into a pool.
+type way int
+
+const (
+	intoQueue way = iota
+	intoUnpausedQueue
+	ontoWorker
+	ontoCaller
+	ontoOwnTask // like ontoCaller, but also when the pool is full of retries
+	ways
+)
+
+func (r *request) queueWay() way {
+	if r.unlessPaused {
+		return intoUnpausedQueue
+	}
+	return intoQueue
+}
+
+func (r *request) callerWay() way {
+	if r.fromOwnTask {
+		return ontoOwnTask
+	}
+	return ontoCaller
+}
+
+// admit finds room for r, or applies the policy.
+func (p *Pool) admit(ctx context.Context, r *request) error {
+	// The rejection handler runs unlocked, so admission starts over when it returns.
+	var chosen *Policy
 	for {
-		if p.state != Running {
-			return p.refuseAndUnlock(p.refusalLocked(ErrShutdown))
-		}
-		if p.placeLocked(&j) {
-			p.unlock()
-			return nil
-		}
-		if !ask {
-			break
-		}
-		// The handler runs unlocked, so admission starts over when it returns.
-		full := p.refusalLocked(ErrRejected)
-		p.unlock()
-		policy, ask = p.askPolicy(ctx, &j, full), false
 		p.lock()
-	}
-	if policy == Block && j.ticket != nil && j.ticket.neverBlock {
-		policy = CallerRuns
-	}
-
-	switch policy {
-	case CallerRuns:
-		if !p.queue.keyBusy(&j) {
-			r := p.acceptOnCallerLocked(&j)
-			p.unlock()
-			p.runOnCaller(ctx, r)
+		if p.sched.dependsOnTimeLocked() {
+			p.sched.advanceLocked() // or r might overtake a task whose alarm is late
+		}
+		switch {
+		case p.state != Running:
+			return p.refuseAndUnlock(ctx, r, ErrShutdown, "")
+		case p.placeLocked(r):
+			p.scheduleAndUnlock()
 			return nil
+		case p.settings.QueueCapacity == 0 && p.isDelayedLocked(r.job.Ticket):
+			return p.refuseAndUnlock(ctx, r, ErrRejected, "a delayed task waits in the queue, and queueCapacity is 0")
+		case chosen != nil:
+			return p.overflowAndUnlock(ctx, r, *chosen)
+		case r.joiner() != nil && r.joiner().alwaysWaits:
+			return p.overflowAndUnlock(ctx, r, Block)
+		case p.hooks.onRejection == nil:
+			return p.overflowAndUnlock(ctx, r, p.settings.Policy)
 		}
-		if submitter.holds(p.queue.lanes.holder(j.ticket.key)) {
-			return p.refuseAndUnlock(fmt.Errorf("%w; the submitter holds key %q itself, so it cannot wait for it",
-				p.refusalLocked(ErrRejected), j.ticket.key))
-		}
-		return p.blockAndUnlock(ctx, j, true)
-	case Block:
-		return p.blockAndUnlock(ctx, j, false)
-	case Discard, DiscardOldest:
-		dropped := p.discardLocked(&j, policy)
-		p.unlock()
-		p.reportDrops(dropped)
-		return nil
-	default:
-		return p.refuseAndUnlock(p.refusalLocked(ErrRejected))
+		full := p.refusalLocked(ErrRejected, p.whyFullLocked(r))
+		p.scheduleAndUnlock()
+		chosen = new(p.askPolicy(ctx, p.infoOf(&r.job), full))
 	}
 }
 
-// placeLocked accepts j if there is room for it. This is the JDK's order.
-func (p *Pool) placeLocked(j *job) bool {
-	canRun := !p.queue.keyBusy(j)
-	canGrow := canRun && p.workers.Len() < p.settings.Max
-	var hire bool
-	switch {
-	case canRun && p.understaffedLocked():
-		hire = true
-	case canRun && p.idle.Len() > 0:
-		hire = false
-	case canGrow && p.settings.Growth == Eager:
-		hire = true
-	case p.queue.len() < p.settings.QueueCapacity:
-		p.acceptLocked(j)
-		p.enqueueLocked(j)
-		return true
-	case canGrow:
-		hire = true
-	default:
+func (r *request) joiner() *joiner {
+	if t := r.job.Ticket; t != nil && t.promise != nil {
+		return t.promise.joiner
+	}
+	return nil
+}
+
+// placeLocked accepts r's job if there is a way in for it.
+func (p *Pool) placeLocked(r *request) bool {
+	j, t := &r.job, r.job.Ticket
+	mayStart := !p.isDelayedLocked(t) && (!t.hasKey() || p.queue.Holder(t.key) == nil)
+	hasRoom := p.isOpenLocked(r.queueWay()) && !p.keyIsFullLocked(t)
+
+	where := nowhere
+	if mayStart && hasRoom {
+		where = p.whereToStartLocked(fromSubmitter)
+	} else if mayStart && p.isOpenLocked(ontoWorker) {
+		where = p.whereToStartLocked(fromOverflow)
+	} else if mayStart && r.callerRuns && p.isOpenLocked(r.callerWay()) {
+		where = onCaller
+	} else if !hasRoom {
 		return false
 	}
+
 	p.acceptLocked(j)
-	p.handOffLocked(*j, hire)
+	if where == nowhere {
+		p.enqueueLocked(j)
+	} else if r.runner = p.startLocked(j, where); r.runner != nil {
+		p.tally.ranOnSubmitter++
+	}
 	return true
 }
 
+// isOpenLocked reports whether a job that is due and has no key could take that way.
+func (p *Pool) isOpenLocked(w way) bool {
+	switch w {
+	case intoQueue:
+		return p.roomLocked() > 0
+	case intoUnpausedQueue:
+		return p.roomLocked() > 0 && !p.pace.paused
+	case ontoWorker:
+		return p.roomBesideRetriesLocked() > 0 && p.whereToStartLocked(fromOverflow) != nowhere
+	case ontoCaller:
+		return p.roomBesideRetriesLocked() > 0 && p.whereToStartLocked(fromItsCaller) != nowhere
+	default:
+		return p.whereToStartLocked(fromItsCaller) != nowhere
+	}
+}
+
+// roomLocked returns how many more jobs the queue takes.
+func (p *Pool) roomLocked() int {
+	return min(p.settings.QueueCapacity-p.queue.Len(), p.roomBesideRetriesLocked())
+}
+
+// roomBesideRetriesLocked returns how many more jobs the whole pool takes. A retry
+// is never refused and frees its worker, so without this limit a pool whose tasks
+// all fail would take new ones for ever.
+func (p *Pool) roomBesideRetriesLocked() int {
+	s := p.settings
+	if p.queue.Count(queue.Retry) == 0 || s.Max > Unbounded-s.QueueCapacity {
+		return Unbounded
+	}
+	return s.Max + s.QueueCapacity - p.queue.Len() - p.crew.busyWorkers()
+}
+
+func (p *Pool) keyIsFullLocked(t *ticket) bool {
+	share := p.settings.QueueCapacityPerKey
+	return t.hasKey() && share > 0 && p.queue.QueuedWithKey(t.key) >= share
+}
+
+func (p *Pool) isDelayedLocked(t *ticket) bool {
+	return t != nil && t.due != 0 && t.due > p.nowLocked()
+}
+
 // acceptLocked counts j and puts it in line for its key. The caller must then
-// start, queue or drop it.
+// start, queue or abandon it.
 func (p *Pool) acceptLocked(j *job) {
 	p.gate.accepted++
 	if p.gate.timed {
-		j.queuedAt = p.now()
+		j.Since = p.nowLocked()
 	}
-	if j.keyed() {
-		p.queue.lanes.join(j.ticket)
+	if t := j.Ticket; t != nil {
+		if t.keyed {
+			p.queue.ClaimKey(t.entryMade(), t.key)
+		}
+		if t.promise != nil {
+			t.promise.acceptedLocked()
+		}
 	}
 	if p.drain.begun {
 		p.acceptedWhileDrainingLocked()
 	}
 }
 
+// enqueueLocked queues an accepted job, whatever the capacity.
 func (p *Pool) enqueueLocked(j *job) {
-	p.queue.push(j)
-	if promise := j.promise(); promise != nil {
-		promise.watchSubmitterLocked()
+	if p.gate.fifo && j.Ticket.plain() {
+		p.gate.tail.Push(j)
+		p.queue.CatchUp()
+		return
 	}
-}
-
-// discardLocked accepts j into a full pool by dropping one task: j or another.
-func (p *Pool) discardLocked(j *job, policy Policy) drop {
-	p.acceptLocked(j)
-	if j.cancelled() {
-		return p.dropLocked(*j, inspect.Cancelled) // a task that cannot run displaces none
+	t := ticketOf(j)
+	delayed := p.isDelayedLocked(t)
+	if delayed && p.drain.limited && t.due >= p.drain.horizon() {
+		p.giveUpLocked(*j)
+		return
 	}
-	if policy == Discard || !p.queue.outranksSome(j) {
-		return p.dropLocked(*j, inspect.Discarded)
+	e := t.entryMade()
+	e.Job, e.Priority = *j, t.priority
+	if t.stored() {
+		e.Class = queue.Stored
+	} else if t.attempt() > 1 {
+		e.Class = queue.Retry
 	}
-	evicted := p.dropLocked(p.queue.evict(), inspect.Evicted)
-	p.enqueueLocked(j)
-	return evicted
-}
-
-func (p *Pool) refuseAndUnlock(err error) error {
-	p.counts.rejected++
-	p.unlock()
-	p.log.refused.Add(1, err)
-	return err
+	if t.promise != nil {
+		t.promise.enteredQueueLocked()
+	}
+	if delayed {
+		e.Job.Since = t.due
+		p.queue.Delay(e)
+	} else {
+		p.queue.Push(e)
+	}
 }

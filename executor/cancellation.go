@@ -6,42 +6,95 @@ import (
 	"time"
 )
 
-// cancellation is a context as from [context.WithCancelCause]. Unless it is given
-// a parent, it is made on first use, which a short task may never come to.
-type cancellation struct{ made atomic.Pointer[cancelable] }
+// cancellation is the context of a task with a future. It acts like the result of
+// [context.WithCancelCause], but makes that only once the task asks for Done, which
+// a short task never does.
+type cancellation struct {
+	submitter     context.Context // nil unless it can end
+	submitterDone <-chan struct{}
+	marked        atomic.Pointer[error] // the cause, unless the submitter's context ended first
+	made          atomic.Pointer[cancelable]
+}
 
 type cancelable struct {
 	context.Context
 	cancel context.CancelCauseFunc
 }
 
-func (c *cancellation) deriveFrom(parent context.Context) {
-	ctx, cancel := context.WithCancelCause(parent)
-	c.made.CompareAndSwap(nil, &cancelable{ctx, cancel})
-}
-
-func (c *cancellation) get() *cancelable {
-	if c.made.Load() == nil {
-		c.deriveFrom(context.Background())
+func (c *cancellation) tieTo(submitter context.Context) {
+	if done := submitter.Done(); done != nil {
+		c.submitter, c.submitterDone = submitter, done
 	}
-	return c.made.Load()
 }
 
-func (c *cancellation) Deadline() (time.Time, bool) { return c.get().Deadline() }
-func (c *cancellation) Done() <-chan struct{}       { return c.get().Done() }
-func (c *cancellation) Value(key any) any           { return c.get().Value(key) }
-func (c *cancellation) cancel(cause error)          { c.get().cancel(cause) }
+// The next five methods call no code of the user's, so they may be used under a lock.
+
+func (c *cancellation) tied() bool { return c.submitter != nil }
+
+func (c *cancellation) submitterEnded() bool { return c.tied() && isClosed(c.submitterDone) }
+
+func (c *cancellation) ended() bool { return c.marked.Load() != nil || c.submitterEnded() }
+
+// mark is the first half of cancelling, and deliver the second.
+func (c *cancellation) mark(cause error) {
+	if !c.ended() {
+		c.marked.CompareAndSwap(nil, &cause)
+	}
+}
+
+// explain tells e why c ended, or which context can say so.
+func (c *cancellation) explain(e *abandonError) {
+	if marked := c.marked.Load(); marked != nil {
+		e.cause = *marked
+	} else if c.submitterEnded() {
+		e.submitter = c.submitter
+	} else {
+		e.cause = context.Canceled // its group has failed, and is about to cancel it
+	}
+}
+
+func (c *cancellation) deliver() {
+	if made, cause := c.made.Load(), c.marked.Load(); made != nil && cause != nil {
+		made.cancel(*cause)
+	}
+}
+
+// release detaches the context from its parent and its children once the task has ended.
+func (c *cancellation) release() {
+	if (c.tied() || c.made.Load() != nil) && !c.submitterEnded() {
+		c.marked.CompareAndSwap(nil, &context.Canceled)
+	}
+	c.deliver()
+}
+
+func (c *cancellation) get() context.Context {
+	if c.made.Load() == nil {
+		parent := context.Background()
+		if c.tied() && c.marked.Load() == nil {
+			parent = c.submitter
+		}
+		ctx, cancel := context.WithCancelCause(parent)
+		if !c.made.CompareAndSwap(nil, &cancelable{ctx, cancel}) {
+			cancel(nil)
+		}
+	}
+	c.deliver() // for a mark that came before there was anything to deliver it to
+	return c.made.Load().Context
+}
+
+func (c *cancellation) Done() <-chan struct{} { return c.get().Done() }
+func (c *cancellation) Value(key any) any     { return c.get().Value(key) }
+
+func (c *cancellation) Deadline() (time.Time, bool) {
+	if c.tied() {
+		return c.submitter.Deadline()
+	}
+	return time.Time{}, false
+}
 
 func (c *cancellation) Err() error {
-	if made := c.made.Load(); made != nil {
-		return made.Err()
+	if c.made.Load() == nil && !c.ended() {
+		return nil
 	}
-	return nil
-}
-
-// release detaches the context from its parent and its children, if it has any.
-func (c *cancellation) release() {
-	if made := c.made.Load(); made != nil {
-		made.cancel(nil)
-	}
+	return c.get().Err()
 }

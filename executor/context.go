@@ -2,7 +2,8 @@ package executor
 
 import (
 	"context"
-	"reflect"
+
+	"github.com/poolhouse/poolhouse/executor/internal/queue"
 )
 
 // WorkerName returns the name of the worker that runs ctx's task, such as
@@ -10,7 +11,7 @@ import (
 // caller's worker name, if any.
 func WorkerName(ctx context.Context) string {
 	if task := enclosingTask(ctx); task != nil {
-		return task.host.worker
+		return task.runner.worker
 	}
 	return ""
 }
@@ -19,9 +20,18 @@ func WorkerName(ctx context.Context) string {
 // is empty outside a task.
 func PoolName(ctx context.Context) string {
 	if task := enclosingTask(ctx); task != nil {
-		return task.host.pool.name
+		return task.runner.pool.name
 	}
 	return ""
+}
+
+// Attempt returns which attempt of its task ctx belongs to, counted from 1. In an
+// error handler that is the last attempt. It is 0 outside a task.
+func Attempt(ctx context.Context) int {
+	if task := enclosingTask(ctx); task != nil {
+		return task.number
+	}
+	return 0
 }
 
 // Stopping returns a channel that closes, for good, when a drain or shutdown
@@ -29,49 +39,55 @@ func PoolName(ctx context.Context) string {
 // Outside a task it returns nil, which never becomes ready.
 func Stopping(ctx context.Context) <-chan struct{} {
 	if task := enclosingTask(ctx); task != nil {
-		return task.host.pool.stopping
+		return task.stopping()
 	}
 	return nil
 }
 
-// taskContext takes its cancellation from one context and its values from another.
+// taskContext is the context that a task gets. It takes its values from the
+// submitter's context, and everything else from the attempt.
 type taskContext struct {
-	*frame
-	values context.Context // the submitter's; may be nil
+	*attempt
+	values context.Context // may be nil
 }
 
-// frame is the pool's part of a task's context. The tasks of a worker that
-// differ only in their values share one.
-type frame struct {
-	context.Context // cancellation and deadline
-	host            *host
+// attempt is the pool's part of a task's context. The first attempts of a worker's
+// tasks share one, unless they have a ticket or a time-out.
+type attempt struct {
+	context.Context // for the cancellation and the deadline
+	runner          *runnerInfo
 	ticket          *ticket
+	number          int
+	due             instant
 }
 
-// ownContext is a taskContext and its frame in one allocation.
-type ownContext struct {
-	ctx   taskContext
-	frame frame
-}
-
-func (o *ownContext) set(cancellation, values context.Context, h *host, t *ticket) *taskContext {
-	o.frame.Context, o.frame.host, o.frame.ticket = cancellation, h, t
-	o.ctx.frame, o.ctx.values = &o.frame, values
-	return &o.ctx
-}
-
-// handlerContext is a context for j's handlers, which is never cancelled.
-// context.WithoutCancel would add a wrapper with each retry from a handler.
-func handlerContext(h *host, j *job) *taskContext {
-	return new(ownContext).set(context.Background(), j.values, h, j.ticket)
-}
-
-// host is the goroutine that runs a task, as the task's context shows it.
-type host struct {
+// runnerInfo is what a task's context shows of the goroutine that runs the task.
+type runnerInfo struct {
 	pool   *Pool
 	worker string
 	labels context.Context // holds the pprof labels and nothing else
 	outer  *taskContext    // the caller's own task, when a task runs on its caller
+}
+
+// attemptContext is a taskContext and its attempt in one allocation.
+type attemptContext struct {
+	ctx     taskContext
+	attempt attempt
+}
+
+func (a *attemptContext) set(cancellation context.Context, runner *runnerInfo, j *job) *taskContext {
+	a.attempt = attempt{Context: cancellation, runner: runner, ticket: j.Ticket, number: j.Ticket.attempt()}
+	if j.Ticket != nil {
+		a.attempt.due = j.Ticket.due
+	}
+	a.ctx = taskContext{&a.attempt, j.Values}
+	return &a.ctx
+}
+
+// handlerContext is a context for j's handlers, which is never cancelled.
+// context.WithoutCancel would add a wrapper each time that a handler resubmits.
+func handlerContext(runner *runnerInfo, j *job) *taskContext {
+	return new(attemptContext).set(context.Background(), runner, j)
 }
 
 type taskContextKey struct{}
@@ -83,17 +99,17 @@ func (c *taskContext) Value(key any) any {
 	// The pool's context knows one key: the private one by which package context
 	// finds a cancellation. Sent to the submitter's context, it would give the
 	// wrong Cause and cost every derived context a goroutine.
-	if c.host.pool.ctx.Value(key) != nil {
+	if c.runner.pool.life.ctx.Value(key) != nil {
 		return c.Context.Value(key)
 	}
-	if labels := c.host.labels.Value(key); labels != nil || c.values == nil {
+	if labels := c.runner.labels.Value(key); labels != nil || c.values == nil {
 		return labels
 	}
 	return c.values.Value(key)
 }
 
 // String keeps fmt from reading the pool's fields without its locks.
-func (c *taskContext) String() string { return "executor.Task(" + c.host.pool.name + ")" }
+func (c *taskContext) String() string { return "executor.Task(" + c.runner.pool.name + ")" }
 
 func enclosingTask(ctx context.Context) *taskContext {
 	if ctx == nil {
@@ -103,54 +119,50 @@ func enclosingTask(ctx context.Context) *taskContext {
 	return task
 }
 
-// valuesOf returns the least that has the user's values in ctx, or nil for
-// none. Shedding our own wrapper keeps a task that resubmits itself from
-// growing a chain of them.
-func valuesOf(ctx context.Context) context.Context {
-	if ctx == context.Background() {
-		return nil
+func (c *taskContext) stopping() <-chan struct{} {
+	if s := c.ticket.submission(); s != nil && s.stopping != nil {
+		return s.stopping
 	}
-	if task := asTaskContext(ctx); task != nil {
-		return task.values
-	}
-	return ctx
+	return c.runner.pool.life.stopping
 }
 
-var withoutCancelType = reflect.TypeOf(context.WithoutCancel(context.Background()))
+// The methods below work on a nil context too, which is in no task.
 
-// asTaskContext returns nil unless ctx is a task's context, as it came or
-// through context.WithoutCancel.
-func asTaskContext(ctx context.Context) *taskContext {
-	task, _ := ctx.(*taskContext)
-	if reflect.TypeOf(ctx) == withoutCancelType { // spares all others the search
-		if task = enclosingTask(ctx); task != nil && ctx != context.WithoutCancel(task) {
-			return nil
-		}
-	}
-	return task
-}
-
-// identical is == for the contexts that are pointers. On others == may panic.
-func identical(a, b context.Context) bool {
-	return reflect.TypeOf(a).Kind() == reflect.Pointer && a == b
-}
-
-// holds reports whether t is c's task, or one that is running c's task as its caller.
-func (c *taskContext) holds(t *ticket) bool {
-	for ; c != nil; c = c.host.outer {
-		if c.ticket == t {
-			return true
+// holds reports whether e is c's task, or a task that runs c's task as its caller.
+func (c *taskContext) holds(e *queue.Entry[ticket]) bool {
+	for ; c != nil && e != nil; c = c.runner.outer {
+		if c.ticket.hasKey() && c.ticket.entry == e {
+			return !e.Queued()
 		}
 	}
 	return false
 }
 
-// occupies reports whether c's task keeps a worker of p from other work.
-func (c *taskContext) occupies(p *Pool) bool {
-	for ; c != nil; c = c.host.outer {
-		if c.host.pool == p {
-			return true
+// occupies reports whether a task of p cannot go on while c's task waits.
+func (c *taskContext) occupies(p *Pool) bool { return c.occupiedPools(nil).has(p) }
+
+// occupiedPools lists the pools that c's task occupies, other than except.
+func (c *taskContext) occupiedPools(except *Pool) (pools *poolChain) {
+	add := func(p *Pool) {
+		if p != except && !pools.has(p) {
+			pools = &poolChain{p, pools}
 		}
 	}
-	return false
+	for ; c != nil; c = c.runner.outer {
+		add(c.runner.pool)
+		if c.ticket != nil && c.ticket.promise != nil {
+			for link := c.ticket.promise.awaitedBy; link != nil; link = link.next {
+				add(link.pool)
+			}
+		}
+	}
+	return pools
 }
+
+// poolChain is a small set of pools. Nil is the empty one.
+type poolChain struct {
+	pool *Pool
+	next *poolChain
+}
+
+func (c *poolChain) has(p *Pool) bool { return c != nil && (c.pool == p || c.next.has(p)) }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/poolhouse/poolhouse/internal/inspect"
@@ -12,7 +13,8 @@ import (
 
 // Match these with [errors.Is]. The errors that wrap them name the pool and its load.
 var (
-	// ErrRejected means that a pool had no room for the task.
+	// ErrRejected means that a pool had no room for the task, or that waiting for
+	// room would have deadlocked it.
 	ErrRejected = errors.New("task rejected")
 	// ErrShutdown means that a pool takes no more tasks. It is also the cause
 	// with which [Pool.ShutdownNow] cancels and drops them.
@@ -20,7 +22,8 @@ var (
 	// ErrDropped means that an accepted task will never run. The error gives the
 	// reason, and also matches [ErrShutdown] after ShutdownNow,
 	// [context.DeadlineExceeded] after the QueueTimeout, and the context's cause
-	// after a cancellation.
+	// after a cancellation. A task that has run is never dropped: if its retry is
+	// given up, it fails with its last error, joined to such a reason.
 	ErrDropped = errors.New("task dropped")
 )
 
@@ -49,7 +52,7 @@ func (e *PanicError) Unwrap() error {
 type load struct{ active, workers, max, queued, capacity int }
 
 func (p *Pool) loadLocked() load {
-	return load{p.activeLocked(), p.workers.Len(), p.settings.Max, p.queue.len(), p.settings.QueueCapacity}
+	return load{p.crew.active(), p.crew.workers.Len(), p.settings.Max, p.queue.Len(), p.settings.QueueCapacity}
 }
 
 func (l load) String() string {
@@ -67,40 +70,78 @@ type refusalError struct {
 	pool string
 	kind error
 	load load
+	why  string // may be empty
 }
 
-func (p *Pool) refusalLocked(kind error) error { return &refusalError{p.name, kind, p.loadLocked()} }
+func (p *Pool) refusalLocked(kind error, why string) error {
+	return &refusalError{p.name, kind, p.loadLocked(), why}
+}
 
-func (e *refusalError) Error() string { return fmt.Sprintf("pool %q: %v (%v)", e.pool, e.kind, e.load) }
+func (e *refusalError) Error() string {
+	text := fmt.Sprintf("pool %q: %v (%v)", e.pool, e.kind, e.load)
+	if e.why != "" {
+		text += "; " + e.why
+	}
+	return text
+}
+
 func (e *refusalError) Unwrap() error { return e.kind }
 
-type dropError struct {
+// abandonError says why a task was dropped, or why its retry was given up.
+type abandonError struct {
 	pool         string
 	reason       inspect.DropReason
-	cause        error
+	tooLate      bool // it could not have started before a drain stopped the pool
+	attempts     int  // 0 for a task that never ran
 	queueTimeout time.Duration
 	load         load
+	// One of these may be set. The submitter's context is asked for its cause only
+	// later, because the error is made under the locks.
+	cause     error
+	submitter context.Context
 }
 
-func (e *dropError) Error() string {
+func (e *abandonError) Error() string {
 	var why string
-	switch e.reason {
-	case inspect.Discarded:
+	switch {
+	case e.tooLate:
+		why = "it could not have started before the drain stops the pool"
+	case e.reason == inspect.Discarded:
 		why = "discarded for lack of room"
-	case inspect.Evicted:
+	case e.reason == inspect.Evicted:
 		why = "evicted from the queue to make room"
-	case inspect.Cancelled:
-		why = fmt.Sprintf("cancelled before it started: %v", e.cause)
-	case inspect.QueueTimeout:
+	case e.reason == inspect.Cancelled:
+		why = fmt.Sprintf("cancelled before it started: %v", e.Unwrap())
+	case e.reason == inspect.QueueTimeout:
 		why = fmt.Sprintf("still queued after the queueTimeout of %v", e.queueTimeout)
 	default:
 		why = "still queued when the pool was stopped"
 	}
+	if e.attempts > 0 {
+		return fmt.Sprintf("pool %q: attempt %d was given up: %s (%v)", e.pool, e.attempts+1, why, e.load)
+	}
 	return fmt.Sprintf("pool %q: %v: %s (%v)", e.pool, ErrDropped, why, e.load)
 }
 
-func (e *dropError) Is(target error) bool { return target == ErrDropped }
-func (e *dropError) Unwrap() error        { return e.cause }
+func (e *abandonError) Is(target error) bool {
+	return target == ErrDropped && e.attempts == 0 || e.submitter != nil && target == e.submitter.Err()
+}
+
+func (e *abandonError) Unwrap() error {
+	if e.submitter != nil {
+		return context.Cause(e.submitter)
+	}
+	return e.cause
+}
+
+// givenUpError is how a task fails whose retry was given up.
+type givenUpError struct {
+	last error
+	why  *abandonError
+}
+
+func (e *givenUpError) Error() string   { return fmt.Sprintf("%v; %v", e.last, e.why) }
+func (e *givenUpError) Unwrap() []error { return []error{e.last, e.why} }
 
 type taskTimeoutError struct {
 	pool    string
@@ -112,3 +153,28 @@ func (e *taskTimeoutError) Error() string {
 }
 
 func (e *taskTimeoutError) Unwrap() error { return context.DeadlineExceeded }
+
+// manyErrors is like the result of errors.Join, but its text stays short.
+type manyErrors struct{ all []error }
+
+const errorsShown = 10
+
+func joinErrors(all []error) error {
+	if len(all) == 0 {
+		return nil
+	}
+	return &manyErrors{all}
+}
+
+func (e *manyErrors) Unwrap() []error { return e.all }
+
+func (e *manyErrors) Error() string {
+	var lines []string
+	for _, err := range e.all[:min(len(e.all), errorsShown)] {
+		lines = append(lines, err.Error())
+	}
+	if len(e.all) > errorsShown {
+		lines = append(lines, fmt.Sprintf("and %d more, %d failures in all", len(e.all)-errorsShown, len(e.all)))
+	}
+	return strings.Join(lines, "\n")
+}

@@ -35,16 +35,17 @@ func TestEagerGrowthPrefersAnIdleWorker(t *testing.T) {
 	})
 }
 
-func TestRaisingMaxStartsNoWorkerEvenUnderEagerGrowth(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		pool := newPool(t, executor.Settings{Core: 1, Max: 1, QueueCapacity: 5, Growth: executor.Eager})
-		hold(t, pool)
-		hold(t, pool)
-		reconfigure(t, pool, func(s *executor.Settings) { s.Max = 4 })
-		equal(t, "workers", statsAtRest(t, pool).Workers, 1)
-		hold(t, pool)
-		equal(t, "workers after the next task", statsAtRest(t, pool).Workers, 2)
-	})
+func TestRaisingMaxStartsWorkersForQueuedTasksOnlyUnderEagerGrowth(t *testing.T) {
+	for growth, want := range map[executor.Growth]int{executor.QueueFirst: 1, executor.Eager: 4} {
+		bubble(t, growth.String(), func(t *testing.T) {
+			pool := newPool(t, executor.Settings{Core: 1, Max: 1, QueueCapacity: 5, Growth: growth})
+			for range 4 {
+				hold(t, pool)
+			}
+			reconfigure(t, pool, func(s *executor.Settings) { s.Max = 8 })
+			equal(t, "running", statsAtRest(t, pool).Active, want)
+		})
+	}
 }
 
 func TestATrickleOfTasksDoesNotKeepSurplusWorkersAlive(t *testing.T) {

@@ -19,54 +19,34 @@ func try(call func()) (err error) {
 }
 
 // survive calls a hook whose panic can only be logged.
-func (p *Pool) survive(hook string, call func()) {
+func (p *Pool) survive(ctx context.Context, hook string, call func()) {
 	if err := try(call); err != nil {
-		p.log.hookPanic(hook, err)
+		p.log.hookPanic(ctx, hook, err)
 	}
 }
 
-func (p *Pool) filter(ctx context.Context, j *job) error {
-	if task := asTaskContext(ctx); task != nil {
-		if task.host.pool == p {
-			return nil // filtered already, and each pass may add a wrapper
-		}
-		// A filter that wraps ours would bury it where valuesOf cannot shed it.
-		ctx = orBackground(j.values)
-	}
-	for _, filter := range p.hooks.filters {
-		if err := try(func() { ctx = filter(ctx) }); err != nil {
-			return fmt.Errorf("pool %q: context filter: %w", p.name, err)
-		}
-		if ctx == nil {
-			return fmt.Errorf("pool %q: the context filter returned nil", p.name)
-		}
-	}
-	j.values = valuesOf(ctx)
-	return nil
-}
-
-func (p *Pool) decorate(ctx context.Context, j *job) error {
+func (p *Pool) decorate(ctx context.Context, info TaskInfo, task Task) (Task, error) {
 	for _, decorate := range slices.Backward(p.hooks.decorators) {
-		if err := try(func() { j.task = decorate(ctx, p.infoOf(j.ticket), j.task) }); err != nil {
-			return fmt.Errorf("pool %q: decorator: %w", p.name, err)
+		if err := try(func() { task = decorate(ctx, info, task) }); err != nil {
+			return nil, fmt.Errorf("pool %q: decorator: %w", p.name, err)
 		}
-		if j.task == nil {
-			return fmt.Errorf("pool %q: a decorator returned a nil task", p.name)
+		if task == nil {
+			return nil, fmt.Errorf("pool %q: a decorator returned a nil task", p.name)
 		}
 	}
-	return nil
+	return task, nil
 }
 
-func (p *Pool) askPolicy(ctx context.Context, j *job, full error) Policy {
+func (p *Pool) askPolicy(ctx context.Context, info TaskInfo, full error) Policy {
 	policy := Abort
-	p.survive("rejection handler", func() { policy = p.hooks.onRejection(ctx, p.infoOf(j.ticket), full) })
+	p.survive(ctx, "rejection handler", func() { policy = p.hooks.onRejection(ctx, info, full) })
 	return policy
 }
 
-func (p *Pool) reportFailure(ctx *taskContext, err error) {
-	info, handled := p.infoOf(ctx.ticket), false
+func (p *Pool) reportFailure(ctx *taskContext, info TaskInfo, err error) {
+	handled := false
 	for _, handle := range p.hooks.onError {
-		p.survive("error handler", func() {
+		p.survive(ctx, "error handler", func() {
 			handle(ctx, info, err)
 			handled = true
 		})
@@ -76,16 +56,10 @@ func (p *Pool) reportFailure(ctx *taskContext, err error) {
 	}
 }
 
-func (p *Pool) callDropHandlers(d drop) {
-	for _, handle := range p.hooks.onDrop {
-		ctx := handlerContext(&host{pool: p, labels: context.Background()}, &d.job)
-		p.survive("drop handler", func() { handle(ctx, p.infoOf(d.job.ticket), d.err) })
+// reportRefusal gives err to the handlers, and its longer form to the log.
+func (p *Pool) reportRefusal(ctx context.Context, j *job, err, logged error) {
+	p.log.refused.Add(1, logEvent{j.Values, logged})
+	for _, handle := range p.hooks.onRefusal {
+		p.survive(ctx, "refusal handler", func() { handle(ctx, p.infoOf(j), err) })
 	}
-}
-
-func orBackground(values context.Context) context.Context {
-	if values == nil {
-		return context.Background()
-	}
-	return values
 }

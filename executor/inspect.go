@@ -1,107 +1,35 @@
 package executor
 
 import (
+	"cmp"
+	"context"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/poolhouse/poolhouse/executor/internal/queue"
 	"github.com/poolhouse/poolhouse/internal/inspect"
 )
 
 func init() {
 	inspect.Of = func(pool interface{ Prestart() }) inspect.Pool { return inspector{pool.(*Pool)} }
-}
-
-// inspector implements inspect.Pool, where its methods are documented.
-type inspector struct{ *Pool }
-
-// drainWatch is what a pool keeps for the registry's drain.
-type drainWatch struct {
-	begun        bool
-	lastAccepted time.Time
-	warning      string
-	watchers     []chan<- struct{}
-	wasIdle      bool // as the watchers last heard
-}
-
-func (p *Pool) acceptedWhileDrainingLocked() {
-	p.drain.lastAccepted = time.Now()
-	if p.drain.warning != "" {
-		p.onUnlock.warning, p.drain.warning = p.drain.warning, ""
-	}
-}
-
-// notifyWatchersLocked sees every change: the shortcuts need a busy worker, and leave one.
-func (p *Pool) notifyWatchersLocked() {
-	if idle := p.idleLocked(); idle != p.drain.wasIdle {
-		p.drain.wasIdle = idle
-		p.signalWatchersLocked()
-	}
-}
-
-func (p *Pool) signalWatchersLocked() {
-	for _, watcher := range p.drain.watchers {
-		select {
-		case watcher <- struct{}{}:
-		default:
+	inspect.DueAt = func(ctx context.Context) time.Time {
+		if task := enclosingTask(ctx); task != nil && task.due != 0 {
+			return task.runner.pool.timeOf(task.due)
 		}
+		return time.Time{}
 	}
 }
 
-func (p inspector) BeginDrain() {
-	p.lock()
-	defer p.unlock()
-	if !p.drain.begun {
-		p.announceStoppingLocked()
-		p.drain.begun, p.drain.lastAccepted = true, time.Now()
-	}
-}
-
-func (p inspector) Activity() inspect.Activity {
-	p.lock()
-	defer p.unlock()
-	return inspect.Activity{
-		Idle: p.idleLocked(), Queued: p.queue.len(), Active: p.activeLocked(), Reporting: p.reporting,
-		Accepted: p.gate.accepted, LastAccepted: p.drain.lastAccepted,
-		InTerminatedHook: p.state == Tidying && len(p.hooks.onTerminated) > 0,
-	}
-}
-
-func (p inspector) Notify(changed chan<- struct{}) (stop func()) {
-	p.lock()
-	defer p.unlock()
-	p.drain.wasIdle = p.idleLocked()
-	p.drain.watchers = append(p.drain.watchers, changed)
-	return func() {
-		p.lock()
-		defer p.unlock()
-		p.drain.watchers = slices.DeleteFunc(p.drain.watchers, func(c chan<- struct{}) bool { return c == changed })
-	}
-}
-
-func (p inspector) WarnOnAccept(message string) {
-	p.lock()
-	defer p.unlock()
-	p.drain.warning = message
-}
-
-func (p inspector) Close() {
-	p.lock()
-	defer p.unlock()
-	p.advanceLocked(Shutdown)
-}
-
-func (p inspector) Stop() inspect.Loss {
-	_, drops, cancelled := p.stop()
-	p.reportDropsAside(drops)
-	return inspect.Loss{Dropped: len(drops), Cancelled: longestFirst(cancelled)}
-}
+// inspector implements inspect.Pool, where its methods are documented. Those for
+// the drain are in drain.go, and Submit is in submission.go.
+type inspector struct{ *Pool }
 
 func (p inspector) WarnIfStuck(after time.Duration) {
 	p.lock()
-	defer p.unlock()
-	if after != p.timing.stuckAfter {
-		p.timing.stuckAfter, p.timing.stuckCheck = after, p.now()
+	defer p.scheduleAndUnlock()
+	if after != p.tally.stuck.after {
+		p.tally.stuck = stuckWatch{after, p.nowLocked()}
 		p.retimeLocked()
 	}
 }
@@ -109,8 +37,8 @@ func (p inspector) WarnIfStuck(after time.Duration) {
 func (p inspector) Observe() (stop func()) {
 	add := func(observers int) {
 		p.lock()
-		defer p.unlock()
-		p.timing.observers += observers
+		defer p.scheduleAndUnlock()
+		p.tally.observers += observers
 		p.retimeLocked()
 	}
 	add(1)
@@ -118,13 +46,48 @@ func (p inspector) Observe() (stop func()) {
 }
 
 func (p inspector) Details() inspect.Details {
-	p.mu.Lock()
-	details := inspect.Details{
-		Dropped: p.counts.dropped, Waited: p.timing.waited, Ran: p.timing.ran,
-		Blocked: p.blocked.Len(), StuckAfter: p.timing.stuckAfter,
-	}
-	running := p.describeRunningLocked()
-	p.mu.Unlock()
-	details.Running = longestFirst(running)
+	_, _, details := p.Snapshot()
 	return details
+}
+
+// Snapshot returns all that there is to know of the pool, from one instant.
+func (p inspector) Snapshot() (Settings, Stats, inspect.Details) {
+	p.lock()
+	t := &p.tally
+	settings, stats := *p.settings, p.statsLocked()
+	d := inspect.Details{
+		Dropped: t.dropped, Waited: t.waited, Ran: t.ran, Running: p.describeRunningLocked(),
+		Blocked: p.waiters.blocked, StuckAfter: t.stuck.after, Draining: p.drain.begun,
+		Overflowed: t.overflowed, OverflowedKey: t.overflowedKey, RanOnSubmitter: t.ranOnSubmitter,
+		Retrying: p.queue.Count(queue.Retry), RateLimited: p.pace.awaited,
+		Stored: t.stored, Names: t.names.sorted(),
+	}
+	d.WaitingForKey, d.BusiestKey, d.WaitingForBusiestKey = p.queue.BehindKeys()
+	if oldest := p.queue.Oldest(); oldest != never && t.watched.Load() {
+		d.OldestQueued = max(0, p.nowLocked().Sub(cmp.Or(oldest, t.watchedSince)))
+	}
+	p.unlock()
+	sortLongestFirst(d.Running)
+	return settings, stats, d
+}
+
+func (p *Pool) describeRunningLocked() (tasks []inspect.Task) {
+	now := p.nowIfWatchedLocked()
+	for r := range p.crew.running {
+		tasks = append(tasks, r.describe(now))
+	}
+	return tasks
+}
+
+func (r *runner) describe(now instant) inspect.Task {
+	info := r.pool.infoOf(&r.job)
+	task := inspect.Task{Name: info.Name, Key: info.Key, Worker: r.worker, Goroutine: r.goroutine.Load(), Stored: r.job.Ticket.stored()}
+	if now != 0 {
+		task.Age = now.Sub(r.startedAt)
+	}
+	return task
+}
+
+func sortLongestFirst(tasks []inspect.Task) {
+	slices.SortStableFunc(tasks, func(a, b inspect.Task) int { return cmp.Compare(b.Age, a.Age) })
 }

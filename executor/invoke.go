@@ -5,118 +5,78 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 )
 
 // InvokeAll runs every task on p and waits for all, as the JDK's invokeAll does.
 // It returns their values in the tasks' order. A failure does not stop the
 // others: the error joins all failures, each with its task's index.
 //
-// If ctx ends or p refuses a task, the rest are cancelled and InvokeAll returns
-// that error without values, and without waiting for them to stop.
+// If ctx ends or p refuses a task, the rest are cancelled. InvokeAll then returns
+// that error, joined with ctx's cause and the failures so far. It returns no
+// values, and does not wait for the tasks to stop.
 //
-// A task of p may call it with its own context: queued tasks are then run as by
-// [Future.Join], and [Block] acts as [CallerRuns], so the pool cannot deadlock.
+// A task of p may call it: queued tasks are then run as by [Future.Join], and
+// [Block] acts as [CallerRuns], so the pool cannot deadlock. With the tasks'
+// contexts passed on, that also holds through other pools.
 func InvokeAll[T any](ctx context.Context, p *Pool, tasks ...func(context.Context) (T, error)) ([]T, error) {
 	if err := checkInvoke(ctx, p, tasks); err != nil {
 		return nil, err
 	}
-	nested := enclosingTask(ctx).occupies(p)
+	j := &joiner{pool: p}
 	futures := make([]*Future[T], 0, len(tasks))
 	for _, task := range tasks {
-		future, err := Submit(ctx, p, task, neverBlockIf(nested))
+		future, err := submit(ctx, p, j, task, nil)
 		if err != nil {
-			cancelAll(futures)
-			return nil, err
+			if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+				err = endOf(ctx)
+			}
+			return nil, cancelAll(ctx, futures, nil, err)
 		}
 		futures = append(futures, future)
 	}
+	j.await(ctx, wait{help: p.isCalledByOwnTask(ctx), interruptible: true})
 
-	if nested {
-		runQueued(ctx, futures)
-	}
 	values := make([]T, len(futures))
-	var failures []error
 	for i, future := range futures {
-		var err error
-		if values[i], err = future.Get(ctx); err == nil {
-			continue
+		if ended := future.promise.done.isClosed(); !ended || future.promise.err != nil && ctx.Err() != nil {
+			return nil, cancelAll(ctx, futures, nil, endOf(ctx))
 		}
-		if ctx.Err() != nil {
-			cancelAll(futures)
-			return nil, ctx.Err()
-		}
-		failures = append(failures, fmt.Errorf("task %d: %w", i, err))
+		values[i] = future.value
 	}
-	return values, errors.Join(failures...)
+	return values, joinErrors(failuresOf(ctx, futures, nil))
 }
 
 // InvokeAny runs the tasks on p and returns the value of the first to succeed,
 // as the JDK's invokeAny does. If none does, the error joins all failures, each
-// with its task's index; a task that p refuses counts as failed.
+// with its task's index; a task that p refuses counts as failed. If ctx ends
+// first, its error and cause are joined with the failures so far.
 //
 // Once there is an answer or ctx ends, the rest are cancelled, and not waited
 // for. Like [InvokeAll], it is safe to call from a task of p.
 func InvokeAny[T any](ctx context.Context, p *Pool, tasks ...func(context.Context) (T, error)) (T, error) {
-	var none, answer T
+	var none T
 	if err := checkInvoke(ctx, p, tasks); err != nil {
 		return none, err
 	}
 	if len(tasks) == 0 {
 		return none, fmt.Errorf("pool %q: InvokeAny needs at least one task", p.name)
 	}
-
-	// The winner ends the race from its own goroutine, because this one may be
-	// running another task or waiting for room.
-	race, endRace := context.WithCancel(ctx)
-	defer endRace()
-	var (
-		nested   = enclosingTask(ctx).occupies(p)
-		futures  []*Future[T]
-		failures = make([]error, len(tasks))
-		watchers sync.WaitGroup
-		first    sync.Once
-		answered bool
-	)
+	race, endRace := context.WithCancelCause(ctx)
+	defer endRace(nil)
+	j := &joiner{pool: p, decides: func(err error) bool { return err == nil }, cancel: endRace}
+	futures, refusals := make([]*Future[T], len(tasks)), make([]error, len(tasks))
 	for i := 0; i < len(tasks) && race.Err() == nil; i++ {
-		future, err := Submit(race, p, tasks[i], neverBlockIf(nested))
-		if err != nil {
-			failures[i] = fmt.Errorf("task %d: %w", i, err)
-			continue
-		}
-		futures = append(futures, future)
-		watch := func() {
-			if value, err := future.Get(race); err != nil {
-				failures[i] = fmt.Errorf("task %d: %w", i, err)
-			} else {
-				first.Do(func() { answer, answered = value, true })
-				endRace()
-			}
-		}
-		if future.promise.done.isClosed() { // as after CallerRuns: judge it before submitting more
-			watch()
-		} else {
-			watchers.Go(watch)
+		if futures[i], refusals[i] = submit(race, p, j, tasks[i], nil); race.Err() != nil {
+			refusals[i] = nil // it only stopped waiting for room
 		}
 	}
-	if nested {
-		for _, future := range futures {
-			if future.promise.runIfQueued(race); future.succeeded() {
-				break
-			}
-		}
-	}
-	watchers.Wait()
-	cancelAll(futures)
+	j.await(ctx, wait{help: p.isCalledByOwnTask(ctx), untilDecided: true, interruptible: true})
 
-	switch {
-	case answered:
-		return answer, nil
-	case ctx.Err() != nil:
-		return none, ctx.Err()
-	default:
-		return none, errors.Join(failures...)
+	if winner, _ := j.decision(); winner != nil {
+		_ = cancelAll(ctx, futures, nil, nil) // the losers' failures do not matter
+		return futures[slices.IndexFunc(futures, func(f *Future[T]) bool { return f != nil && &f.promise == winner })].value, nil
 	}
+	return none, cancelAll(ctx, futures, refusals, endOf(ctx))
 }
 
 func checkInvoke[T any](ctx context.Context, p *Pool, tasks []func(context.Context) (T, error)) error {
@@ -128,20 +88,54 @@ func checkInvoke[T any](ctx context.Context, p *Pool, tasks []func(context.Conte
 			return fmt.Errorf("task %d: %w", i, p.nilArgument(ctx))
 		}
 	}
-	return ctx.Err()
+	return endOf(ctx)
 }
 
-func (f *Future[T]) succeeded() bool { return f.promise.done.isClosed() && f.promise.err == nil }
-
-func runQueued[T any](ctx context.Context, futures []*Future[T]) {
-	for _, future := range futures {
-		future.promise.runIfQueued(ctx)
-	}
-}
-
-// cancelAll goes backwards, so that no worker that it frees starts a queued one.
-func cancelAll[T any](futures []*Future[T]) {
+// cancelAll cancels the tasks that have not ended, and returns reason joined with
+// the failures of those that have. It goes backwards, so that no worker that it
+// frees starts a queued one.
+func cancelAll[T any](ctx context.Context, futures []*Future[T], refusals []error, reason error) error {
+	failures := failuresOf(ctx, futures, refusals)
 	for _, future := range slices.Backward(futures) {
-		future.Cancel()
+		if future != nil && !future.promise.done.isClosed() {
+			future.Cancel()
+		}
+	}
+	if len(failures) == 0 {
+		return reason
+	}
+	return errors.Join(reason, joinErrors(failures))
+}
+
+// failuresOf leaves out the tasks that only passed on the end of ctx.
+func failuresOf[T any](ctx context.Context, futures []*Future[T], refusals []error) (failures []error) {
+	for i, future := range futures {
+		var err error
+		switch {
+		case future == nil && refusals != nil:
+			err = refusals[i]
+		case future != nil && future.promise.done.isClosed():
+			err = future.promise.err
+			if future.promise.afterSubmitter && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx))) {
+				continue
+			}
+		}
+		if err != nil {
+			failures = append(failures, fmt.Errorf("task %d: %w", i, err))
+		}
+	}
+	return failures
+}
+
+// endOf returns ctx's error, with its cause if it has another. It is nil until ctx ends.
+func endOf(ctx context.Context) error {
+	err := ctx.Err()
+	switch cause := context.Cause(ctx); {
+	case err == nil:
+		return nil
+	case errors.Is(cause, err):
+		return cause
+	default:
+		return fmt.Errorf("%w: %w", err, cause)
 	}
 }

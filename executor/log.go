@@ -2,39 +2,47 @@ package executor
 
 import (
 	"context"
-	"errors"
 	"log/slog"
+	"sync/atomic"
 
 	"github.com/poolhouse/poolhouse/internal/inspect"
 	"github.com/poolhouse/poolhouse/internal/throttle"
 )
 
-// poolLog writes a pool's log lines. Those that come in floods are throttled.
+// poolLog writes a pool's log lines. Those that come in floods are throttled. A line
+// about a task is logged with a context that has the values of the task's submitter.
 type poolLog struct {
-	pool    *Pool
-	refused *throttle.Throttle[error]
-	stuck   *throttle.Throttle[inspect.Task]
+	pool    string
+	logger  *slog.Logger // nil for the default one
+	refused *throttle.Throttle[logEvent]
+	stuck   *throttle.Throttle[stuckTask]
 	// A task that was cancelled or stopped has no entry: someone asked for that.
-	dropped map[inspect.DropReason]*throttle.Throttle[error]
+	dropped       map[inspect.DropReason]*throttle.Throttle[logEvent]
+	warnedOfChain atomic.Bool
 }
 
-func newPoolLog(p *Pool) *poolLog {
-	l := &poolLog{pool: p, dropped: map[inspect.DropReason]*throttle.Throttle[error]{}}
-	l.refused = throttle.New(func(count int, latest error) {
-		l.warn("pool is refusing tasks", slog.Int("count", count), slog.Any("error", latest))
+type logEvent struct {
+	values context.Context
+	err    error
+}
+
+func newPoolLog(pool string, logger *slog.Logger, logStuck func(int, stuckTask)) *poolLog {
+	l := &poolLog{pool: pool, logger: logger, dropped: map[inspect.DropReason]*throttle.Throttle[logEvent]{}}
+	l.refused = throttle.New(func(count int, latest logEvent) {
+		l.warn(latest.values, "pool is refusing tasks", slog.Int("count", count), slog.Any("error", latest.err))
 	})
-	l.stuck = throttle.New(p.logStuck)
+	l.stuck = throttle.New(logStuck)
 	for _, reason := range []inspect.DropReason{inspect.Discarded, inspect.Evicted, inspect.QueueTimeout} {
-		l.dropped[reason] = throttle.New(func(count int, latest error) {
-			l.warn("pool is dropping tasks", slog.Int("count", count), slog.String("reason", reason.String()), slog.Any("error", latest))
+		l.dropped[reason] = throttle.New(func(count int, latest logEvent) {
+			l.warn(latest.values, "pool is dropping tasks", slog.Int("count", count), slog.String("reason", reason.String()), slog.Any("error", latest.err))
 		})
 	}
 	return l
 }
 
-func (l *poolLog) drop(d drop) {
-	if dropped := l.dropped[d.err.reason]; dropped != nil {
-		dropped.Add(1, d.err)
+func (l *poolLog) drop(values context.Context, reason inspect.DropReason, err error) {
+	if dropped := l.dropped[reason]; dropped != nil {
+		dropped.Add(1, logEvent{values, err})
 	}
 }
 
@@ -46,25 +54,37 @@ func (l *poolLog) close() {
 	}
 }
 
-func (l *poolLog) failure(ctx context.Context, task TaskInfo, err error) {
-	attrs := append(taskAttrs(WorkerName(ctx), task.Name, task.Key), errorAttrs(err)...)
-	l.write(ctx, slog.LevelError, "task failed", attrs)
+func (l *poolLog) failure(ctx *taskContext, task TaskInfo, err error) {
+	attrs := taskAttrs(ctx.runner.worker, task.Name, task.Key)
+	if ctx.number > 1 {
+		attrs = append(attrs, slog.Int("attempts", ctx.number))
+	}
+	l.write(ctx, slog.LevelError, "task failed", append(attrs, errorAttrs(err)...))
 }
 
-func (l *poolLog) hookPanic(hook string, err error) {
-	l.write(context.Background(), slog.LevelError, hook+" panicked", errorAttrs(err))
+func (l *poolLog) hookPanic(ctx context.Context, hook string, err error) {
+	l.write(ctx, slog.LevelError, hook+" panicked", errorAttrs(err))
 }
 
-func (l *poolLog) warn(message string, attrs ...slog.Attr) {
-	l.write(context.Background(), slog.LevelWarn, message, attrs)
+func (l *poolLog) warnOfLongChain(ctx context.Context) {
+	if !l.warnedOfChain.Swap(true) {
+		l.warn(ctx, "a task keeps resubmitting itself with a wrapped context, and the chain of wrappers grows without end; "+
+			"resubmit with context.Background or async.Run, give the pool a context filter, or use retry or a schedule instead",
+			slog.Int("hops", longChain))
+	}
+}
+
+// warn takes nil for a line that is about no task.
+func (l *poolLog) warn(values context.Context, message string, attrs ...slog.Attr) {
+	l.write(orBackground(values), slog.LevelWarn, message, attrs)
 }
 
 func (l *poolLog) write(ctx context.Context, level slog.Level, message string, attrs []slog.Attr) {
-	logger := l.pool.hooks.logger
+	logger := l.logger
 	if logger == nil {
 		logger = slog.Default()
 	}
-	attrs = append([]slog.Attr{slog.String("pool", l.pool.name)}, attrs...)
+	attrs = append([]slog.Attr{slog.String("pool", l.pool)}, attrs...)
 	// A logger that panics leaves nowhere to say so, but must not take the pool down.
 	_ = try(func() { logger.LogAttrs(ctx, level, message, attrs...) })
 }
@@ -80,11 +100,8 @@ func taskAttrs(worker, name, key string) (attrs []slog.Attr) {
 
 func errorAttrs(err error) []slog.Attr {
 	attrs := []slog.Attr{slog.Any("error", err)}
-	// A nil pointer returned as an error panics in its Unwrap.
-	_ = try(func() {
-		if crash, ok := errors.AsType[*PanicError](err); ok {
-			attrs = append(attrs, slog.String("stack", string(crash.Stack)))
-		}
-	})
+	if stack := stackOf(err); stack != "" {
+		attrs = append(attrs, slog.String("stack", stack))
+	}
 	return attrs
 }

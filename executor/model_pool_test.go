@@ -284,7 +284,7 @@ func (m *model) dispatch() {
 		if !m.hasTurn(t) {
 			continue
 		}
-		if len(m.idle) == 0 && m.belowCore() {
+		if len(m.idle) == 0 && (m.belowCore() || m.Growth == executor.Eager && m.stats.Workers < m.Max) {
 			m.hire()
 		}
 		if len(m.idle) > 0 {

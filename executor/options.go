@@ -17,13 +17,13 @@ type Option struct{ apply func(*hooks) }
 type handler = func(context.Context, TaskInfo, error)
 
 type hooks struct {
-	onError, onDrop []handler
-	onRejection     func(context.Context, TaskInfo, error) Policy
-	decorators      []func(context.Context, TaskInfo, Task) Task
-	filters         []func(context.Context) context.Context
-	onTerminated    []func()
-	logger          *slog.Logger
-	fault           error
+	onError, onDrop, onRefusal []handler
+	onRejection                func(context.Context, TaskInfo, error) Policy
+	decorators                 []func(context.Context, TaskInfo, Task) Task
+	filters                    []func(context.Context) context.Context
+	onTerminated               []func()
+	logger                     *slog.Logger
+	fault                      error
 }
 
 func newOption(name string, isNil bool, apply func(*hooks)) Option {
@@ -35,8 +35,9 @@ func newOption(name string, isNil bool, apply func(*hooks)) Option {
 
 // WithErrorHandler replaces the logging of failures. The handler gets the error
 // of each task without a future, and every [*PanicError] and [runtime.Goexit],
-// future or not. It runs where the task ran, with the task's context less its
-// cancellation, and the task is active until it returns.
+// future or not. It hears only of a task's last attempt. It runs where that ran, with
+// the task's context less its cancellation, and the task is active until it returns.
+// For a retry that is given up, it runs where a drop handler would.
 func WithErrorHandler(handle func(ctx context.Context, task TaskInfo, err error)) Option {
 	return newOption("WithErrorHandler", handle == nil, func(h *hooks) { h.onError = append(h.onError, handle) })
 }
@@ -46,6 +47,13 @@ func WithErrorHandler(handle func(ctx context.Context, task TaskInfo, err error)
 // terminate until the handler returns.
 func WithDropHandler(handle func(ctx context.Context, task TaskInfo, err error)) Option {
 	return newOption("WithDropHandler", handle == nil, func(h *hooks) { h.onDrop = append(h.onDrop, handle) })
+}
+
+// WithRefusalHandler reports each task that the pool refuses: for lack of room, after
+// a shutdown, or when a wait for room ends. It runs on the submitter, with its
+// context and the error that the submission is about to return.
+func WithRefusalHandler(handle func(ctx context.Context, task TaskInfo, err error)) Option {
+	return newOption("WithRefusalHandler", handle == nil, func(h *hooks) { h.onRefusal = append(h.onRefusal, handle) })
 }
 
 // WithRejectionHandler chooses the [Policy] for each task that finds the pool
@@ -62,8 +70,8 @@ func WithRejectionHandler(choose func(ctx context.Context, task TaskInfo, err er
 // WithDecorator wraps each task, like Spring's TaskDecorator or the JDK's
 // beforeExecute and afterExecute. decorate runs on the submitter, with its
 // context, before admission; what it returns runs in the task's place, and
-// should call next before it returns. The first decorator given is outermost.
-// A panic in decorate fails the submission.
+// should call next before it returns. It runs again for each retry. The first
+// decorator given is outermost. A panic in decorate fails the submission.
 func WithDecorator(decorate func(ctx context.Context, task TaskInfo, next Task) Task) Option {
 	return newOption("WithDecorator", decorate == nil, func(h *hooks) { h.decorators = append(h.decorators, decorate) })
 }

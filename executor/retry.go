@@ -1,9 +1,21 @@
 package executor
 
-import "time"
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"time"
+)
 
 // Retry says how often a task that returns an error is tried, and how long it
 // waits in between. The zero value tries once.
+//
+// A waiting task is in the queue and holds no worker. Panics, [runtime.Goexit],
+// [context.Canceled] and [Permanent] errors are not retried, and neither is a task
+// that has been cancelled.
 type Retry struct {
 	// Attempts is the most times that a task runs, the first included.
 	Attempts int
@@ -15,8 +27,83 @@ type Retry struct {
 	Multiplier, Jitter float64
 }
 
-// Permanent marks an error that no retry can cure. It returns nil for nil.
-func Permanent(err error) error { panic("not built yet") }
+// Permanent marks an error that no retry can cure. The mark holds however the
+// error is wrapped later. Permanent returns nil for nil.
+func Permanent(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &permanentError{err}
+}
 
-// RetryAfter asks for the next attempt after exactly that wait. It returns nil for nil.
-func RetryAfter(err error, wait time.Duration) error { panic("not built yet") }
+// RetryAfter asks for the next attempt after exactly that wait, as HTTP's
+// Retry-After header does. It uses up an attempt like any other error, and
+// MaxBackoff and Jitter do not apply. RetryAfter returns nil for nil.
+func RetryAfter(err error, wait time.Duration) error {
+	if err == nil {
+		return nil
+	}
+	return &retryAfterError{err, max(wait, 0)}
+}
+
+type permanentError struct{ error }
+
+func (e *permanentError) Unwrap() error { return e.error }
+
+type retryAfterError struct {
+	error
+	wait time.Duration
+}
+
+func (e *retryAfterError) Unwrap() error { return e.error }
+
+func (r Retry) validate() error {
+	var faults []error
+	if r.Attempts < 0 {
+		faults = append(faults, fmt.Errorf("retry.attempts is %d; it must not be negative", r.Attempts))
+	}
+	if r.Backoff < 0 || r.MaxBackoff < 0 {
+		faults = append(faults, fmt.Errorf("retry.backoff is %v and retry.maxBackoff is %v; neither may be negative", r.Backoff, r.MaxBackoff))
+	}
+	if valid := r.Multiplier == 0 || r.Multiplier >= 1 && r.Multiplier <= math.MaxFloat64; !valid {
+		faults = append(faults, fmt.Errorf("retry.multiplier is %v; it must be 1 or more", r.Multiplier))
+	}
+	if valid := r.Jitter >= 0 && r.Jitter <= 1; !valid {
+		faults = append(faults, fmt.Errorf("retry.jitter is %v; it must be from 0 to 1", r.Jitter))
+	}
+	return errors.Join(faults...)
+}
+
+// over returns r with its zero fields taken from the pool's.
+func (r Retry) over(pool Retry) Retry {
+	return Retry{
+		Attempts:   cmp.Or(r.Attempts, pool.Attempts),
+		Backoff:    cmp.Or(r.Backoff, pool.Backoff),
+		MaxBackoff: cmp.Or(r.MaxBackoff, pool.MaxBackoff),
+		Multiplier: cmp.Or(r.Multiplier, pool.Multiplier),
+		Jitter:     cmp.Or(r.Jitter, pool.Jitter),
+	}
+}
+
+// next reports whether the attempt that returned err is followed by another, and
+// after what wait. It calls err's methods, which are the user's code.
+func (r Retry) next(attempt int, err error) (wait time.Duration, again bool) {
+	if attempt >= r.Attempts {
+		return 0, false
+	}
+	if _, permanent := errors.AsType[*permanentError](err); permanent {
+		return 0, false
+	}
+	if asked, ok := errors.AsType[*retryAfterError](err); ok {
+		return asked.wait, true
+	}
+	if errors.Is(err, context.Canceled) {
+		return 0, false
+	}
+	longest := cmp.Or(r.MaxBackoff, math.MaxInt64)
+	wait = min(scale(r.Backoff, math.Pow(max(r.Multiplier, 1), float64(attempt-1))), longest)
+	if r.Jitter > 0 {
+		wait = min(scale(wait, 1+r.Jitter*(2*rand.Float64()-1)), longest)
+	}
+	return wait, true
+}

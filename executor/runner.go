@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/poolhouse/poolhouse/executor/internal/callstack"
 	"github.com/poolhouse/poolhouse/executor/internal/list"
 	"github.com/poolhouse/poolhouse/internal/inspect"
 )
@@ -15,167 +16,108 @@ import (
 // runner is a goroutine while it runs the pool's tasks: a worker, or a caller.
 type runner struct {
 	pool      *Pool
-	worker    string // empty on a caller
-	goroutine atomic.Uint64
+	worker    string        // empty on a caller
+	goroutine atomic.Uint64 // 0 on a caller that nobody needs to recognise
 
-	// Written under Pool.mu. The runner reads job and timeout without it,
-	// since they change only between its jobs.
+	// Written under Pool.mu. The runner reads job and settings without it, since
+	// they change only between its jobs.
 	job       job
-	timeout   time.Duration
+	settings  *Settings
 	startedAt instant
 	stuck     stuckState
 	inCallers list.Link[runner]
 
 	// The runner's own.
-	host    host
-	bare    ownContext   // serves every job that needs nothing of its own
-	latest  *taskContext // serves a run of jobs from one submitter, as in a fan-out
+	info    runnerInfo
+	shared  attemptContext // serves every job that needs nothing of its own
+	latest  *taskContext   // serves a run of jobs from one submitter, as in a fan-out
 	outcome outcome
 	err     error
+	retryIn time.Duration
 }
 
-type outcome uint8
+func (r *runner) setInfo(info runnerInfo) {
+	r.info = info
+	r.shared.set(r.pool.life.ctx, &r.info, &job{})
+}
 
-const (
-	returned outcome = iota
-	panicked
-	exited
-	skipped // its future was cancelled before it began
-)
+// begin follows the setting of r.job, for a holder of Pool.mu. The time is 0
+// unless the pool is watched.
+func (r *runner) begin(now instant) {
+	r.settings, r.startedAt, r.stuck = r.pool.settings, now, notStuck
+	if now != 0 && r.job.Since != 0 {
+		r.pool.tally.waited.Add(max(0, now.Sub(r.job.Since)))
+	}
+}
 
 var errGoexit = errors.New("the task called runtime.Goexit")
 
-func (r *runner) setHost(h host) {
-	r.host = h
-	r.bare.set(r.pool.ctx, nil, &r.host, nil)
-}
-
-// beginLocked follows the setting of r.job. It needs only mu.
-func (p *Pool) beginLocked(r *runner, now instant) {
-	r.timeout, r.startedAt, r.stuck = p.settings.TaskTimeout, now, notStuck
-	if now != 0 && r.job.queuedAt != 0 {
-		p.timing.waited.Add(max(0, now.since(r.job.queuedAt)))
-	}
-}
-
-// run calls the task and reports its failure. The task counts as active until
-// the handlers return, so a drain waits for them too.
+// run makes one attempt, and decides and reports its outcome. The task counts as
+// active until the handlers return, so a drain waits for them too.
 func (r *runner) run() {
-	if r.job.cancelled() {
-		r.outcome = skipped
-		return
+	cancellation := r.pool.life.ctx
+	if t := r.job.Ticket; t != nil && t.promise != nil {
+		if t.promise.cancelledOnItsWay() {
+			r.outcome = skipped
+			return
+		}
+		cancellation = &t.promise.ctx
 	}
-	promise, cancellation := r.job.promise(), r.pool.ctx
-	if promise != nil {
-		cancellation = &promise.ctx
-		defer promise.ctx.release()
-	}
-	if r.timeout > 0 {
+	if timeout := r.settings.TaskTimeout; timeout > 0 {
 		var cancel context.CancelFunc
-		cancellation, cancel = context.WithTimeoutCause(cancellation, r.timeout, &taskTimeoutError{r.pool.name, r.timeout})
+		cancellation, cancel = context.WithTimeoutCause(cancellation, timeout, &taskTimeoutError{r.pool.name, timeout})
 		defer cancel()
 	}
 	ctx := r.taskContext(cancellation)
 
-	r.outcome = exited
+	r.outcome, r.err = exited, errGoexit
 	defer func() {
 		if r.outcome == exited {
-			r.err = errGoexit
 			if value := recover(); value != nil {
 				r.outcome, r.err = panicked, &PanicError{Value: value, Stack: debug.Stack()}
 			}
 		}
-		// An error is for the future's holder, but a crash is for everyone.
-		if r.err != nil && (promise == nil || r.outcome != returned) {
-			r.pool.reportFailure(handlerContext(&r.host, &r.job), r.err)
+		if r.err != nil || r.job.Ticket != nil {
+			r.judge(ctx)
 		}
 	}()
-	r.err = r.job.task(ctx)
+	r.err = r.job.Task(ctx)
 	r.outcome = returned
 }
 
 // taskContext returns the job's context, allocating as little as it can.
 func (r *runner) taskContext(cancellation context.Context) *taskContext {
 	switch j := &r.job; {
-	case j.promise() != nil:
-		return j.promise().taskCtx.set(cancellation, j.values, &r.host, j.ticket)
-	case j.ticket != nil || r.timeout > 0:
-		return new(ownContext).set(cancellation, j.values, &r.host, j.ticket)
-	case j.values != nil:
-		if r.latest == nil || !identical(r.latest.values, j.values) {
-			r.latest = &taskContext{&r.bare.frame, j.values}
+	case j.Ticket != nil || r.settings.TaskTimeout > 0:
+		return new(attemptContext).set(cancellation, &r.info, j)
+	case j.Values != nil:
+		if r.latest == nil || !identical(r.latest.values, j.Values) {
+			r.latest = &taskContext{&r.shared.attempt, j.Values}
 		}
 		return r.latest
 	default:
-		return &r.bare.ctx
+		return &r.shared.ctx
 	}
 }
 
-// finishLocked counts the runner's job and frees its key. It needs only mu.
-// The future completes under the lock, so whoever it wakes finds the room free,
-// and whoever finds the pool idle finds the future complete.
-func (p *Pool) finishLocked(r *runner, now instant) {
-	switch {
-	case r.outcome == skipped:
-		p.reportDropsAside([]drop{p.dropLocked(r.job, inspect.Cancelled)})
-		r.job = job{}
+// runOnCaller runs the job of a runner from startLocked on this goroutine. It does
+// nothing if r is nil.
+func (r *runner) runOnCaller(ctx context.Context) {
+	if r == nil {
 		return
-	case r.err == nil:
-		p.counts.succeeded++
-	case r.outcome == panicked:
-		p.counts.panicked++
-		fallthrough
-	default:
-		p.counts.failed++
 	}
-	if now != 0 {
-		p.timing.ran.Add(now.since(r.startedAt))
-	}
-	if t := r.job.ticket; t != nil {
-		p.concludeLocked(t, r.err)
-	}
-	r.job, r.err = job{}, nil
-}
-
-// concludeLocked is the end of every accepted ticket, run or dropped. It needs only mu.
-func (p *Pool) concludeLocked(t *ticket, err error) {
-	t.submitted = nil // a future or a context may keep the ticket for long
-	if t.keyed {
-		p.queue.releaseKey(t)
-	}
-	if t.promise != nil {
-		t.promise.complete(err)
-	}
-}
-
-func (p *Pool) acceptOnCallerLocked(j *job) *runner {
-	p.acceptLocked(j)
-	return p.enlistCallerLocked(*j)
-}
-
-// enlistCallerLocked makes j active. The caller must pass the result to runOnCaller.
-func (p *Pool) enlistCallerLocked(j job) *runner {
-	r := &runner{pool: p, job: j}
-	p.callers.PushBack(&r.inCallers, r)
-	if !j.cancelled() {
-		p.counts.callerRan++
-	}
-	p.beginLocked(r, p.nowIfTimedLocked())
-	return r
-}
-
-func (p *Pool) runOnCaller(ctx context.Context, r *runner) {
+	p := r.pool
 	defer func() { // also on runtime.Goexit, which ends the caller
 		p.lock()
-		p.finishLocked(r, p.nowIfTimedLocked())
-		p.callers.Remove(&r.inCallers)
-		p.unlock()
+		p.crew.callers.Remove(&r.inCallers)
+		r.finishLocked()
+		p.scheduleAndUnlock()
 	}()
-	if p.timing.watched.Load() {
+	if p.tally.watched.Load() || r.job.Ticket.hasKey() { // for its stack, or to find a deadlock
 		r.goroutine.Store(inspect.Goroutine())
 	}
-	r.setHost(host{pool: p, worker: WorkerName(ctx), labels: onlyLabelsOf(ctx), outer: enclosingTask(ctx)})
-	r.run()
+	r.setInfo(runnerInfo{pool: p, worker: WorkerName(ctx), labels: onlyLabelsOf(ctx), outer: enclosingTask(ctx)})
+	callstack.MarkTask(r.run)
 }
 
 func onlyLabelsOf(ctx context.Context) context.Context {
@@ -186,15 +128,3 @@ func onlyLabelsOf(ctx context.Context) context.Context {
 	})
 	return pprof.WithLabels(context.Background(), pprof.Labels(labels...))
 }
-
-// runningLocked yields the runners that have a job. It needs only mu.
-func (p *Pool) runningLocked(yield func(*runner) bool) {
-	for w := range p.workers.All {
-		if !w.inIdle.Listed() && !yield(&w.runner) {
-			return
-		}
-	}
-	p.callers.All(yield)
-}
-
-func (p *Pool) activeLocked() int { return p.workers.Len() - p.idle.Len() + p.callers.Len() }

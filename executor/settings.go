@@ -34,8 +34,8 @@ type Settings struct {
 	Order Order
 	// Growth decides whether the queue fills or the workers grow first.
 	Growth Growth
-	// TaskTimeout cancels a task's context that long after the task starts.
-	// QueueTimeout drops a task that has waited that long. 0 turns each off.
+	// TaskTimeout cancels a task's context that long after an attempt starts.
+	// QueueTimeout gives up a task that has been due that long. 0 turns each off.
 	TaskTimeout, QueueTimeout time.Duration
 	// Retry says how often a task that returns an error is tried.
 	Retry Retry
@@ -52,18 +52,21 @@ type Policy int
 const (
 	// Abort refuses the task with [ErrRejected].
 	Abort Policy = iota
-	// CallerRuns runs the task on the submitting goroutine. If the task's [Key]
-	// is busy, the submitter waits for queue room or for the key instead.
+	// CallerRuns runs the task's first attempt on the submitting goroutine. While
+	// the task may not start, as when its [Key] is busy or the pool is paused, the
+	// submitter waits as under Block. A task that would be the 65th to run inside
+	// another on one goroutine is queued beyond the capacity instead.
 	CallerRuns
 	// Discard accepts the task and drops it.
 	Discard
 	// DiscardOldest makes room by dropping the task that has waited longest.
 	// Under [ByPriority] it drops the task that would run last, which may be
-	// the new one. It needs a queue.
+	// the new one. It needs a queue. It spares retries and tasks that are not due,
+	// and drops the new task if there are no others.
 	DiscardOldest
 	// Block makes the submitter wait for room, first come first served, until
-	// its context ends or the pool shuts down. A task that submits to its own
-	// full pool can deadlock it: use CallerRuns and [Future.Join] for that.
+	// its context ends or the pool shuts down. A wait without a deadline is refused
+	// with [ErrRejected] if only the waiting tasks themselves could end it.
 	Block
 )
 
@@ -136,5 +139,9 @@ func (s Settings) validate() error {
 	need(s.Growth >= QueueFirst && s.Growth <= Eager, fmt.Errorf("growth is %v", s.Growth))
 	need(s.Policy != DiscardOldest || s.QueueCapacity != 0,
 		errors.New("policy discard-oldest needs a queue, but queueCapacity is 0"))
+	need(s.QueueCapacityPerKey >= 0, fmt.Errorf("queueCapacityPerKey is %d; it must not be negative", s.QueueCapacityPerKey))
+	for _, fault := range []error{s.Retry.validate(), s.RateLimit.validate()} {
+		need(fault == nil, fault)
+	}
 	return errors.Join(faults...)
 }

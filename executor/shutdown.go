@@ -29,16 +29,23 @@ func (s State) String() string {
 	return enumName(s, "running", "shutdown", "stop", "tidying", "terminated")
 }
 
-// Shutdown refuses new tasks and blocked submitters with [ErrShutdown], then
-// waits until the accepted tasks have ended, queued ones included.
+// life holds the signals of a pool's end.
+type life struct {
+	ctx        context.Context // parent of the tasks' contexts; it holds no values
+	cancel     context.CancelCauseFunc
+	stopping   chan struct{}
+	terminated chan struct{}
+}
+
+// Shutdown refuses new tasks and blocked submitters with [ErrShutdown], then waits
+// until the accepted tasks have ended. That includes queued and delayed tasks and
+// their retries and, in a paused pool, the wait for [Pool.Resume].
 //
 // If ctx ends first, Shutdown returns its error and the tasks carry on; follow
 // with [Pool.ShutdownNow] to stop them. It is safe to call more than once, but
 // a task or handler that waits here waits for itself.
 func (p *Pool) Shutdown(ctx context.Context) error {
-	p.lock()
-	p.advanceLocked(Shutdown)
-	p.unlock()
+	inspector{p}.Close()
 	return p.AwaitTermination(ctx)
 }
 
@@ -47,79 +54,77 @@ func (p *Pool) Shutdown(ctx context.Context) error {
 //
 // It returns the dropped [Pool.Execute] tasks as they were submitted, in the
 // order in which they would have run. The futures of dropped [Submit] tasks fail
-// instead. The drop handler hears of both kinds.
+// instead. The drop handler hears of both kinds. A task that waits for a retry has
+// run, so it is not dropped or returned: it fails with its last error.
 func (p *Pool) ShutdownNow() []Task {
-	unstarted, drops, _ := p.stop()
-	p.reportDrops(drops...)
+	p.lock()
+	unstarted, jobs := p.stopLocked()
+	p.scheduleAndUnlock()
+	p.reporter.report(jobs...)
 	return unstarted
 }
 
 // AwaitTermination waits until the pool is [Terminated], or returns ctx's error.
-func (p *Pool) AwaitTermination(ctx context.Context) error { return p.terminated.wait(ctx) }
-
-// stop leaves it to the caller to report the drops.
-func (p *Pool) stop() (unstarted []Task, drops []drop, cancelled []inspect.Task) {
-	p.lock()
-	p.advanceLocked(Stop)
-	p.signalWatchersLocked()
-	drops = make([]drop, 0, p.queue.len())
-	for p.queue.len() > 0 {
-		j := p.queue.popEvenIfKeyBusy()
-		if j.promise() == nil {
-			unstarted = append(unstarted, j.asSubmitted())
-		}
-		drops = append(drops, p.dropLocked(j, inspect.Shutdown))
-	}
-	var promises []*promise
-	for r := range p.runningLocked {
-		if promise := r.job.promise(); promise != nil {
-			promises = append(promises, promise)
-		}
-	}
-	cancelled = p.describeRunningLocked()
-	p.unlock()
-
-	cause := fmt.Errorf("pool %q: %w", p.name, ErrShutdown)
-	p.cancel(cause)
-	for _, promise := range promises {
-		promise.ctx.cancel(cause)
-	}
-	return unstarted, drops, cancelled
+func (p *Pool) AwaitTermination(ctx context.Context) error {
+	return awaitClosed(ctx, p.life.terminated)
 }
 
-func (p *Pool) advanceLocked(state State) {
+// stopLocked leaves it to the caller to report the jobs that it took from the queue.
+func (p *Pool) stopLocked() (unstarted []Task, jobs []abandoned) {
+	p.moveToLocked(Stop)
+	p.drain.signal()
+
+	cause := fmt.Errorf("pool %q: %w", p.name, ErrShutdown)
+	p.sched.afterUnlock(func() { p.life.cancel(cause) })
+	for r := range p.crew.running {
+		if t := r.job.Ticket; t != nil && t.promise != nil {
+			t.promise.ctx.mark(cause)
+			p.sched.afterUnlock(t.promise.ctx.deliver)
+		}
+	}
+
+	jobs = make([]abandoned, 0, p.queue.Len())
+	for p.queue.Len() > 0 {
+		j := p.queue.PopAny()
+		switch t := j.Ticket; {
+		case t != nil && (t.promise != nil || t.attempt() > 1):
+		case t != nil && t.undecorated != nil:
+			unstarted = append(unstarted, t.undecorated)
+		default:
+			unstarted = append(unstarted, j.Task)
+		}
+		jobs = append(jobs, p.abandonLocked(j, inspect.Shutdown))
+	}
+	return unstarted, jobs
+}
+
+func (p *Pool) moveToLocked(state State) {
 	p.announceStoppingLocked()
 	p.state = max(p.state, state)
 }
 
 func (p *Pool) announceStoppingLocked() {
 	if p.state == Running && !p.drain.begun {
-		close(p.stopping)
+		close(p.life.stopping)
 	}
-}
-
-func (p *Pool) idleLocked() bool {
-	return p.queue.len() == 0 && p.activeLocked() == 0 && p.reporting == 0
 }
 
 // tidyIfDoneLocked is the one place that decides termination.
 func (p *Pool) tidyIfDoneLocked() {
-	if (p.state == Shutdown || p.state == Stop) && p.idleLocked() {
+	if (p.state == Shutdown || p.state == Stop) && p.busynessLocked() == idle {
 		p.state = Tidying
-		p.onUnlock.terminate = true
-		if p.alarm.timer != nil {
-			p.alarm.timer.Stop()
-		}
+		p.sched.alarm.stop()
+		p.sched.afterUnlock(p.terminate)
 	}
 }
 
 func (p *Pool) terminate() {
 	finish := func() {
 		p.log.close()
-		p.mu.Lock()
+		p.lock()
+		defer p.unlock()
 		p.state = Terminated
-		p.terminated.close()
-		p.mu.Unlock()
+		close(p.life.terminated)
 	}
 	if len(p.hooks.onTerminated) == 0 {
 		finish()
@@ -128,7 +133,7 @@ func (p *Pool) terminate() {
 	go func() { // so that a slow hook cannot hold Shutdown past its context
 		defer finish()
 		for _, hook := range p.hooks.onTerminated {
-			p.survive("terminated hook", hook)
+			p.survive(context.Background(), "terminated hook", hook)
 		}
 	}()
 }

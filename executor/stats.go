@@ -1,7 +1,5 @@
 package executor
 
-import "github.com/poolhouse/poolhouse/internal/inspect"
-
 // Stats is a pool at one instant. In every snapshot,
 //
 //	Accepted = Queued + Active + Succeeded + Failed + Dropped
@@ -14,7 +12,8 @@ type Stats struct {
 	Workers, LargestWorkers int
 	// Active is how many tasks are running, on workers or on their callers.
 	Active int
-	// Queued is how many tasks wait for a worker or for their key.
+	// Queued is how many tasks wait: for a worker, their key, their time, the rate
+	// limit or the end of a pause.
 	Queued int
 
 	// Accepted and Rejected count the submissions that the pool took and
@@ -22,7 +21,7 @@ type Stats struct {
 	Accepted, Rejected uint64
 	// Succeeded, Failed and Dropped count how the accepted tasks ended.
 	Succeeded, Failed, Dropped uint64
-	// CallerRan counts the tasks run by [CallerRuns] or [Future.Join].
+	// CallerRan counts the attempts run by [CallerRuns] or [Future.Join].
 	CallerRan uint64
 	// Panicked counts the failed tasks that panicked.
 	Panicked uint64
@@ -35,29 +34,32 @@ type Stats struct {
 	Paused bool
 }
 
-type counts struct {
-	succeeded, failed, panicked, rejected, callerRan uint64
-	dropped                                          [inspect.DropReasons]uint64
-}
-
 // Stats returns a consistent snapshot.
 func (p *Pool) Stats() Stats {
 	p.lock()
 	defer p.unlock()
+	return p.statsLocked()
+}
+
+func (p *Pool) statsLocked() Stats {
+	t := &p.tally
 	stats := Stats{
 		State:          p.state,
-		Workers:        p.workers.Len(),
-		LargestWorkers: p.largest,
-		Active:         p.activeLocked(),
-		Queued:         p.queue.len(),
-		Accepted:       p.gate.accepted,
-		Rejected:       p.counts.rejected,
-		Succeeded:      p.counts.succeeded,
-		Failed:         p.counts.failed,
-		CallerRan:      p.counts.callerRan,
-		Panicked:       p.counts.panicked,
+		Workers:        p.crew.workers.Len(),
+		LargestWorkers: p.crew.largest,
+		Active:         p.crew.active(),
+		Queued:         p.queue.Len(),
+		Accepted:       p.gate.accepted - t.handedBack,
+		Rejected:       t.rejected,
+		Succeeded:      t.succeeded,
+		Failed:         t.failed,
+		CallerRan:      t.callerRan,
+		Panicked:       t.panicked,
+		Delayed:        p.queue.Delayed(),
+		Retried:        t.retried,
+		Paused:         p.pace.paused,
 	}
-	for _, count := range p.counts.dropped {
+	for _, count := range t.dropped {
 		stats.Dropped += count
 	}
 	return stats

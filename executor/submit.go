@@ -16,17 +16,14 @@ func (p *Pool) Execute(ctx context.Context, task Task, options ...TaskOption) er
 	if p == nil || ctx == nil || task == nil {
 		return p.nilArgument(ctx)
 	}
-	j := job{task: task}
-	if len(options) > 0 || len(p.hooks.decorators) > 0 {
-		j.ticket = new(ticket)
-	}
+	j := job{Task: task}
 	if err := p.prepare(ctx, &j, options); err != nil {
 		return err
 	}
-	if j.plain() && p.queueOnCredit(&j) {
+	if j.Ticket.plain() && p.queueOnCredit(&j) {
 		return nil
 	}
-	return p.admit(ctx, j)
+	return p.admit(ctx, &request{job: j})
 }
 
 // Submit submits a task and returns its future. Its errors are those of
@@ -39,18 +36,21 @@ func Submit[T any](ctx context.Context, p *Pool, fn func(context.Context) (T, er
 	if p == nil || ctx == nil || fn == nil {
 		return nil, p.nilArgument(ctx)
 	}
+	return submit(ctx, p, nil, fn, options)
+}
+
+// submit is Submit for a task that belongs to the joiner, unless that is nil.
+func submit[T any](ctx context.Context, p *Pool, owner *joiner, fn func(context.Context) (T, error), options []TaskOption) (*Future[T], error) {
 	f := new(Future[T])
-	f.promise.init(ctx, p)
-	j := job{ticket: &f.promise.ticket, task: func(ctx context.Context) (err error) {
+	f.promise.init(ctx, p, owner)
+	r := request{job: job{Ticket: &f.promise.ticket, Task: func(ctx context.Context) (err error) {
 		f.value, err = fn(ctx)
 		return err
-	}}
-	err := p.prepare(ctx, &j, options)
-	if err == nil {
-		err = p.admit(ctx, j)
+	}}}
+	if err := p.prepare(ctx, &r.job, options); err != nil {
+		return nil, err
 	}
-	if err != nil {
-		f.promise.ctx.release()
+	if err := p.admit(ctx, &r); err != nil {
 		return nil, err
 	}
 	return f, nil
@@ -68,38 +68,20 @@ func (p *Pool) nilArgument(ctx context.Context) error {
 }
 
 // prepare does the submitter's share of the work, before any lock is taken.
-func (p *Pool) prepare(ctx context.Context, j *job, options []TaskOption) error {
-	j.values = valuesOf(ctx)
-	if len(p.hooks.filters) > 0 {
-		if err := p.filter(ctx, j); err != nil {
+func (p *Pool) prepare(ctx context.Context, j *job, options []TaskOption) (err error) {
+	if len(p.hooks.filters) == 0 {
+		j.Values = p.valuesOf(ctx)
+	} else if j.Values, err = p.filteredValuesOf(ctx); err != nil {
+		return err
+	}
+	if len(options) > 0 {
+		if err := p.applyOptions(j, options); err != nil {
 			return err
 		}
 	}
-	if j.ticket == nil {
-		return nil
+	if len(p.hooks.decorators) > 0 {
+		ticketOf(j).undecorated = j.Task
+		j.Task, err = p.decorate(ctx, p.infoOf(j), j.Task)
 	}
-	j.ticket.apply(options)
-	j.ticket.submitted = j.task
-	if j.ticket.keyed && p.queue.order != FIFO {
-		return fmt.Errorf("pool %q: a task with a key needs order fifo, not %v", p.name, p.queue.order)
-	}
-	return p.decorate(ctx, j)
-}
-
-// queueOnCredit is the submitters' shortcut.
-func (p *Pool) queueOnCredit(j *job) bool {
-	g := &p.gate
-	g.mu.Lock()
-	if g.credit <= 0 {
-		g.mu.Unlock()
-		return false
-	}
-	g.credit--
-	g.accepted++
-	if g.timed {
-		j.queuedAt = p.now()
-	}
-	g.tail.push(j)
-	g.mu.Unlock()
-	return true
+	return err
 }

@@ -2,8 +2,7 @@ package executor
 
 import (
 	"context"
-
-	"github.com/poolhouse/poolhouse/executor/internal/list"
+	"time"
 )
 
 // Task is a unit of work. Its context has the submitter's values, and is
@@ -17,12 +16,15 @@ type TaskInfo struct {
 	Pool, Name, Key string
 }
 
-// TaskOption describes one task: see [Name], [Key] and [Priority].
+// TaskOption describes one task: see [Name], [Key], [Priority], [After], [At] and
+// [Retrying]. If two options set the same thing, the last one wins.
 type TaskOption struct {
-	// A value rather than a function, so that passing one allocates nothing.
-	sets     taskField
-	text     string
-	priority int
+	// It is a value rather than a function, so that passing one allocates nothing.
+	sets   taskField
+	text   string
+	number int64
+	time   time.Time
+	retry  Retry
 }
 
 type taskField uint8
@@ -31,127 +33,39 @@ const (
 	nameField taskField = iota + 1
 	keyField
 	priorityField
-	neverBlockField
+	afterField
+	atField
+	retryField
 )
 
 // Name labels a task in logs, errors and the status page.
 func Name(name string) TaskOption { return TaskOption{sets: nameField, text: name} }
 
 // Key makes a task run after the earlier ones with the same key have ended,
-// while other keys run in parallel. The empty string is a key like any other.
-// It needs a [FIFO] pool.
+// delays and retries included, while other keys run in parallel. The empty string
+// is a key like any other. It needs a [FIFO] pool.
 //
 // A task whose key is busy needs room in the queue, and starts no worker.
-// Without room, [CallerRuns] makes its submitter wait, so a task that submits
-// such tasks to its own pool can deadlock it, as under [Block].
+// Without room, [CallerRuns] makes its submitter wait, as [Block] does.
 func Key(key string) TaskOption { return TaskOption{sets: keyField, text: key} }
 
 // Priority ranks a task in a [ByPriority] pool: higher runs first, and the
 // default is 0. Other pools ignore it.
-func Priority(priority int) TaskOption { return TaskOption{sets: priorityField, priority: priority} }
-
-// neverBlockIf turns Block into CallerRuns, for a submitter that takes up the
-// room that it would wait for.
-func neverBlockIf(nested bool) TaskOption {
-	if !nested {
-		return TaskOption{}
-	}
-	return TaskOption{sets: neverBlockField}
+func Priority(priority int) TaskOption {
+	return TaskOption{sets: priorityField, number: int64(priority)}
 }
 
-// job is a task inside a pool. Most have only the first field.
-type job struct {
-	task     Task
-	values   context.Context // nil if the submitter had none
-	queuedAt instant         // 0 unless the pool is timed
-	ticket   *ticket         // nil for a task without options, decorators or future
-}
+// After keeps a task from starting until that long after its submission.
+//
+// Meanwhile the task takes room in the queue, but no worker. Without room,
+// [CallerRuns] makes its submitter wait, as [Block] does. A pool without a queue
+// refuses it.
+func After(delay time.Duration) TaskOption { return TaskOption{sets: afterField, number: int64(delay)} }
 
-// ticket is what only some tasks need.
-type ticket struct {
-	name, key  string
-	keyed      bool
-	neverBlock bool
-	priority   int
-	submitted  Task // before decoration
-	promise    *promise
-	*place     // nil until the task has to line up, for a worker or a key
-}
+// At is [After] for the time from the submission until t. A time in the past
+// delays nothing.
+func At(t time.Time) TaskOption { return TaskOption{sets: atField, time: t} }
 
-// place is a ticket's place in line. It belongs to the queue, under Pool.mu.
-type place struct {
-	job        job // while it is queued
-	inQueue    list.Link[ticket]
-	inLane     list.Link[ticket]
-	lane       *lane
-	arrival    uint64 // counts tickets
-	plainAhead uint64 // how many plain jobs arrived before it
-	heapIndex  [2]int // in queue.ranked and queue.lastFirst, plus 1
-
-	// For a task with a future.
-	unwatch func() bool   // stops watching the submitter's context
-	turn    chan struct{} // made when Join has to wait for the key
-}
-
-func newLinedUpTicket(task Task) *ticket {
-	both := new(struct { // in one allocation
-		ticket ticket
-		place  place
-	})
-	both.ticket.submitted, both.ticket.place = task, &both.place
-	return &both.ticket
-}
-
-func (t *ticket) lineUp() {
-	if t.place == nil {
-		t.place = new(place)
-	}
-}
-
-func (t *ticket) queued() bool { return t.place != nil && t.inQueue.Listed() }
-
-func (t *ticket) apply(options []TaskOption) {
-	for _, option := range options {
-		switch option.sets {
-		case nameField:
-			t.name = option.text
-		case keyField:
-			t.key, t.keyed = option.text, true
-		case priorityField:
-			t.priority = option.priority
-		case neverBlockField:
-			t.neverBlock = true
-		}
-	}
-}
-
-func (j *job) keyed() bool { return j.ticket != nil && j.ticket.keyed }
-
-// promise returns nil for a task without a future.
-func (j *job) promise() *promise {
-	if j.ticket == nil {
-		return nil
-	}
-	return j.ticket.promise
-}
-
-// cancelled reports whether j must not start.
-func (j *job) cancelled() bool { return j.promise() != nil && j.promise().ctx.Err() != nil }
-
-// plain reports whether nothing but its place in line decides when j leaves a
-// FIFO queue.
-func (j *job) plain() bool { return j.ticket == nil || !j.ticket.keyed && j.ticket.promise == nil }
-
-func (j *job) asSubmitted() Task {
-	if j.ticket == nil {
-		return j.task
-	}
-	return j.ticket.submitted
-}
-
-func (p *Pool) infoOf(t *ticket) TaskInfo {
-	if t == nil {
-		return TaskInfo{Pool: p.name}
-	}
-	return TaskInfo{Pool: p.name, Name: t.name, Key: t.key}
-}
+// Retrying gives one task retry settings of its own. Fields that are zero take the
+// pool's values.
+func Retrying(retry Retry) TaskOption { return TaskOption{sets: retryField, retry: retry} }

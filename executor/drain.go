@@ -1,0 +1,185 @@
+package executor
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/poolhouse/poolhouse/executor/internal/queue"
+	"github.com/poolhouse/poolhouse/internal/inspect"
+)
+
+// drainWatch is what a pool keeps for the registry's drain.
+type drainWatch struct {
+	begun        bool
+	lastAccepted instant
+	warning      string
+	watchers     []chan<- struct{}
+	heard        busyness // by the watchers, last
+
+	// The drain stops the pool after it has been quiet this long, and at the
+	// deadline at the latest. Both are known only while limited is true.
+	limited  bool
+	quiet    time.Duration
+	deadline instant
+	givenUp  inspect.Loss
+}
+
+// busyness is how much a pool has left to do.
+type busyness int
+
+const (
+	idle busyness = iota
+	onlyReporting
+	busy
+)
+
+func (p *Pool) busynessLocked() busyness {
+	switch {
+	case p.queue.Len() > 0 || p.crew.active() > 0:
+		return busy
+	case p.reporter.unreported > 0:
+		return onlyReporting
+	default:
+		return idle
+	}
+}
+
+// notice sees every change, since the shortcuts need a busy worker and leave one.
+func (d *drainWatch) notice(now busyness) {
+	if now != d.heard {
+		d.heard = now
+		d.signal()
+	}
+}
+
+func (d *drainWatch) signal() {
+	for _, watcher := range d.watchers {
+		select {
+		case watcher <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// horizon returns when the drain would stop the pool, as things stand.
+func (d *drainWatch) horizon() instant {
+	if !d.limited {
+		return never
+	}
+	return min(d.lastAccepted.Add(d.quiet), d.deadline)
+}
+
+func (p *Pool) acceptedWhileDrainingLocked() {
+	p.drain.lastAccepted = p.nowLocked()
+	if warning := p.drain.warning; warning != "" {
+		p.drain.warning = ""
+		p.sched.afterUnlock(func() { p.log.warn(context.Background(), warning) })
+	}
+}
+
+// giveUpLocked abandons a job that could not start before the horizon.
+func (p *Pool) giveUpLocked(j job) {
+	why := p.causeLocked(inspect.Shutdown)
+	why.tooLate = true
+	a := p.abandonForLocked(j, why)
+	addToLoss(&p.drain.givenUp, a)
+	p.reporter.addLocked(a)
+}
+
+func addToLoss(loss *inspect.Loss, a abandoned) {
+	switch a.kind {
+	case inspect.Dropped:
+		loss.Dropped++
+	case inspect.Failed:
+		loss.Retries++
+	}
+}
+
+// giveUpRateLimitedLocked empties the queue if the rate limit allows no start before
+// the horizon, and reports whether it did.
+func (p *Pool) giveUpRateLimitedLocked() bool {
+	if p.queue.Len() == 0 || !p.pace.limited() || p.pace.allows(p.nowLocked()) || p.pace.next() < p.drain.horizon() {
+		return false
+	}
+	for p.queue.Len() > 0 {
+		p.giveUpLocked(p.queue.PopAny())
+	}
+	return true
+}
+
+func (p inspector) BeginDrain() {
+	p.lock()
+	defer p.scheduleAndUnlock()
+	if !p.drain.begun {
+		p.announceStoppingLocked()
+		p.drain.begun, p.drain.lastAccepted = true, p.nowLocked()
+	}
+}
+
+func (p inspector) GiveUpAfter(quiet time.Duration, deadline time.Time) {
+	p.lock()
+	defer p.scheduleAndUnlock()
+	d := &p.drain
+	if d.limited = !deadline.IsZero(); !d.limited {
+		return
+	}
+	d.quiet, d.deadline = max(quiet, 0), instant(1).Add(max(deadline.Sub(p.epoch), 0))
+	p.queue.Advance(p.nowLocked())
+	late := p.queue.DelayedUntil(d.horizon())
+	slices.SortFunc(late, func(a, b *queue.Entry[ticket]) int { return cmp.Compare(a.Job.Since, b.Job.Since) })
+	for _, entry := range late {
+		p.giveUpLocked(p.queue.Remove(entry))
+	}
+}
+
+func (p inspector) Activity() inspect.Activity {
+	p.lock()
+	defer p.unlock()
+	activity := inspect.Activity{
+		Idle: p.busynessLocked() == idle, Queued: p.queue.Len(), Active: p.crew.active(), Reporting: p.reporter.unreported,
+		Accepted: p.gate.accepted, GivenUp: p.drain.givenUp,
+		InTerminatedHook: p.state == Tidying && len(p.hooks.onTerminated) > 0,
+	}
+	if p.drain.begun {
+		activity.LastAccepted = p.timeOf(p.drain.lastAccepted)
+	}
+	return activity
+}
+
+func (p inspector) Notify(changed chan<- struct{}) (stop func()) {
+	p.lock()
+	defer p.unlock()
+	p.drain.watchers = append(p.drain.watchers, changed)
+	return func() {
+		p.lock()
+		defer p.unlock()
+		p.drain.watchers = slices.DeleteFunc(p.drain.watchers, func(c chan<- struct{}) bool { return c == changed })
+	}
+}
+
+func (p inspector) WarnOnAccept(message string) {
+	p.lock()
+	defer p.unlock()
+	p.drain.warning = message
+}
+
+func (p inspector) Close() {
+	p.lock()
+	defer p.scheduleAndUnlock()
+	p.moveToLocked(Shutdown)
+}
+
+func (p inspector) Stop() (loss inspect.Loss) {
+	p.lock()
+	_, jobs := p.stopLocked()
+	for _, a := range jobs {
+		addToLoss(&loss, a)
+	}
+	loss.Cancelled = slices.DeleteFunc(p.describeRunningLocked(), func(task inspect.Task) bool { return task.Stored })
+	p.reporter.addLocked(jobs...)
+	p.scheduleAndUnlock()
+	sortLongestFirst(loss.Cancelled)
+	return loss
+}

@@ -1,0 +1,80 @@
+package queue
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"github.com/poolhouse/poolhouse/executor/internal/heap"
+	"github.com/poolhouse/poolhouse/executor/internal/list"
+)
+
+// Time is a reading of the pool's clock, in nanoseconds. 0 means that none was taken.
+type Time int64
+
+// Never is later than every other Time.
+const Never Time = math.MaxInt64
+
+// Add returns the time d later, or Never if that is too far off. d must not be negative.
+func (t Time) Add(d time.Duration) Time {
+	if later := t + Time(d); later >= t {
+		return later
+	}
+	return Never
+}
+
+// Sub returns how long after earlier t is.
+func (t Time) Sub(earlier Time) time.Duration { return time.Duration(t - earlier) }
+
+// Job is a task with what the pool knows about it. Most jobs leave several fields
+// zero, and a queue of plain jobs spends no memory on those.
+type Job[T any] struct {
+	// Task is the function to call.
+	Task func(context.Context) error
+	// Values holds the submitter's context values.
+	Values context.Context
+	// Name labels the task.
+	Name string
+	// Since is when the job became due or, while it is delayed, when it will.
+	Since Time
+	// Ticket holds whatever else the pool needs. The queue only carries it.
+	Ticket *T
+}
+
+// Class says what may take a job out of the queue without running it.
+type Class uint8
+
+const (
+	// FirstAttempt is a job that can expire or be evicted. Every plain job is one.
+	FirstAttempt Class = iota
+	// Retry is a job that has run before. It can expire, but is never evicted.
+	Retry
+	// Stored is a job that a database also has. It neither expires nor is evicted.
+	Stored
+	classes
+)
+
+// Entry is the queue's record of a job that is not plain. It can be queued again
+// after it has left, and keeps its key meanwhile.
+type Entry[T any] struct {
+	// Job, Priority and Class are set before the entry is queued, and then left alone.
+	Job      Job[T]
+	Priority int
+	Class    Class
+
+	delayed                bool
+	inHeap, inEvictable    heap.Slot // inHeap is for Queue.delayed or Queue.ranked
+	inDue, inReady, inLane list.Link[Entry[T]]
+	lane                   *lane[T]
+	arrival                uint64 // numbers the entries as they become due
+	plainAhead             uint64 // how many plain jobs had arrived by then
+}
+
+// Queued reports whether the entry, which may be nil, is in the queue.
+func (e *Entry[T]) Queued() bool { return e != nil && (e.delayed || e.inDue.Listed()) }
+
+// Ready reports whether the entry, which may be nil, is queued, due, and not
+// behind another with its key.
+func (e *Entry[T]) Ready() bool { return e != nil && e.inDue.Listed() && e.hasTurn() }
+
+func (e *Entry[T]) hasTurn() bool { return e.lane == nil || e.lane.entries.Front() == e }

@@ -1,0 +1,107 @@
+package executor
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/poolhouse/poolhouse/executor/internal/callstack"
+	"github.com/poolhouse/poolhouse/internal/inspect"
+)
+
+const (
+	// deepestCallerRun is how many tasks may run inside one another on a goroutine.
+	// Without a limit, a task that resubmits itself to a full pool overflows the stack.
+	deepestCallerRun = 64
+	// deepestDropHandler does the same for a drop handler that resubmits.
+	deepestDropHandler = 4
+)
+
+// overflowAndUnlock applies the policy to a request that found the pool full.
+func (p *Pool) overflowAndUnlock(ctx context.Context, r *request, policy Policy) error {
+	p.tally.overflowed++
+	if p.roomLocked() > 0 && p.keyIsFullLocked(r.job.Ticket) {
+		p.tally.overflowedKey++
+	}
+	switch policy {
+	case CallerRuns:
+		r.callerRuns = true
+		if p.queueIfTooDeepLocked(r) || p.placeLocked(r) {
+			p.scheduleAndUnlock()
+			r.runner.runOnCaller(ctx)
+			return nil
+		}
+		return p.waitAndUnlock(ctx, r)
+	case Block:
+		return p.waitAndUnlock(ctx, r)
+	case Discard, DiscardOldest:
+		if p.reporter.unreported >= deepestDropHandler && callstack.DropHandlers() >= deepestDropHandler {
+			return p.refuseAndUnlock(ctx, r, ErrRejected, "a drop handler keeps submitting to the full pool, which would drop a task each time")
+		}
+		dropped := p.discardLocked(&r.job, policy)
+		p.scheduleAndUnlock()
+		p.reporter.report(dropped)
+		return nil
+	default:
+		return p.refuseAndUnlock(ctx, r, ErrRejected, p.whyFullLocked(r))
+	}
+}
+
+// queueIfTooDeepLocked must be called on r's submitter. The cheap test comes first,
+// since tasks cannot be nested deeply unless many of them run on callers.
+func (p *Pool) queueIfTooDeepLocked(r *request) bool {
+	if p.crew.callers.Len() < deepestCallerRun-1 || callstack.Tasks() < deepestCallerRun {
+		return false
+	}
+	p.acceptLocked(&r.job)
+	p.enqueueLocked(&r.job)
+	return true
+}
+
+// discardLocked accepts j into a full pool by dropping one task: j or another.
+func (p *Pool) discardLocked(j *job, policy Policy) abandoned {
+	var victim job
+	var found bool
+	switch t := j.Ticket; {
+	case t != nil && t.promise != nil && t.promise.mustNotStartLocked():
+		p.acceptLocked(j)
+		return p.abandonCancelledLocked(*j) // a task that cannot run displaces none
+	case policy == Discard:
+	case p.keyIsFullLocked(t):
+		victim, found = p.queue.EvictWithKey(t.key)
+	case t != nil:
+		victim, found = p.queue.Evict(t.priority)
+	default:
+		victim, found = p.queue.Evict(0)
+	}
+	p.acceptLocked(j)
+	if !found {
+		return p.abandonLocked(*j, inspect.Discarded)
+	}
+	evicted := p.abandonLocked(victim, inspect.Evicted)
+	p.enqueueLocked(j)
+	return evicted
+}
+
+// whyFullLocked explains a refusal for which the pool's load alone would not account.
+func (p *Pool) whyFullLocked(r *request) string {
+	switch t := r.job.Ticket; {
+	case p.keyIsFullLocked(t):
+		return fmt.Sprintf("key %q has used up its queueCapacityPerKey of %d", t.key, p.settings.QueueCapacityPerKey)
+	case p.roomBesideRetriesLocked() <= 0:
+		return "tasks that wait for a retry fill the pool"
+	case p.pace.paused:
+		return "the pool is paused"
+	case p.whereToStartLocked(fromItsCaller) == nowhere:
+		return "the rateLimit holds tasks back"
+	default:
+		return ""
+	}
+}
+
+func (p *Pool) refuseAndUnlock(ctx context.Context, r *request, kind error, why string) error {
+	err := p.refusalLocked(kind, why)
+	p.tally.rejected++
+	p.scheduleAndUnlock()
+	p.reportRefusal(ctx, &r.job, err, err)
+	return err
+}

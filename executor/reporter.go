@@ -1,0 +1,102 @@
+package executor
+
+import (
+	"context"
+
+	"github.com/poolhouse/poolhouse/executor/internal/callstack"
+	"github.com/poolhouse/poolhouse/internal/inspect"
+)
+
+// mostReporters lets a few slow handlers run side by side, while a million drops
+// do not become a million goroutines.
+const mostReporters = 8
+
+// reporter tells the log and the handlers of abandoned jobs. A goroutine that asked
+// for the loss, such as a submitter under Discard, reports it itself. Workers and
+// timers cannot wait for handlers, so they leave theirs to the reporter's goroutines.
+type reporter struct {
+	pool       *Pool
+	unreported int
+	pending    []abandoned
+	goroutines int
+}
+
+// addLocked has the jobs reported on another goroutine, in their order.
+func (r *reporter) addLocked(jobs ...abandoned) {
+	if len(jobs) > 0 && len(r.pending) == 0 && r.goroutines < mostReporters {
+		r.goroutines++
+		go r.reportPending()
+	}
+	r.pending = append(r.pending, jobs...)
+}
+
+func (r *reporter) reportPending() {
+	finished := false
+	defer func() {
+		if !finished { // a handler called runtime.Goexit
+			go r.reportPending()
+		}
+	}()
+	for !finished {
+		r.pool.lock()
+		jobs := r.pending
+		r.pending = nil
+		if finished = len(jobs) == 0; finished {
+			r.goroutines--
+		}
+		r.pool.unlock()
+		r.report(jobs...)
+	}
+}
+
+// report calls the handlers on this goroutine.
+func (r *reporter) report(jobs ...abandoned) {
+	for i := range jobs {
+		r.reportFirst(jobs[i:])
+	}
+}
+
+func (r *reporter) reportFirst(jobs []abandoned) {
+	survived := false
+	defer func() {
+		r.pool.lock()
+		r.unreported--
+		if !survived { // a handler called runtime.Goexit, which must not skip the rest
+			r.addLocked(jobs[1:]...)
+		}
+		r.pool.scheduleAndUnlock()
+	}()
+	a := jobs[0]
+	callstack.MarkDropHandler(func() { r.tell(a) })
+	survived = true
+}
+
+func (r *reporter) tell(a abandoned) {
+	p, t := r.pool, a.job.Ticket
+	if t != nil && t.promise != nil {
+		t.promise.ctx.release()
+	}
+	if s := t.submission(); s != nil {
+		defer s.end(inspect.Outcome{Kind: a.kind, Err: a.err})
+	}
+	handlerContext := func() *taskContext {
+		return handlerContext(&runnerInfo{pool: p, labels: context.Background()}, &a.job)
+	}
+	switch a.kind {
+	case inspect.Dropped:
+		p.log.drop(a.job.Values, a.reason, a.err)
+		for _, handle := range p.hooks.onDrop {
+			ctx := handlerContext()
+			p.survive(ctx, "drop handler", func() { handle(ctx, p.infoOf(&a.job), a.err) })
+		}
+	case inspect.Failed:
+		if p.tally.watched.Load() {
+			p.noteFailure(a.job.Name, a.err, false, false)
+		}
+		if !t.awaited() {
+			ctx := handlerContext()
+			ctx.number-- // the attempt that was given up never began
+			p.reportFailure(ctx, p.infoOf(&a.job), a.err)
+		}
+	}
+}
