@@ -13,6 +13,8 @@ import (
 
 	"go.uber.org/fx"
 
+	"github.com/poolhouse/poolhouse/config"
+	"github.com/poolhouse/poolhouse/lifecycle"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
@@ -22,13 +24,14 @@ const (
 )
 
 // demonstrate is not part of the service: it plays its clients and its operator.
-func demonstrate(options ...fx.Option) error {
+// It must start and stop the application itself, so it cannot use lifecycle.Run.
+func demonstrate(cfg *config.Config, options ...fx.Option) error {
 	var (
 		web     *server
 		pools   *registry.Registry
 		records *store
 	)
-	app := fx.New(fx.Options(options...), fx.Populate(&web, &pools, &records))
+	app := fx.New(lifecycle.Module(cfg), lifecycle.StopTimeout(cfg), fx.Options(options...), fx.Populate(&web, &pools, &records))
 	if err := app.Start(context.Background()); err != nil {
 		return err
 	}
@@ -45,9 +48,10 @@ func demonstrate(options ...fx.Option) error {
 	defer cancel()
 	err := errors.Join(burstErr, app.Stop(ctx), printPools(pools))
 
-	mails, audits := records.count(mailRecord), records.count(auditRecord)
-	fmt.Printf("\n%d orders, %d receipts and %d audit records before the store closed.\n", accepted, mails, audits)
-	if mails != accepted || audits != accepted {
+	mails, audits, shipments := records.count(mailRecord), records.count(auditRecord), records.count(shipmentRecord)
+	fmt.Printf("\n%d orders, %d receipts, %d audit records and %d shipments before the store closed.\n",
+		accepted, mails, audits, shipments)
+	if mails != accepted || audits != accepted || shipments != accepted {
 		return errors.Join(err, errors.New("accepted work was lost"))
 	}
 	return err
@@ -99,15 +103,15 @@ func statusOf(client *http.Client, method, url string) (int, error) {
 // printPools shows how far each pool grew, and what became of its tasks.
 func printPools(pools *registry.Registry) error {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "\npool\tcore\tmost workers\taccepted\tcaller ran\trejected\tsucceeded\tfailed\tdropped")
+	fmt.Fprintln(table, "\npool\tcore\tmost workers\taccepted\tcaller ran\trejected\tsucceeded\tfailed\tdropped\tretried")
 	for _, name := range pools.Names() {
 		pool, err := pools.Get(name)
 		if err != nil {
 			return err
 		}
 		s := pool.Stats()
-		fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%d\t%d\t%d\t%d\t%d\n",
-			name, pool.Settings().Core, s.LargestWorkers, s.Accepted, s.CallerRan, s.Rejected, s.Succeeded, s.Failed, s.Dropped)
+		fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%d\t%d\t%d\t%d\t%d\t%d\n",
+			name, pool.Settings().Core, s.LargestWorkers, s.Accepted, s.CallerRan, s.Rejected, s.Succeeded, s.Failed, s.Dropped, s.Retried)
 	}
 	return table.Flush()
 }

@@ -1,10 +1,13 @@
 // Command app is a small order service on fx and poolhouse.
 //
-// With no flags it shows itself off: it takes a burst of orders, shuts down with
-// mail still queued, and reports what each pool did. With -listen it serves
+// It retries a flaky mail server, keeps to a shipping partner's rate limit, and
+// reports its progress on a schedule. All three are set in configs/app.yaml.
+//
+// With no flags it runs a demonstration: it takes a burst of orders, shuts down
+// with work still queued, and reports what each pool did. With -listen it serves
 // until SIGTERM:
 //
-//	POST /orders       takes an order; the receipt and its audit record follow
+//	POST /orders       takes an order; its receipt, audit record and shipment follow
 //	GET  /quotes       asks three carriers at once
 //	GET  /metrics      Prometheus metrics
 //	GET  /debug/pools/ the status page
@@ -25,6 +28,7 @@ import (
 	"github.com/poolhouse/poolhouse/configs"
 	"github.com/poolhouse/poolhouse/lifecycle"
 	"github.com/poolhouse/poolhouse/metrics"
+	"github.com/poolhouse/poolhouse/schedule"
 )
 
 type flags struct{ listen, config, store string }
@@ -51,9 +55,9 @@ func run(f flags) error {
 	}
 	if f.listen == "" {
 		f.listen = "127.0.0.1:0"
-		return demonstrate(service(cfg, f), reload)
+		return demonstrate(cfg, service(f), reload)
 	}
-	fx.New(service(cfg, f), reload).Run()
+	lifecycle.Run(cfg, service(f), reload)
 	return nil
 }
 
@@ -67,14 +71,14 @@ func loadPools(path string) (cfg *config.Config, reload fx.Option, err error) {
 	return cfg, lifecycle.Watch(path), err
 }
 
-// service is the whole application, and the part to copy.
-func service(cfg *config.Config, f flags) fx.Option {
+// service is what lifecycle.Run runs, and the part to copy.
+func service(f flags) fx.Option {
 	return fx.Options(
-		lifecycle.Module(cfg),           // first, so that it stops last
-		lifecycle.DrainBefore[*store](), // stop the server, then drain, then close the store
-		lifecycle.StopTimeout(cfg),      // fx's own 15 s would cut email's 20 s short
+		lifecycle.DrainBefore[*store](),                  // stop the server, then drain, then close the store
+		lifecycle.Require("email", "shipping", "quotes"), // the names given to package async
 
-		lifecycle.Require("email", "quotes"), // the names given to package async
+		schedule.Module(),
+		schedule.Job("progress", newProgressReport),
 		metrics.Module(),
 		admin.Module(),
 

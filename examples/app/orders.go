@@ -2,22 +2,19 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"sync/atomic"
-	"time"
 
 	"github.com/poolhouse/poolhouse/async"
 	"github.com/poolhouse/poolhouse/executor"
 )
 
-const (
-	mailLatency  = 40 * time.Millisecond
-	largestOrder = 1 << 20
-)
+const largestOrder = 1 << 20
 
-// orders reaches its pool by name, through package async.
+// orders reaches its pools by name, through package async.
 type orders struct {
 	store   *store
 	auditor *auditor
@@ -49,22 +46,25 @@ func (o *orders) place(w http.ResponseWriter, r *http.Request) {
 	fmt.Fprintln(w, order)
 }
 
+// sendReceipt has no retry loop: the pool runs it again if it returns an error.
 func (o *orders) sendReceipt(ctx context.Context, order int64) error {
-	if err := callRemote(ctx, mailLatency); err != nil {
+	if err := callMailServer(ctx, order); err != nil {
 		return fmt.Errorf("receipt for order %d: %w", order, err)
 	}
-	if err := o.store.write(mailRecord, order); err != nil {
-		return err
-	}
-	return o.auditor.record(ctx, order)
+	// The mail has gone out, so a retry from here on would send it twice.
+	return executor.Permanent(errors.Join(
+		o.store.write(mailRecord, order),
+		o.auditor.record(ctx, order),
+		o.ship(ctx, order),
+	))
 }
 
-// callRemote stands in for a mail server or a carrier's API.
-func callRemote(ctx context.Context, latency time.Duration) error {
-	select {
-	case <-time.After(latency):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
+// ship has no limiter either: the pool starts its tasks at the partner's rate.
+func (o *orders) ship(ctx context.Context, order int64) error {
+	return async.RunContext(ctx, "shipping", func(ctx context.Context) error {
+		if err := callRemote(ctx, shippingLatency); err != nil {
+			return fmt.Errorf("shipment of order %d: %w", order, err)
+		}
+		return o.store.write(shipmentRecord, order)
+	}, executor.Name("ship-order"))
 }

@@ -53,7 +53,7 @@ func TestSIGTERMLosesNeitherQueuedWorkNorARequestInFlight(t *testing.T) {
 		if status != http.StatusAccepted {
 			t.Fatalf("got status %d: %s", status, order)
 		}
-		want = append(want, "mail "+order, "audit "+order)
+		want = append(want, "mail "+order, "audit "+order, "shipment "+order)
 	}
 	for app.metric(t, `executor_queued_tasks{name="email"}`) < 400 {
 		for range 50 {
@@ -63,7 +63,7 @@ func TestSIGTERMLosesNeitherQueuedWorkNorARequestInFlight(t *testing.T) {
 	if err := app.cmd.Process.Signal(syscall.SIGTERM); err != nil {
 		t.Fatal(err)
 	}
-	app.awaitLog(t, "stopping")
+	app.awaitLog(t, "server is stopping")
 	fmt.Fprint(conn, "late")
 	expect(reply(http.ReadResponse(replies, nil)))
 
@@ -101,6 +101,21 @@ func TestRoutesAnswerAndAnEditResizesAPool(t *testing.T) {
 	}
 }
 
+func TestReceiptsAreRetriedShipmentsArePacedAndProgressIsReported(t *testing.T) {
+	t.Parallel()
+	app := serve(t, "-config", writeConfig(t, "rateLimit: 200/s", "rateLimit: 10/s"))
+	began := time.Now()
+	for range 20 { // the mail server turns the last one away
+		if status, body := app.request(http.MethodPost, "/orders"); status != http.StatusAccepted {
+			t.Fatalf("got status %d: %s", status, body)
+		}
+	}
+	app.awaitLog(t, `progress	{"shipped": 20}`)
+	if took := time.Since(began); took < 1900*time.Millisecond {
+		t.Errorf("20 shipments at 10/s took only %v", took)
+	}
+}
+
 func TestDemonstrationReportsWhatHappened(t *testing.T) {
 	t.Parallel()
 	// However slow the machine, the burst fills this one.
@@ -110,9 +125,9 @@ func TestDemonstrationReportsWhatHappened(t *testing.T) {
 		exit int
 		want string
 	}{
-		"nothing lost":  {nil, 0, `(?s)with [1-9]\d* tasks still queued.*800 orders, 800 receipts and 800 audit records`},
-		"full pool":     {[]string{"-config", tinyEmailPool}, 0, `email +1 +2 +800 +[1-9]\d* +0 +800 +0 +0`},
-		"short drain":   {[]string{"-config", writeConfig(t, "awaitTermination: 20s", "awaitTermination: 1ms")}, 1, `(?s)pool "email": \d+ dropped.*accepted work was lost`},
+		"nothing lost":  {nil, 0, `(?s)with [1-9]\d* tasks still queued.*800 orders, 800 receipts, 800 audit records and 800 shipments`},
+		"full pool":     {[]string{"-config", tinyEmailPool}, 0, `email +1 +2 +800 +[1-9]\d* +0 +800 +0 +0 +40\n`},
+		"short drain":   {[]string{"-config", writeConfig(t, "awaitTermination: 15s", "awaitTermination: 1ms")}, 1, `(?s)pool "email": \d+ dropped.*accepted work was lost`},
 		"missing pool":  {[]string{"-config", writeConfig(t, "quotes:", "prices:")}, 1, `unknown pool "quotes"`},
 		"bad setting":   {[]string{"-config", writeConfig(t, "max: 16", "max: 2")}, 1, `app.yaml:\d+:\d+: executors.pools.email`},
 		"missing file":  {[]string{"-config", "absent.yaml"}, 1, `absent.yaml`},

@@ -48,7 +48,7 @@ func newServer(lc fx.Lifecycle, f flags, log *zap.Logger, orders *orders, status
 			return nil
 		},
 		OnStop: func(ctx context.Context) error {
-			log.Info("stopping")
+			log.Info("server is stopping")
 			ctx, cancel := context.WithTimeout(ctx, requestGrace)
 			defer cancel()
 			if err := web.Shutdown(ctx); err != nil {

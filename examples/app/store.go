@@ -14,8 +14,9 @@ import (
 type recordKind string
 
 const (
-	mailRecord  recordKind = "mail"
-	auditRecord recordKind = "audit"
+	mailRecord     recordKind = "mail"
+	auditRecord    recordKind = "audit"
+	shipmentRecord recordKind = "shipment"
 )
 
 // store stands in for a database: a file that takes no write once it is closed.
@@ -38,7 +39,8 @@ func newStore(lc fx.Lifecycle, f flags, log *zap.Logger) *store {
 		},
 		OnStop: func(context.Context) error {
 			err := s.file.Close()
-			log.Info("store closed", zap.Int("mails", s.count(mailRecord)), zap.Int("audits", s.count(auditRecord)))
+			log.Info("store closed", zap.Int("mails", s.count(mailRecord)), zap.Int("audits", s.count(auditRecord)),
+				zap.Int("shipments", s.count(shipmentRecord)))
 			if f.store == "" {
 				err = errors.Join(err, os.Remove(s.file.Name()))
 			}
