@@ -59,7 +59,7 @@ func (p inspector) Snapshot() (Settings, Stats, inspect.Details) {
 		Dropped: t.dropped, Waited: t.waited, Ran: t.ran, Running: p.describeRunningLocked(),
 		Blocked: p.waiters.blocked, StuckAfter: t.stuck.after, Draining: p.drain.begun,
 		Overflowed: t.overflowed, OverflowedKey: t.overflowedKey, RanOnSubmitter: t.ranOnSubmitter,
-		Retrying: p.queue.Count(queue.Retry), RateLimited: p.pace.awaited,
+		Ready: p.queue.Ready(), Retrying: p.queue.Count(queue.Retry), RateLimited: p.pace.awaited,
 		Stored: t.stored, Names: t.names.sorted(),
 	}
 	d.WaitingForKey, d.BusiestKey, d.WaitingForBusiestKey = p.queue.BehindKeys()

@@ -94,7 +94,7 @@ func waitingForWorker(p *seam.Pool) int {
 	if p.Stats.Paused || p.RateLimited {
 		return 0
 	}
-	return max(0, p.Stats.Queued-p.Stats.Delayed-p.WaitingForKey)
+	return p.Ready
 }
 
 func oldestRunning(p *seam.Pool) float64 {

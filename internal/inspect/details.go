@@ -27,6 +27,8 @@ type Details struct {
 	// OldestQueued is how long the task that has waited longest has been due. It
 	// is 0 in a pool that is not timed.
 	OldestQueued time.Duration
+	// Ready counts the queued tasks that are due, and not behind another with their key.
+	Ready int
 	// Retrying counts the queued tasks that have had an attempt.
 	Retrying int
 	// RateLimited is true while the rate limit holds back a task that could start.

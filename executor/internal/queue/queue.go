@@ -64,8 +64,11 @@ func (q *Queue[T]) Delayed() int { return q.delayed.Len() }
 // Count returns the number of entries of that class.
 func (q *Queue[T]) Count(class Class) int { return q.counts[class] }
 
+// Ready returns the number of jobs that are due, and not behind another with their key.
+func (q *Queue[T]) Ready() int { return q.plain.len() + q.ready.Len() + q.ranked.Len() }
+
 // HasReady reports whether [Queue.Pop] has a job to return.
-func (q *Queue[T]) HasReady() bool { return q.plain.len()+q.ready.Len()+q.ranked.Len() > 0 }
+func (q *Queue[T]) HasReady() bool { return q.Ready() > 0 }
 
 // Push adds an entry that is due.
 func (q *Queue[T]) Push(e *Entry[T]) {
