@@ -44,4 +44,4 @@ executors:
       core: 1
   schedules:
     # Logs the service's progress. A nightly job would have cron: "0 30 2 * * *".
-    progress: {fixedRate: 1s, pool: reports}
+    progress: {fixedRate: 500ms, pool: reports}

@@ -175,7 +175,7 @@ func (p *Pool) enqueueLocked(j *job) {
 	}
 	t := ticketOf(j)
 	delayed := p.isDelayedLocked(t)
-	if delayed && p.drain.limited && t.due >= p.drain.horizon() {
+	if delayed && (t.due >= p.drain.horizon() || t.pastOwnHorizonLocked()) {
 		p.giveUpLocked(*j)
 		return
 	}

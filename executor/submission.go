@@ -18,6 +18,7 @@ type submission struct {
 	// Guarded by the pool's locks.
 	accepted bool
 	waiter   *waiter
+	horizon  instant // set by GiveUpAfter; 0 for none
 }
 
 func (p inspector) Submit(ctx context.Context, given inspect.Submission) (inspect.Handle, error) {
@@ -131,4 +132,23 @@ func (s *submission) Cancel(cause error) {
 	if !s.Withdraw() {
 		s.promise.cancel(cause)
 	}
+}
+
+func (s *submission) GiveUpAfter(deadline time.Time) {
+	p, t := s.promise.pool, &s.promise.ticket
+	p.lock()
+	defer p.scheduleAndUnlock()
+	s.horizon = instant(1).Add(max(deadline.Sub(p.epoch), 0))
+	if t.entry.Queued() && p.isDelayedLocked(t) && t.pastOwnHorizonLocked() {
+		p.giveUpLocked(p.queue.Remove(t.entry))
+	}
+}
+
+// pastOwnHorizonLocked reports whether the task is due after its submitter will have stopped it.
+func (t *ticket) pastOwnHorizonLocked() bool {
+	if t.promise == nil || t.promise.submission == nil {
+		return false
+	}
+	horizon := t.promise.submission.horizon
+	return horizon != 0 && t.due >= horizon
 }

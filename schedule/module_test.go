@@ -67,20 +67,22 @@ func TestRunsStayWithinTheLifeOfTheJobsDependencies(t *testing.T) {
 	untilStopping := func(ctx context.Context) error { <-executor.Stopping(ctx); return nil }
 	slowToCancel := func(ctx context.Context) error { <-ctx.Done(); time.Sleep(3 * time.Second); return ctx.Err() }
 	failing := (&probe{err: errors.New("busy")}).run
+	slowlyFailing := (&probe{takes: 3 * time.Second, err: errors.New("busy")}).run
 	for name, test := range map[string]struct {
 		pool string
 		task executor.Task
 		want string
 		lost bool
 	}{
-		"between runs":   {"", (&probe{}).run, "begin 2s, end 2s, closed 3s", false},
-		"under way":      {"", (&probe{takes: 5 * time.Second}).run, "begin 2s, end 7s, closed 7s", false},
-		"heeds Stopping": {"", untilStopping, "begin 2s, end 3s, closed 3s", false},
-		"too slow":       {"awaitTermination: 4s", (&probe{takes: time.Hour}).run, "begin 2s, end 7s, closed 7s", true},
-		"waits for room": {"paused: true", (&probe{}).run, "closed 3s", false},
-		"not to finish":  {"waitForTasksToCompleteOnShutdown: false", slowToCancel, "begin 2s, end 6s, closed 6s", false},
-		"retry in time":  {"retry: {attempts: 2, backoff: 5s, jitter: 0}", failing, "begin 2s, end 2s, begin 7s, end 7s, closed 7s", false},
-		"retry too late": {"retry: {attempts: 2, backoff: 30s}", failing, "begin 2s, end 2s, closed 3s", true},
+		"between runs":        {"", (&probe{}).run, "begin 2s, end 2s, closed 3s", false},
+		"under way":           {"", (&probe{takes: 5 * time.Second}).run, "begin 2s, end 7s, closed 7s", false},
+		"heeds Stopping":      {"", untilStopping, "begin 2s, end 3s, closed 3s", false},
+		"too slow":            {"awaitTermination: 4s", (&probe{takes: time.Hour}).run, "begin 2s, end 7s, closed 7s", true},
+		"waits for room":      {"paused: true", (&probe{}).run, "closed 3s", false},
+		"not to finish":       {"waitForTasksToCompleteOnShutdown: false", slowToCancel, "begin 2s, end 6s, closed 6s", false},
+		"retry in time":       {"retry: {attempts: 2, backoff: 5s, jitter: 0}", failing, "begin 2s, end 2s, begin 7s, end 7s, closed 7s", false},
+		"fails while awaited": {"retry: {attempts: 2, backoff: 30s}", slowlyFailing, "begin 2s, end 5s, closed 5s", true},
+		"retry too late":      {"retry: {attempts: 2, backoff: 30s}", failing, "begin 2s, end 2s, closed 3s", true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

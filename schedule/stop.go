@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/inspect"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
@@ -109,12 +110,20 @@ func (s *Scheduler) runsToAwait(ctx context.Context) []awaited {
 				zap.String("schedule", r.entry.name), zap.String("pool", r.pool))
 			s.cancelRun(r)
 			waits[i].deadline = deadlineWithin(ctx, pool.AwaitTermination)
+		} else if handle := s.handleOf(r); handle != nil {
+			handle.GiveUpAfter(waits[i].deadline) // the drain reports a retry that this gives up
 		}
 	}
 	slices.SortFunc(waits, func(a, b awaited) int {
 		return cmp.Or(a.deadline.Compare(b.deadline), strings.Compare(a.run.entry.name, b.run.entry.name))
 	})
 	return waits
+}
+
+func (s *Scheduler) handleOf(r *run) inspect.Handle {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return r.handle
 }
 
 func (s *Scheduler) cancelRun(r *run) {

@@ -51,6 +51,9 @@ type Handle interface {
 	// Cancel is Withdraw, and failing that acts as Future.Cancel with this cause. A
 	// stored task that then returns an error is [HandedBack].
 	Cancel(cause error)
+	// GiveUpAfter is [Pool.GiveUpAfter] for this task alone, before the drain: a delay
+	// or a retry that is not due before the deadline is given up at once.
+	GiveUpAfter(deadline time.Time)
 }
 
 // Outcome is how a submission ended.
