@@ -68,6 +68,7 @@ func TestMessagesNameTheCause(t *testing.T) {
 	for text, want := range map[string]string{
 		"%YAML 2.0\n---\na: 1":                     "version other than 1.1 or 1.2",
 		"%YAML 1.2\na: 1":                          "must be followed by a line of ---",
+		"a:\n  b:\u00a01\n\n  # why\n  c: 2":       "no-break",
 		"%YAML 1.1\na: 1":                          "must be followed by a line of ---",
 		"a: 1\uFEFFb: 2\n":                         "byte-order mark",
 		asUTF16("a: 1", binary.LittleEndian) + "x": "not valid UTF-16",

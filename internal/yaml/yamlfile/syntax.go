@@ -19,9 +19,10 @@ const (
 )
 
 var (
-	yamlPrefix    = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
-	lineEnd       = regexp.MustCompile(`\r?\n|\r|$`)
-	versionLine12 = regexp.MustCompile(`^%YAML[ \t]+1\.2\b`)
+	yamlPrefix     = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+	lineEnd        = regexp.MustCompile(`\r?\n|\r|$`)
+	blankOrComment = regexp.MustCompile(`^ *(#|$)`)
+	versionLine12  = regexp.MustCompile(`^%YAML[ \t]+1\.2\b`)
 )
 
 // lineHints name the usual causes of a syntax error, by the look of its line.
@@ -60,13 +61,16 @@ func locate(data []byte, err error) (line int, suspects [][]byte) {
 		_, partErr := decode(data[:ends[i][1]])
 		return partErr != nil && partErr.Error() == err.Error()
 	})
-	// A key without ": " is noticed only on the line after it.
-	for j := i; j >= max(i-1, 0); j-- {
+	// A key without ": " is noticed only at the next line that is not blank
+	// or a comment.
+	for j := i; j >= 0 && len(suspects) < 2; j-- {
 		start := 0
 		if j > 0 {
 			start = ends[j-1][1]
 		}
-		suspects = append(suspects, data[start:ends[j][0]])
+		if text := data[start:ends[j][0]]; j == i || !blankOrComment.Match(text) {
+			suspects = append(suspects, text)
+		}
 	}
 	return i + 1, suspects
 }

@@ -79,7 +79,7 @@ func (im *importer) collect(applied *settings) (blocks []*block) {
 }
 
 func (b *block) add(p *property) {
-	switch _, key, _ := splitBlock(p.path); {
+	switch key := p.blockKey(); {
 	case knownKeys[key]:
 		b.values[key] = p
 	case yamlfile.IsEmpty(p.value):

@@ -25,8 +25,8 @@ const (
 
 var followedPaths = []string{taskPath, virtualPath, phaseTimeoutPath, importPath, onProfilePath, onPlatformPath, profilesPath}
 
-// maxNameSize is the length of name, in bytes, below which keys are read.
-// Each key copies its parent's name.
+// Keys are not read under a name of maxNameSize bytes or more. Each key copies
+// its parent's name, so a long one would cost much memory.
 const maxNameSize = 200
 
 // place is a property's name, as it was written and as a folded path. All the
@@ -70,8 +70,7 @@ func (p place) Path() string {
 
 // HasKeys reports whether to look below the place.
 func (p place) HasKeys() bool {
-	_, key, _ := splitBlock(p.path)
-	return len(p.name) < maxNameSize && !knownKeys[key]
+	return len(p.name) < maxNameSize && !knownKeys[p.blockKey()]
 }
 
 // String returns the name as it was written.
@@ -80,7 +79,7 @@ func (p place) String() string { return fault.Name(p.name) }
 // inBlock splits a name such as spring.task.execution.pool.core-size into its
 // block and the key within it, both as they were written.
 func (p place) inBlock() (block, key string, found bool) {
-	if _, _, found = splitBlock(p.path); found {
+	if found = strings.HasPrefix(p.path, taskPath+"."); found {
 		block, key, _ = strings.Cut(p.below(taskPath), ".")
 	}
 	return block, key, found
@@ -92,10 +91,11 @@ func (p place) below(parent string) string {
 	return parts[len(parts)-1]
 }
 
-func splitBlock(path string) (block, key string, found bool) {
-	if rest, found := strings.CutPrefix(path, taskPath+"."); found {
-		block, key, _ = strings.Cut(rest, ".")
-		return block, key, true
+// blockKey returns the folded key within a block, or "" outside any.
+func (p place) blockKey() string {
+	if rest, found := strings.CutPrefix(p.path, taskPath+"."); found {
+		_, key, _ := strings.Cut(rest, ".")
+		return key
 	}
-	return "", "", false
+	return ""
 }
