@@ -60,7 +60,9 @@ func (r *reporter) reportFirst(jobs []abandoned) {
 	survived := false
 	defer func() {
 		r.pool.lock()
-		r.unreported--
+		if r.unreported--; r.unreported == 0 {
+			r.pool.drain.signal() // a drain waits longer for handlers than for cancelled tasks
+		}
 		if !survived { // a handler called runtime.Goexit, which must not skip the rest
 			r.addLocked(jobs[1:]...)
 		}

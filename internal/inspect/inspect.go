@@ -37,8 +37,8 @@ type Pool interface {
 	// Activity tells whether the pool has work.
 	Activity() Activity
 	// Notify sends on changed, without blocking, until stop is called. It does so
-	// whenever the pool turns idle or busy, is stopped, or is left with nothing to
-	// do but report its drops.
+	// whenever the pool turns idle or busy, is stopped, is left with nothing to do
+	// but report its drops, or has reported the last of them.
 	Notify(changed chan<- struct{}) (stop func())
 	// WarnOnAccept logs message once, when the next task is accepted.
 	WarnOnAccept(message string)

@@ -17,6 +17,7 @@ const (
 // dependencies. It ends the fetching, and gives each pool's tasks their share of the
 // drain's budget. Stored tasks that outlast it are cancelled, and go back to the store.
 func (p *Part) AwaitTasks(ctx context.Context) {
+	defer p.pools.PauseBudget()
 	r := p.replica.Load()
 	var pools sync.WaitGroup
 	for name, settings := range p.pools.Config().Pools {
