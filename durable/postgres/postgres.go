@@ -75,7 +75,7 @@ func connect(storeURL, schema string) (*taskstore.Database, error) {
 	}
 	tasks, leases := open(server, int(settings.MaxConns)), open(server, 1)
 	return &taskstore.Database{
-		Location: location.String(), Schema: schema, Remote: true,
+		Location: location.String(), Schema: schema,
 		Tasks: tasks, Leases: leases, Reports: open(server, 1),
 		River:   riverdatabasesql.New(tasks),
 		Dialect: dialect,

@@ -44,8 +44,8 @@ func connect(storeURL, _ string) (*taskstore.Database, error) {
 		return nil, errors.Join(err, tasks.Close())
 	}
 	return &taskstore.Database{
-		Location: "sqlite:" + path,
-		Tasks:    tasks, Leases: tasks, Reports: reports,
+		Location: "sqlite:" + path, File: path,
+		Tasks: tasks, Leases: tasks, Reports: reports,
 		River:   riversqlite.New(tasks),
 		Dialect: dialect,
 		Migrate: func(ctx context.Context, migrate func(context.Context) error) error {

@@ -32,8 +32,8 @@ type Database struct {
 	Location string
 	// Schema holds the tables. It is empty for a database without schemas.
 	Schema string
-	// Remote is true if one replica can lose the database while others still reach it.
-	Remote bool
+	// File is the database's file. It is empty for a server.
+	File string
 
 	// Tasks is for reading and writing tasks. Leases is for heartbeats, which must
 	// get through under any load, and Reports for slow reads. They may be the same.

@@ -162,8 +162,12 @@ func (s *Store) Rerun(ctx context.Context, id int64) error {
 }
 
 // Cancel ends a task that waits, and asks the replica of one that runs to stop it.
-// It returns the task's state after that.
+// A failed task stops counting as failed. Cancel returns the task's state after that.
 func (s *Store) Cancel(ctx context.Context, id int64) (State, error) {
+	err := s.exec(ctx, s.db.Tasks, `UPDATE {schema}river_job SET state = 'cancelled', finalized_at = {now} WHERE id = $1 AND state = 'discarded'`, id)
+	if err != nil {
+		return "", err
+	}
 	job, err := s.river.JobCancel(ctx, &riverdriver.JobCancelParams{
 		Schema: s.db.Schema, ID: id, CancelAttemptedAt: time.Now().UTC(), ControlTopic: "river_control",
 	})

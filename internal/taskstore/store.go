@@ -17,6 +17,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"strings"
 
 	"github.com/riverqueue/river/riverdriver"
@@ -66,7 +67,7 @@ func Connect(cfg *config.Config, drivers []Driver) (*Store, error) {
 func (s *Store) Location() string { return s.db.Location }
 
 // Remote reports whether one replica can lose the database while others still reach it.
-func (s *Store) Remote() bool { return s.db.Remote }
+func (s *Store) Remote() bool { return s.db.File == "" }
 
 // Close closes the connections. It waits for the queries that are under way.
 func (s *Store) Close() error {
@@ -109,6 +110,11 @@ func (s *Store) Migrate(ctx context.Context) error {
 
 // Check fails unless the tables exist in a format that this release reads. It changes nothing.
 func (s *Store) Check(ctx context.Context) error {
+	if s.db.File != "" {
+		if _, err := os.Stat(s.db.File); err != nil {
+			return err // connecting would create the file
+		}
+	}
 	version, err := s.version(ctx)
 	if err == nil && version == 0 {
 		return errors.New("it has no tables of poolhouse; a service with a durable pool creates them when it starts")

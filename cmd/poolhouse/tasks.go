@@ -1,0 +1,148 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/poolhouse/poolhouse/config"
+	"github.com/poolhouse/poolhouse/durable/postgres"
+	"github.com/poolhouse/poolhouse/durable/sqlite"
+	"github.com/poolhouse/poolhouse/internal/taskstore"
+	"github.com/poolhouse/poolhouse/internal/yaml/fault"
+	"github.com/poolhouse/poolhouse/internal/yaml/spelling"
+)
+
+var tasksCommand = command{
+	name:    "tasks",
+	summary: "List, rerun or cancel the tasks in the store of the durable pools.",
+	usage: "  poolhouse tasks list [--pool NAME] [--name NAME] [--state STATES] [--limit N] [--json] FILE... [ID...]\n" +
+		"  poolhouse tasks retry|cancel [--json] FILE... ID...\n" +
+		"  poolhouse tasks retry|cancel --all [--pool NAME] [--name NAME] [--state STATES] [--json] FILE...",
+	setUp: func(flags *flag.FlagSet) action {
+		var request tasksRequest
+		flags.StringVar(&request.filter.Pool, "pool", "", "only the tasks of the pool with this `name`")
+		flags.StringVar(&request.filter.Name, "name", "", "only the tasks, or the runs of the schedule, with this `name`")
+		flags.Func("state", "only tasks in these `states`, with commas: "+strings.Join(stateNames(), ", "), request.addStates)
+		flags.IntVar(&request.limit, "limit", 50, "list the newest `n` tasks (default 50)")
+		flags.BoolVar(&request.all, "all", false, "retry every failed task, or cancel every unfinished one, that the other flags select")
+		flags.BoolVar(&request.asJSON, "json", false, "print one JSON object, for scripts")
+		return func(args []string, stdout, stderr io.Writer) error {
+			if err := request.readArguments(args); err != nil {
+				return err
+			}
+			return request.run(context.Background(), stdout, stderr)
+		}
+	},
+}
+
+// tasksRequest is a command line of poolhouse tasks.
+type tasksRequest struct {
+	verb        string
+	files       []string
+	ids         []int64
+	filter      taskstore.Filter
+	limit       int
+	all, asJSON bool
+}
+
+func stateNames() (names []string) {
+	for _, state := range taskstore.States {
+		names = append(names, string(state))
+	}
+	return names
+}
+
+func (r *tasksRequest) addStates(list string) error {
+	for name := range strings.SplitSeq(list, ",") {
+		name = strings.ToLower(strings.TrimSpace(name))
+		if !slices.Contains(stateNames(), name) {
+			return errors.New(spelling.WithHint("want "+spelling.OneOf(stateNames()), spelling.Suggest(name, stateNames())))
+		}
+		r.filter.States = append(r.filter.States, taskstore.State(name))
+	}
+	return nil
+}
+
+// readArguments takes the verb, and then each number as an id and the rest as files.
+func (r *tasksRequest) readArguments(args []string) error {
+	verbs := []string{"list", "retry", "cancel"}
+	if len(args) == 0 {
+		return misuse("say what to do: %s", spelling.OneOf(verbs))
+	}
+	if r.verb = args[0]; !slices.Contains(verbs, r.verb) {
+		return misuse("found %s, want %s", fault.Quote(r.verb), spelling.OneOf(verbs))
+	}
+	for _, arg := range args[1:] {
+		if id, err := strconv.ParseInt(arg, 10, 64); err != nil {
+			r.files = append(r.files, arg)
+		} else if id < 1 {
+			return misuse("found the id %d, want 1 or more", id)
+		} else if !slices.Contains(r.ids, id) {
+			r.ids = append(r.ids, id)
+		}
+	}
+	switch {
+	case len(r.files) == 0:
+		return misuse("name the service's YAML file, which says where the store is")
+	case r.limit < 1 || r.limit >= math.MaxInt32:
+		return misuse("found --limit %d, want a count of 1 or more", r.limit)
+	case r.verb == "list" && r.all:
+		return misuse("--all is for retry and cancel; to list more, raise --limit")
+	case r.verb != "list" && r.all == (len(r.ids) > 0):
+		return misuse("give either the ids of the tasks to %s, or --all", r.verb)
+	}
+	return nil
+}
+
+func (r *tasksRequest) run(ctx context.Context, stdout, stderr io.Writer) error {
+	cfg, err := config.Load(r.files...)
+	if err != nil {
+		return err
+	}
+	store, err := taskstore.Connect(cfg, []taskstore.Driver{taskstore.Driver(sqlite.Driver()), taskstore.Driver(postgres.Driver())})
+	if err != nil {
+		return fmt.Errorf("poolhouse tasks: %w", err)
+	}
+	defer store.Close()
+	if err := store.Check(ctx); err != nil {
+		return fmt.Errorf("poolhouse tasks: cannot open the store at %s: %w", store.Location(), err)
+	}
+	// The store may still hold the tasks of a pool that has left the file.
+	if _, declared := cfg.Pools[r.filter.Pool]; r.filter.Pool != "" && !declared {
+		fmt.Fprintf(stderr, "warning: the configuration has no pool %s\n", fault.Quote(r.filter.Pool))
+	}
+
+	if r.verb == "list" {
+		err = r.list(ctx, store, stdout, stderr)
+	} else {
+		err = r.change(ctx, store, stdout, stderr)
+	}
+	if err != nil && !errors.Is(err, errReported) {
+		return fmt.Errorf("poolhouse tasks %s: %w", r.verb, err)
+	}
+	return err
+}
+
+// byID returns the tasks that the command line names. It fails if any is missing.
+func (r *tasksRequest) byID(ctx context.Context, store *taskstore.Store) (tasks []taskstore.Record, err error) {
+	for _, id := range r.ids {
+		filter := r.filter
+		filter.ID = id
+		found, err := store.List(ctx, filter, 1)
+		if err != nil {
+			return nil, err
+		}
+		if len(found) == 0 {
+			return nil, fmt.Errorf("the store has no task %d, or the flags leave it out", id)
+		}
+		tasks = append(tasks, found[0])
+	}
+	return tasks, nil
+}

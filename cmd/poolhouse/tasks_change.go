@@ -1,0 +1,98 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/poolhouse/poolhouse/internal/taskstore"
+)
+
+// changeReport is what retry and cancel did. Stopping has the running tasks whose
+// replicas were asked to cancel them.
+type changeReport struct {
+	Changed  []int64         `json:"changed"`
+	Stopping []int64         `json:"stopping"`
+	Refused  []changeRefusal `json:"refused"`
+}
+
+type changeRefusal struct {
+	ID     int64  `json:"id"`
+	Reason string `json:"reason"`
+}
+
+// change reruns or cancels the selected tasks. One that cannot be changed does not stop the rest.
+func (r *tasksRequest) change(ctx context.Context, store *taskstore.Store, stdout, stderr io.Writer) error {
+	report := changeReport{Changed: []int64{}, Stopping: []int64{}, Refused: []changeRefusal{}}
+	err := r.eachSelected(ctx, store, func(task taskstore.Record) {
+		state, err := r.changeOne(ctx, store, task)
+		switch {
+		case err != nil:
+			report.Refused = append(report.Refused, changeRefusal{task.ID, err.Error()})
+		case state == taskstore.Claimed:
+			report.Stopping = append(report.Stopping, task.ID)
+		default:
+			report.Changed = append(report.Changed, task.ID)
+		}
+	})
+	if err != nil && len(report.Changed)+len(report.Stopping) == 0 {
+		return err
+	}
+
+	if r.asJSON {
+		err = errors.Join(err, printTasksJSON(stdout, report))
+	} else {
+		fmt.Fprintf(stdout, "%s: %d\n", map[string]string{"retry": "due again", "cancel": "cancelled"}[r.verb], len(report.Changed))
+		if len(report.Stopping) > 0 {
+			fmt.Fprintf(stdout, "running, and asked to stop: %d\n", len(report.Stopping))
+		}
+		for _, refusal := range report.Refused {
+			fmt.Fprintf(stderr, "cannot %s task %d: %s\n", r.verb, refusal.ID, refusal.Reason)
+		}
+	}
+	if err == nil && len(report.Refused) > 0 {
+		return errReported
+	}
+	return err
+}
+
+func (r *tasksRequest) changeOne(ctx context.Context, store *taskstore.Store, task taskstore.Record) (taskstore.State, error) {
+	if r.verb == "retry" {
+		return taskstore.Due, store.Rerun(ctx, task.ID)
+	}
+	state, err := store.Cancel(ctx, task.ID)
+	if err == nil && state != taskstore.Cancelled && state != taskstore.Claimed {
+		err = fmt.Errorf("it has %s", state)
+	}
+	return state, err
+}
+
+// eachSelected visits each task once, from the newest, and reads them a page at a time.
+func (r *tasksRequest) eachSelected(ctx context.Context, store *taskstore.Store, visit func(taskstore.Record)) error {
+	if !r.all {
+		tasks, err := r.byID(ctx, store)
+		for _, task := range tasks {
+			visit(task)
+		}
+		return err
+	}
+
+	filter := r.filter
+	if len(filter.States) == 0 && r.verb == "retry" {
+		filter.States = []taskstore.State{taskstore.Failed}
+	} else if len(filter.States) == 0 {
+		filter.States = []taskstore.State{taskstore.Due, taskstore.Delayed, taskstore.Claimed}
+	}
+	for {
+		const pageSize = 200
+		page, err := store.List(ctx, filter, pageSize)
+		if err != nil || len(page) == 0 {
+			return err
+		}
+		for _, task := range page {
+			visit(task)
+		}
+		filter.Before = page[len(page)-1].ID
+	}
+}

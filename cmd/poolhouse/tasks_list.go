@@ -1,0 +1,73 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/poolhouse/poolhouse/internal/taskstore"
+)
+
+func (r *tasksRequest) list(ctx context.Context, store *taskstore.Store, stdout, stderr io.Writer) (err error) {
+	var listing struct {
+		Tasks []taskstore.Record `json:"tasks"`
+		More  bool               `json:"more"`
+	}
+	if len(r.ids) > 0 {
+		listing.Tasks, err = r.byID(ctx, store)
+	} else if listing.Tasks, err = store.List(ctx, r.filter, int32(r.limit)+1); len(listing.Tasks) > r.limit {
+		listing.Tasks, listing.More = listing.Tasks[:r.limit], true
+	}
+	switch {
+	case err != nil:
+		return err
+	case r.asJSON:
+		return printTasksJSON(stdout, listing)
+	case len(listing.Tasks) == 0:
+		fmt.Fprintln(stdout, "no tasks")
+		return nil
+	case listing.More:
+		fmt.Fprintf(stderr, "These are the newest %d tasks. For more, raise --limit.\n", r.limit)
+	}
+
+	table := tabwriter.NewWriter(stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "ID\tPOOL\tNAME\tSTATE\tATTEMPTS\tDUE\tLAST ERROR")
+	for _, task := range listing.Tasks {
+		lastError := "-"
+		if task.LastError != "" {
+			lastError = tableCell(task.LastError)
+		}
+		fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%d\t%s\t%s\n",
+			task.ID, tableCell(task.Pool), tableCell(task.Name), task.State, task.Attempts, task.Due.Format(time.RFC3339), lastError)
+	}
+	return table.Flush()
+}
+
+// tableCell shortens text, and escapes whatever could break the table or steer the terminal.
+func tableCell(text string) string {
+	const longest = 120
+	var cell strings.Builder
+	for i, char := range []rune(text) {
+		switch quoted := strconv.QuoteRune(char); {
+		case i == longest:
+			return cell.String() + "…"
+		case strconv.IsPrint(char):
+			cell.WriteRune(char)
+		default:
+			cell.WriteString(quoted[1 : len(quoted)-1])
+		}
+	}
+	return cell.String()
+}
+
+func printTasksJSON[T any](w io.Writer, value T) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}

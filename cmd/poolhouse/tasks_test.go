@@ -1,0 +1,142 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/poolhouse/poolhouse/internal/taskstore"
+	"github.com/poolhouse/poolhouse/internal/taskstore/storetest"
+	"github.com/poolhouse/poolhouse/internal/testkit"
+)
+
+func TestMain(m *testing.M) { storetest.Main(m) }
+
+// tasksCLI runs poolhouse tasks with one store's YAML.
+type tasksCLI struct {
+	t    *testing.T
+	file string
+}
+
+func newTasksCLI(t *testing.T, db storetest.Database) tasksCLI {
+	file := filepath.Join(t.TempDir(), "app.yaml")
+	testkit.NoError(t, os.WriteFile(file, []byte(db.YAML("pools: {email: {durable: true}, reports: {durable: true}}")), 0o600))
+	return tasksCLI{t, file}
+}
+
+// expect returns the standard output, and checks that one of the two outputs has each part.
+func (c tasksCLI) expect(line string, status int, parts ...string) string {
+	c.t.Helper()
+	var stdout, stderr bytes.Buffer
+	got := run(append(strings.Fields("tasks "+line), c.file), &stdout, &stderr)
+	testkit.Equal(c.t, fmt.Sprintf("status of %q (%s)", line, &stderr), got, status)
+	testkit.Mentions(c.t, errors.New(stdout.String()+stderr.String()), parts...)
+	return stdout.String()
+}
+
+// listed returns "id state attempts" for each task.
+func (c tasksCLI) listed(flags string) string {
+	c.t.Helper()
+	var listing struct{ Tasks []taskstore.Record }
+	testkit.NoError(c.t, json.Unmarshal([]byte(c.expect("list --json "+flags, exitOK)), &listing))
+	var tasks []string
+	for _, task := range listing.Tasks {
+		tasks = append(tasks, fmt.Sprint(task.ID, " ", task.State, " ", task.Attempts))
+	}
+	return strings.Join(tasks, ", ")
+}
+
+// withTasks stores a failed, a finished, a running, a due and a delayed task, with the ids 1 to 5.
+func withTasks(t *testing.T, db storetest.Database) (tasksCLI, *taskstore.Store) {
+	store, route := db.Open(t), taskstore.TaskRoute("email", "mail")
+	for i := range 3 {
+		task := taskstore.Task{Pool: "email", Name: "mail", Args: []byte(`{"to":"<a>"}`), Unique: new(fmt.Sprint(i + 1))}
+		testkit.NoError(t, store.Insert(t.Context(), task))
+	}
+	claims, err := store.Fetch(t.Context(), "a#1", route.Queue, []string{route.Kind}, 3)
+	testkit.NoError(t, err)
+	_, err = store.Settle(t.Context(), []taskstore.Result{claims[0].Failed(errors.New("no such\nmailbox\x1b[2J")), claims[1].Succeeded()})
+	testkit.NoError(t, err)
+	testkit.NoError(t, store.Insert(t.Context(), taskstore.Task{Pool: "email", Name: "fax", Args: []byte(`1`)}))
+	testkit.NoError(t, store.Insert(t.Context(), taskstore.Task{Pool: "reports", Name: "sum", Args: []byte(`1`), Due: time.Now().Add(time.Hour)}))
+	return newTasksCLI(t, db), store
+}
+
+func TestTasksListSelectsByPoolNameAndState(t *testing.T) {
+	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+		cli, _ := withTasks(t, db)
+		for flags, want := range map[string]string{
+			"":                          "5 delayed 0, 4 due 0, 3 running 1, 2 finished 1, 1 failed 1",
+			"--pool reports":            "5 delayed 0",
+			"--name fax":                "4 due 0",
+			"--state Failed,due":        "4 due 0, 1 failed 1",
+			"--pool email --limit 2":    "4 due 0, 3 running 1",
+			"--name fax --state=failed": "",
+			"2 3":                       "2 finished 1, 3 running 1",
+		} {
+			testkit.Equal(t, flags, cli.listed(flags), want)
+		}
+		table := cli.expect("list --state failed", exitOK, "LAST ERROR", `no such\nmailbox\x1b[2J`)
+		testkit.Equal(t, "lines", strings.Count(table, "\n"), 2)
+		cli.expect("list --json 1", exitOK, `"to": "<a>"`, `"lastError": "no such\nmailbox`)
+		cli.expect("list --limit 1", exitOK, "raise --limit")
+		cli.expect("list --pool emial", exitOK, "no tasks", `no pool "emial"`)
+		cli.expect("list --json --pool emial", exitOK, `"tasks": []`)
+	})
+}
+
+func TestTasksRetryStartsAFailedTaskAfresh(t *testing.T) {
+	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+		cli, store := withTasks(t, db)
+		cli.expect("retry 1 99", exitFailed, "no task 99")
+		cli.expect("retry --all", exitOK, "due again: 1")
+		cli.expect("retry 3 5", exitFailed, "due again: 1", "cannot retry task 3: it is running")
+		testkit.Equal(t, "tasks", cli.listed(""), "5 due 0, 4 due 0, 3 running 1, 2 finished 1, 1 due 0")
+
+		testkit.NoError(t, store.Insert(t.Context(), taskstore.Task{Pool: "email", Name: "mail", Args: []byte(`1`), Unique: new("2")}))
+		cli.expect("retry --json 2", exitFailed, "task 6 has the same unique key")
+	})
+}
+
+func TestTasksCancelEndsWaitingTasksAndAsksRunningOnesToStop(t *testing.T) {
+	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+		cli, _ := withTasks(t, db)
+		cli.expect("cancel --all --pool email", exitOK, "cancelled: 1", "asked to stop: 1")
+		testkit.Equal(t, "tasks", cli.listed(""), "5 delayed 0, 4 cancelled 0, 3 running 1, 2 finished 1, 1 failed 1")
+		cli.expect("cancel 1 2", exitFailed, "cancelled: 1", "cannot cancel task 2: it has finished")
+		testkit.Equal(t, "cancelled", cli.listed("--state cancelled"), "4 cancelled 0, 1 cancelled 1")
+	})
+}
+
+func TestTasksCreatesNoStore(t *testing.T) {
+	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+		for range 2 {
+			if cli := newTasksCLI(t, db); db.IsPostgres() {
+				cli.expect("list", exitFailed, "postgres://postgres@127.0.0.1", "no tables of poolhouse")
+			} else {
+				cli.expect("list", exitFailed, db.URL, "no such file")
+			}
+		}
+	})
+}
+
+func TestTasksExplainsAWrongCommandLine(t *testing.T) {
+	cli := newTasksCLI(t, storetest.SQLite(t))
+	for line, want := range map[string]string{
+		"show":               `found "show", want list, retry or cancel`,
+		"list --state faild": "failed",
+		"list --limit 0":     "1 or more",
+		"list --all":         "raise --limit",
+		"cancel":             "either the ids",
+		"cancel --all 3":     "either the ids",
+		"cancel 0":           "1 or more",
+	} {
+		cli.expect(line, exitUsage, want)
+	}
+}

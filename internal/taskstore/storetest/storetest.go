@@ -1,0 +1,121 @@
+// Package storetest runs one test on both of the store's databases.
+package storetest
+
+import (
+	"crypto/rand"
+	"database/sql"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/poolhouse/poolhouse/config"
+	"github.com/poolhouse/poolhouse/durable"
+	"github.com/poolhouse/poolhouse/durable/postgres"
+	"github.com/poolhouse/poolhouse/durable/sqlite"
+	"github.com/poolhouse/poolhouse/internal/pgtest"
+	"github.com/poolhouse/poolhouse/internal/taskstore"
+	"github.com/poolhouse/poolhouse/internal/testkit"
+)
+
+// server is the PostgreSQL that a package's tests share. The first to need it starts it.
+var server struct {
+	once sync.Once
+	*pgtest.Server
+	err error
+}
+
+// Main is for TestMain. It runs the tests, and then stops the shared server.
+func Main(m *testing.M) {
+	m.Run()
+	if server.Server != nil {
+		if err := server.Close(); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			os.Exit(1)
+		}
+	}
+}
+
+// Database is a store that one test has to itself. It has no tables yet.
+type Database struct {
+	// URL is for executors.store. Schema is for executors.storeSchema, and is empty on SQLite.
+	URL, Schema string
+}
+
+// SQLite returns a store in a temporary file.
+func SQLite(t *testing.T) Database {
+	return Database{URL: "sqlite:" + filepath.Join(t.TempDir(), "tasks.db")}
+}
+
+// Postgres returns a store in a schema of the shared server, which the test must not stop.
+func Postgres(t *testing.T) Database {
+	t.Helper()
+	server.once.Do(func() { server.Server, server.err = pgtest.Start("fsync=off") })
+	pgtest.Require(t, server.err)
+	return Database{URL: server.URL(), Schema: "test_" + strings.ToLower(rand.Text())}
+}
+
+// OnBoth runs the test once on each database, in parallel with other such tests.
+func OnBoth(t *testing.T, test func(*testing.T, Database)) {
+	t.Parallel()
+	t.Run("sqlite", func(t *testing.T) { t.Parallel(); test(t, SQLite(t)) })
+	t.Run("postgres", func(t *testing.T) { t.Parallel(); test(t, Postgres(t)) })
+}
+
+// Drivers returns both drivers.
+func Drivers() []durable.Driver { return []durable.Driver{sqlite.Driver(), postgres.Driver()} }
+
+// IsPostgres tells the two databases apart.
+func (d Database) IsPostgres() bool { return d.Schema != "" }
+
+// YAML returns a configuration for this store. rest has the other keys of executors, in flow style.
+func (d Database) YAML(rest string) string {
+	if d.IsPostgres() {
+		rest = fmt.Sprintf("storeSchema: %s, %s", d.Schema, rest)
+	}
+	return fmt.Sprintf("executors: {store: %q, %s}\n", d.URL, rest)
+}
+
+// Connect returns the store, which is closed when the test ends.
+func (d Database) Connect(t *testing.T) *taskstore.Store {
+	t.Helper()
+	drivers := []taskstore.Driver{taskstore.Driver(sqlite.Driver()), taskstore.Driver(postgres.Driver())}
+	store, err := taskstore.Connect(&config.Config{Store: d.URL, StoreSchema: d.Schema}, drivers)
+	testkit.NoError(t, err)
+	t.Cleanup(func() { testkit.NoError(t, store.Close()) })
+	return store
+}
+
+// Open is Connect, and creates the tables.
+func (d Database) Open(t *testing.T) *taskstore.Store {
+	t.Helper()
+	store := d.Connect(t)
+	testkit.NoError(t, store.Migrate(t.Context()))
+	return store
+}
+
+// SQL returns connections such as an application has to the same database.
+func (d Database) SQL(t *testing.T) *sql.DB {
+	t.Helper()
+	driver, source := "pgx", d.URL
+	if !d.IsPostgres() {
+		driver, source = "sqlite", strings.TrimPrefix(d.URL, "sqlite:")+"?_pragma=busy_timeout(5000)&_txlock=immediate"
+	}
+	db, err := sql.Open(driver, source)
+	testkit.NoError(t, err)
+	t.Cleanup(func() { testkit.NoError(t, db.Close()) })
+	return db
+}
+
+// Exec runs statements, in which {schema} stands for the prefix of the store's tables.
+func (d Database) Exec(t *testing.T, statements string) {
+	t.Helper()
+	var prefix string
+	if d.IsPostgres() {
+		prefix = d.Schema + "."
+	}
+	_, err := d.SQL(t).ExecContext(t.Context(), strings.ReplaceAll(statements, "{schema}", prefix))
+	testkit.NoError(t, err)
+}
