@@ -77,14 +77,14 @@ func (r *Replica) rescue(ctx context.Context, tasks []taskstore.Running) error {
 		return err
 	}
 	var results []taskstore.Result
-	failing := map[taskstore.Ticket]taskstore.Route{}
+	failing := map[taskstore.Ticket]taskstore.Claim{}
 	for _, task := range tasks {
 		if slices.Contains(live, task.Replica()) {
 			continue
 		}
 		result, fails := afterCrash(task)
 		if results = append(results, result); fails {
-			failing[task.Ticket] = task.Route
+			failing[task.Ticket] = task.Claim
 		}
 	}
 	if len(results) == 0 {
@@ -94,9 +94,8 @@ func (r *Replica) rescue(ctx context.Context, tasks []taskstore.Running) error {
 	written, err := r.store.Settle(ctx, results) // another replica may get there first
 	rescued := map[string]int{}
 	for _, ticket := range written {
-		if route, failed := failing[ticket]; failed {
-			r.log.Error("a stored task has failed for good", zap.String("pool", route.Queue), zap.String("task", route.Name()),
-				zap.Int64("id", ticket.ID), zap.Error(errKeepsCrashing))
+		if task, failed := failing[ticket]; failed {
+			r.logFailure(task, errKeepsCrashing)
 		} else {
 			rescued[ticket.Replica()]++
 		}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	"go.uber.org/zap"
+
 	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/internal/inspect"
 	"github.com/poolhouse/poolhouse/internal/taskstore"
@@ -54,17 +56,37 @@ func (r *Replica) submit(c *claim) {
 		Ended: func(outcome inspect.Outcome) { r.attemptEnded(c, args, outcome) },
 	})
 
+	if err != nil {
+		r.notSubmitted(c, args, err)
+		return
+	}
 	r.mu.Lock()
 	c.handle = handle
 	cancelled := c.cancelled
-	if err != nil {
-		c.feeder.refused = errors.Is(err, executor.ErrShutdown)
-		r.endLocked(c, c.HandedBack())
-	}
 	r.mu.Unlock()
-	if err == nil && cancelled != nil {
+	if cancelled != nil {
 		handle.Cancel(cancelled) // it was asked for before there was a handle
 	}
+}
+
+// notSubmitted ends a claim that the pool did not take.
+func (r *Replica) notSubmitted(c *claim, args []byte, err error) {
+	if !errors.Is(err, executor.ErrShutdown) {
+		// A decorator has panicked. Handed back, the task would be fetched again at once, for ever.
+		r.logFailure(c.Claim, err)
+		r.attemptEnded(c, args, inspect.Outcome{Kind: inspect.Failed, Err: err})
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	c.feeder.refused = true
+	r.endLocked(c, c.HandedBack())
+}
+
+// logFailure is for a task that fails outside its pool, which logs all the others.
+func (r *Replica) logFailure(task taskstore.Claim, err error) {
+	r.log.Error("a stored task has failed for good",
+		zap.String("pool", task.Queue), zap.String("task", task.Name()), zap.Int64("id", task.ID), zap.Error(err))
 }
 
 func (r *Replica) attemptEnded(c *claim, args []byte, outcome inspect.Outcome) {

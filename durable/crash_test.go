@@ -1,0 +1,204 @@
+//go:build unix
+
+package durable_test
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/poolhouse/poolhouse/config"
+	"github.com/poolhouse/poolhouse/durable"
+	"github.com/poolhouse/poolhouse/durable/internal/replica"
+	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/taskstore"
+	"github.com/poolhouse/poolhouse/internal/taskstore/storetest"
+	"github.com/poolhouse/poolhouse/internal/testkit"
+	"github.com/poolhouse/poolhouse/registry"
+)
+
+// childVariable holds the configuration with which the test binary acts as a replica.
+const childVariable = "POOLHOUSE_TEST_REPLICA"
+
+var (
+	poison    = durable.Define[int]("email", "poison")
+	neighbour = durable.Define[int]("other", "neighbour")
+)
+
+func init() {
+	if yaml := os.Getenv(childVariable); yaml != "" {
+		replica.DefaultTiming = timing
+		runChild(yaml)
+	}
+}
+
+// runChild prints what its handlers do, until its standard input closes.
+func runChild(yaml string) {
+	must := func(err error) {
+		if err != nil {
+			panic(err)
+		}
+	}
+	cfg, err := config.Parse([]byte(yaml))
+	must(err)
+	pools, err := registry.New(cfg)
+	must(err)
+	var running atomic.Int64
+	_, err = durable.Start(context.Background(), pools, storetest.Drivers(),
+		mail.Handle(func(ctx context.Context, _ int) error {
+			fmt.Println("started")
+			<-ctx.Done()
+			fmt.Println("cancelled")
+			return nil // a result that must not count
+		}),
+		poison.Handle(func(context.Context, int) error {
+			time.Sleep(aFewPolls)
+			fmt.Println("poison beside", running.Load())
+			return syscall.Kill(os.Getpid(), syscall.SIGKILL)
+		}),
+		neighbour.Handle(func(ctx context.Context, _ int) error {
+			running.Add(1)
+			defer running.Add(-1)
+			time.Sleep(3 * aFewPolls)
+			fmt.Println("neighbour ended attempt", executor.Attempt(ctx))
+			return nil
+		}))
+	must(err)
+	_, _ = io.Copy(io.Discard, os.Stdin)
+	os.Exit(0)
+}
+
+type child struct {
+	*os.Process
+	lines  *seen[string]
+	exited chan struct{}
+}
+
+func twoPools(db storetest.Database) string {
+	return db.YAML("defaults: {durable: true, max: 2}, pools: {email: {}, other: {}}")
+}
+
+func startChild(t *testing.T, db storetest.Database, lines *seen[string]) child {
+	t.Helper()
+	command := exec.CommandContext(t.Context(), os.Args[0])
+	command.Env = append(os.Environ(), childVariable+"="+twoPools(db))
+	_, inputErr := command.StdinPipe()
+	output, outputErr := command.StdoutPipe()
+	testkit.NoError(t, errors.Join(inputErr, outputErr, command.Start()))
+	c := child{command.Process, lines, make(chan struct{})}
+	go func() {
+		defer close(c.exited)
+		for scanner := bufio.NewScanner(output); scanner.Scan(); {
+			lines.add(scanner.Text())
+		}
+		_ = command.Wait() // every child is killed
+	}()
+	t.Cleanup(func() { <-c.exited })
+	return c
+}
+
+func TestRealLeaseRestartsADeadReplicasTasksWithin30Seconds(t *testing.T) {
+	// The slowest case is a replica that starts just as the dead one's lease ends.
+	if slowest := realTiming.Lease + realTiming.Patience + 2*realTiming.Beat; slowest > 30*time.Second {
+		t.Errorf("a restart can take %v", slowest)
+	}
+}
+
+func TestKilledReplicasTaskRestartsAndALiveOnesNever(t *testing.T) {
+	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+		c := startChild(t, db, new(seen[string]))
+		var attempts seen[int]
+		s := start(t, db, "paused: true", mail.Handle(func(ctx context.Context, _ int) error { return attempts.handle(ctx, executor.Attempt(ctx)) }))
+		s.send(1)
+		c.lines.await(t, 1)
+		s.email().Resume()
+		time.Sleep(timing.Lease + timing.Patience + 2*timing.Beat)
+		testkit.Equal(t, "runs while the first replica lives", len(attempts.all()), 0)
+
+		testkit.NoError(t, c.Kill())
+		testkit.Equal(t, "attempt", attempts.await(t, 1)[0], 1)
+		testkit.Equal(t, "crashes", awaitStored(t, db.Open(t), 1, taskstore.Finished)[0].Crashes, 1)
+		s.awaitLog("a replica has died")
+	})
+}
+
+func TestFrozenReplicaCancelsItsLostTaskAndItsResultDoesNotCount(t *testing.T) {
+	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+		g, store, c := newGate(), db.Open(t), startChild(t, db, new(seen[string]))
+		s := start(t, db, "paused: true", mail.Handle(g.handle))
+		s.send(1)
+		c.lines.await(t, 1)
+
+		// On SQLite, a process that froze with the write lock would stop all the others.
+		lock, err := db.SQL(t).BeginTx(t.Context(), nil)
+		testkit.NoError(t, err)
+		testkit.NoError(t, c.Signal(syscall.SIGSTOP))
+		time.Sleep(aFewPolls)
+		testkit.NoError(t, lock.Rollback())
+		s.email().Resume()
+		g.started.await(t, 1)
+
+		testkit.NoError(t, c.Signal(syscall.SIGCONT))
+		testkit.Equal(t, "the frozen replica's task", c.lines.await(t, 2)[1], "cancelled")
+		time.Sleep(2 * timing.Beat)
+		testkit.Equal(t, "after the late result", states(t, store), "[1 running 1]")
+		g.open()
+		awaitStored(t, store, 1, taskstore.Finished)
+	})
+}
+
+func TestTaskThatKillsItsProcessRunsAloneAndThenFails(t *testing.T) {
+	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+		store, s := db.Open(t), newService(t, twoPools(db)).start()
+		testkit.NoError(t, errors.Join(poison.Run(s.ctx, 1), neighbour.Run(s.ctx, 1), neighbour.Run(s.ctx, 2)))
+
+		var lines seen[string]
+		c := startChild(t, db, &lines)
+		await(t, "every task to end", func() bool {
+			select {
+			case <-c.exited:
+				c = startChild(t, db, &lines)
+			default:
+			}
+			return len(stored(t, store, taskstore.Failed, taskstore.Finished)) == 3
+		})
+
+		failed := stored(t, store, taskstore.Failed)
+		testkit.Equal(t, "failed", fmt.Sprint(len(failed), failed[0].Name, failed[0].Crashes), "1poison5")
+		testkit.Mentions(t, errors.New(failed[0].LastError), "died under it 5 times")
+		poisons := slices.DeleteFunc(lines.await(t, 7), func(line string) bool { return line == "neighbour ended attempt 1" })
+		testkit.Equal(t, "the last runs", fmt.Sprint(poisons[2:]), "[poison beside 0 poison beside 0 poison beside 0]")
+	})
+}
+
+func TestSuspectThatWasStillWaitingIsNotBlamedForACrash(t *testing.T) {
+	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+		store, s, route := db.Open(t), start(t, db, "max: 1"), taskstore.TaskRoute("email", "mail")
+		s.send(1)
+		db.Exec(t, `UPDATE {schema}river_job SET metadata = '{"crashes": 4}'`)
+		_, err := store.Fetch(t.Context(), "dead#1", route.Queue, []string{route.Kind}, 1)
+		testkit.NoError(t, err)
+		testkit.Equal(t, "crashes", awaitStored(t, store, 1, taskstore.Due)[0].Crashes, 4)
+	})
+}
+
+func TestReplicaHandsBackATaskWhoseFetchItNeverHeardOf(t *testing.T) {
+	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+		store, s, route := db.Open(t), start(t, db, "max: 1"), taskstore.TaskRoute("email", "mail")
+		s.send(1)
+		id := s.logs.FilterFieldKey("replica").All()[0].ContextMap()["replica"].(string)
+		_, err := store.Fetch(t.Context(), taskstore.Token(id, 99), route.Queue, []string{route.Kind}, 1)
+		testkit.NoError(t, err)
+		task := awaitStored(t, store, 1, taskstore.Due)[0]
+		testkit.Equal(t, "attempts and crashes", task.Attempts+task.Crashes, 0)
+	})
+}

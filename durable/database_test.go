@@ -1,0 +1,146 @@
+package durable_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/poolhouse/poolhouse/config"
+	"github.com/poolhouse/poolhouse/durable"
+	"github.com/poolhouse/poolhouse/internal/pgtest"
+	"github.com/poolhouse/poolhouse/internal/taskstore"
+	"github.com/poolhouse/poolhouse/internal/taskstore/storetest"
+	"github.com/poolhouse/poolhouse/internal/testkit"
+)
+
+func failToStart(t *testing.T, db storetest.Database) error {
+	t.Helper()
+	s := newService(t, emailPool(db, "max: 1"))
+	_, err := durable.Start(s.ctx, s.pools, storetest.Drivers())
+	return err
+}
+
+func TestPoolsRecoverFromAnOutageAndThePasswordIsNeverShown(t *testing.T) {
+	t.Parallel()
+	server := pgtest.New(t, "fsync=off")
+	db := storetest.Database{URL: server.URL(), Schema: "poolhouse"}
+	short, long, slow := newGate(), newGate(), durable.Define[int]("email", "slow")
+	s := start(t, db, "max: 2", mail.Handle(short.handle), slow.Handle(long.handle))
+	s.send(1)
+	testkit.NoError(t, slow.Run(s.ctx, 2))
+	short.started.await(t, 1)
+	long.started.await(t, 1)
+	start(t, db, "max: 1") // must not take the outage for the other's death
+
+	testkit.NoError(t, server.Stop())
+	short.open() // its result has to wait
+	runErr, startErr := mail.Run(s.ctx, 9), failToStart(t, db)
+	testkit.Mentions(t, runErr, "postgres://postgres@127.0.0.1")
+	testkit.Mentions(t, startErr, "cannot open the store at postgres://postgres@127.0.0.1")
+	s.awaitLog("cannot be reached")
+	down := *s.snapshot().Store
+	testkit.Equal(t, "the snapshot shows it", down.Error != "" && !down.DownSince.IsZero(), true)
+	testkit.Mentions(t, long.cancelled.await(t, 1)[0], "lost touch with the store")
+	time.Sleep(2 * timing.Beat)
+
+	testkit.NoError(t, server.Resume())
+	long.started.await(t, 2)
+	long.open()
+	s.awaitLog("can be reached again")
+	testkit.NoError(t, mail.Run(s.ctx, 3))
+	for _, task := range awaitStored(t, db.Open(t), 3, taskstore.Finished) {
+		testkit.Equal(t, "attempts and crashes", fmt.Sprint(task.Attempts, task.Crashes), "1 0")
+	}
+	testkit.Equal(t, "short tasks", fmt.Sprint(short.started.all()), "[1 3]")
+	testkit.Equal(t, "the outage after it", s.snapshot().Store.Error, "")
+	s.expectNoLoss()
+
+	testkit.NoError(t, server.Stop())
+	s.stop()
+	testkit.Equal(t, "password shown", strings.Contains(fmt.Sprint(runErr, startErr, down, s.logText()), server.Password), false)
+}
+
+func TestLongTransactionOnSQLiteCancelsNoTask(t *testing.T) {
+	t.Parallel()
+	db, g := storetest.SQLite(t), newGate()
+	s := start(t, db, "max: 1", mail.Handle(g.handle))
+	s.send(1)
+	g.started.await(t, 1)
+	tx, err := db.SQL(t).BeginTx(t.Context(), nil)
+	testkit.NoError(t, err)
+	time.Sleep(timing.Lease + timing.Beat)
+	testkit.NoError(t, tx.Commit())
+	g.open()
+	awaitStored(t, db.Open(t), 1, taskstore.Finished)
+	testkit.Equal(t, "runs", len(g.started.all()), 1)
+}
+
+func TestBadPostgresURLIsExplainedWithoutItsPassword(t *testing.T) {
+	t.Parallel()
+	// None of these gets as far as a connection.
+	for url, want := range map[string]string{
+		"postgres://ada:hunter2/x@127.0.0.1/db":              "%2F",
+		"postgres://ada:12/hunter2@127.0.0.1/db":             "%2F",
+		"postgres://ada:12?hunter2@127.0.0.1/db":             "%3F",
+		"postgres://ada:12#hunter2@127.0.0.1/db":             "%23",
+		"postgres://ada:x@hunter2@127.0.0.1/db":              "%40",
+		"postgres://ada:hunter2%@127.0.0.1/db":               "%25",
+		"postgres:ada:hunter2@127.0.0.1/db":                  "not of the form",
+		"postgres://ada:hunter2@127.0.0.1/db?sslmode=x":      "sslmode",
+		"postgres://127.0.0.1/db?password=hunter2&sslmode=x": "sslmode",
+		"host=127.0.0.1 password=hunter2":                    "postgres://",
+	} {
+		_, err := taskstore.Connect(&config.Config{Store: url}, []taskstore.Driver{taskstore.Driver(storetest.Drivers()[1])})
+		testkit.Mentions(t, err, want)
+		testkit.Equal(t, fmt.Sprintf("password shown by %q", err), strings.Contains(fmt.Sprint(err), "hunter2"), false)
+	}
+}
+
+func TestSchemasKeepServicesApart(t *testing.T) {
+	t.Parallel()
+	shop, billing := storetest.Postgres(t), storetest.Postgres(t)
+	billing.Schema = "Billing_" + billing.Schema[len("test_"):]
+	var inShop, inBilling seen[int]
+	start(t, shop, "max: 1", mail.Handle(inShop.handle))
+	start(t, billing, "max: 1", mail.Handle(inBilling.handle)).send(5)
+	awaitStored(t, billing.Open(t), 5, taskstore.Finished)
+	testkit.Equal(t, "run by the other service", len(inShop.all()), 0)
+
+	var public int
+	testkit.NoError(t, shop.SQL(t).QueryRowContext(t.Context(), `SELECT count(*) FROM pg_tables WHERE schemaname = 'public'`).Scan(&public))
+	testkit.Equal(t, "tables in public", public, 0)
+}
+
+func TestDefaultStoreIsAFileInTheWorkingDirectoryWhosePathIsLogged(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "my 100% #1 app")
+	testkit.NoError(t, os.Mkdir(dir, 0o700))
+	t.Chdir(dir)
+	s := newService(t, "executors: {pools: {email: {durable: true}}}").start()
+	s.awaitLog("sqlite:" + filepath.Join(dir, "poolhouse.db"))
+	_, err := os.Stat("poolhouse.db")
+	testkit.NoError(t, err)
+}
+
+func TestFileThatCannotBeAStoreFailsTheStart(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	testkit.NoError(t, os.WriteFile(filepath.Join(dir, "notes"), []byte(strings.Repeat("notes\n", 100)), 0o600))
+	for file, want := range map[string]string{"missing/tasks.db": "directory must exist", "notes": "not a database"} {
+		path := filepath.Join(dir, file)
+		testkit.Mentions(t, failToStart(t, storetest.Database{URL: "sqlite:" + path}), path, want)
+	}
+}
+
+func TestRunWithAnEndedContextStoresNothing(t *testing.T) {
+	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+		ctx, cancel := context.WithCancel(start(t, db, "max: 1").ctx)
+		cancel()
+		testkit.Equal(t, "cancelled", errors.Is(mail.Run(ctx, 1), context.Canceled), true)
+		testkit.Equal(t, "stored", len(stored(t, db.Open(t))), 0)
+	})
+}

@@ -1,0 +1,80 @@
+package durable_test
+
+import (
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/poolhouse/poolhouse/durable"
+	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/seam"
+	"github.com/poolhouse/poolhouse/internal/taskstore"
+	"github.com/poolhouse/poolhouse/internal/taskstore/storetest"
+	"github.com/poolhouse/poolhouse/internal/testkit"
+)
+
+// restore fills the database from a fixture, which testdata/README.md describes.
+func restore(t *testing.T, db storetest.Database, fixture string) {
+	if db.IsPostgres() {
+		dump, err := os.ReadFile("testdata/" + fixture + ".postgres.sql")
+		testkit.NoError(t, err)
+		db.Exec(t, strings.ReplaceAll(string(dump), "fixture_schema", db.Schema))
+		return
+	}
+	file, err := os.Open("testdata/" + fixture + ".sqlite.gz")
+	testkit.NoError(t, err)
+	defer file.Close()
+	unzipped, err := gzip.NewReader(file)
+	testkit.NoError(t, err)
+	content, err := io.ReadAll(unzipped)
+	testkit.NoError(t, errors.Join(err, os.WriteFile(strings.TrimPrefix(db.URL, "sqlite:"), content, 0o600)))
+}
+
+func TestStoreInFormat1IsWorkedOff(t *testing.T) {
+	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+		restore(t, db, "format1")
+		var ran seen[string]
+		record := func(ctx context.Context, text string) error {
+			return ran.handle(ctx, fmt.Sprintf("%q %d", text, executor.Attempt(ctx)))
+		}
+		note := durable.Define[string]("sendMail", "note")
+		s := newService(t, db.YAML("pools: {sendMail: {durable: true, paused: true}}")).
+			start(note.Handle(record), durable.Define[string]("sendMail", strings.Repeat("long", 50)).Handle(record))
+		testkit.NoError(t, note.Run(s.ctx, "duplicate", durable.Unique("key")))
+
+		firings := seam.Of(s.pools).Part(seam.StoreRole).(seam.FiringStore)
+		last, err := firings.LastFiring(s.ctx, "digest")
+		testkit.NoError(t, err)
+		result, err := firings.StoreFiring(s.ctx, "sendMail", "digest", last.Add(time.Minute))
+		testkit.NoError(t, err)
+		testkit.Equal(t, "the next firing", result, seam.FiringSkipped)
+		defer firings.HandleFirings("sendMail", "digest", seam.FiringHandler{
+			Run:   func(ctx context.Context, due time.Time) error { return record(ctx, due.Format(time.RFC3339)) },
+			Ended: func(time.Time, error) {},
+		})()
+
+		pool, err := s.pools.Get("sendMail")
+		testkit.NoError(t, err)
+		pool.Resume()
+		testkit.Equal(t, "ran", strings.Join(slices.Sorted(slices.Values(ran.await(t, 7))), ", "),
+			`"2026-01-02T07:00:00Z" 1, "crashed" 1, "delayed" 1, "long name" 1, "plain \x00 é" 1, "retried" 2, "unique" 1`)
+		s.stop()
+		testkit.Equal(t, "unfinished", len(stored(t, db.Open(t), taskstore.Due, taskstore.Delayed, taskstore.Claimed)), 0)
+	})
+}
+
+func TestTaskInAnUnknownFormatFailsWithTheReason(t *testing.T) {
+	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+		start(t, db, "max: 1").send(1)
+		db.Exec(t, `UPDATE {schema}river_job SET args = '{"v": 2}'`)
+		start(t, db, "retry: 3", mail.Handle(new(seen[int]).handle))
+		testkit.Mentions(t, errors.New(awaitStored(t, db.Open(t), 1, taskstore.Failed)[0].LastError), "format 2")
+	})
+}

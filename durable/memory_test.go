@@ -1,0 +1,80 @@
+package durable_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/poolhouse/poolhouse/durable"
+	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/taskstore/storetest"
+	"github.com/poolhouse/poolhouse/internal/testkit"
+)
+
+func inMemory(t *testing.T, settings string, handlers ...durable.Handler) *service {
+	return newService(t, "executors: {pools: {email: {"+settings+"}}}").start(handlers...)
+}
+
+func TestWithoutADurablePoolNoDatabaseIsOpened(t *testing.T) {
+	db := storetest.SQLite(t)
+	s := newService(t, db.YAML("pools: {email: {}}")).start(mail.Handle(new(seen[int]).handle))
+	s.send(1)
+	_, err := os.Stat(db.URL[len("sqlite:"):])
+	testkit.Equal(t, "there is no file", errors.Is(err, os.ErrNotExist), true)
+	testkit.Equal(t, "the snapshot's store", s.snapshot().Store, nil)
+
+	testkit.Mentions(t, mail.Run(s.ctx, 1, durable.InTx(nil)), "InTx needs a store", "durable: true")
+	testkit.Mentions(t, durable.Define[int]("email", "fax").Run(s.ctx, 1), "no handler", "durable.Provide")
+}
+
+func TestInMemoryAWaitForRoomEndsWithTheSubmittersContext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := newGate()
+		s := inMemory(t, "max: 1, queueCapacity: 0, policy: block", mail.Handle(g.handle))
+		s.send(1)
+
+		// The second submitter waits to see whether the first gets in, and then takes its key.
+		ctx, cancel := context.WithTimeout(s.ctx, time.Second)
+		defer cancel()
+		results := make(chan error)
+		go func() { results <- mail.Run(ctx, 2, durable.Unique("k")) }()
+		synctest.Wait()
+		go func() { results <- mail.Run(s.ctx, 3, durable.Unique("k")) }()
+		testkit.Equal(t, "the first timed out", errors.Is(<-results, context.DeadlineExceeded), true)
+		g.open()
+		testkit.NoError(t, <-results)
+		synctest.Wait()
+		testkit.Equal(t, "started", fmt.Sprint(g.started.all()), "[1 3]")
+	})
+}
+
+func TestInMemoryARefusedTaskKeepsNoKey(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := newGate()
+		s := inMemory(t, "max: 1, queueCapacity: 0", mail.Handle(g.handle))
+		s.send(1)
+		for range 2 {
+			testkit.Equal(t, "rejected", errors.Is(mail.Run(s.ctx, 2, durable.Unique("k")), executor.ErrRejected), true)
+		}
+		g.open()
+	})
+}
+
+func TestInMemoryAFollowUpOnItsOwnFullPoolActsAsAClosureDoes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var ran seen[int]
+		s := inMemory(t, "max: 1, queueCapacity: 0, policy: caller-runs", mail.Handle(func(ctx context.Context, n int) error {
+			ran.add(n)
+			testkit.Equal(t, "worker", executor.WorkerName(ctx), "email-1")
+			return mail.Run(ctx, n+1, durable.Unique("k")) // the second finds the key taken by itself
+		}))
+		s.send(1)
+		synctest.Wait()
+		testkit.Equal(t, "ran", fmt.Sprint(ran.all()), "[1 2]")
+		s.expectNoLoss()
+	})
+}

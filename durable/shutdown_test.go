@@ -1,0 +1,150 @@
+package durable_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"go.uber.org/fx"
+	"go.uber.org/zap"
+
+	"github.com/poolhouse/poolhouse/async"
+	"github.com/poolhouse/poolhouse/durable"
+	"github.com/poolhouse/poolhouse/durable/postgres"
+	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/taskstore"
+	"github.com/poolhouse/poolhouse/internal/taskstore/storetest"
+	"github.com/poolhouse/poolhouse/internal/testkit"
+	"github.com/poolhouse/poolhouse/lifecycle"
+	"github.com/poolhouse/poolhouse/registry"
+)
+
+// states lists "args state attempts" for each stored task, oldest first.
+func states(t *testing.T, store *taskstore.Store) (text string) {
+	for _, task := range stored(t, store) {
+		text = fmt.Sprintf("[%s %s %d]%s", task.Args, task.State, task.Attempts, text)
+	}
+	return text
+}
+
+func TestDrainFinishesWhatItCanAndHandsBackTheRest(t *testing.T) {
+	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+		const finishes, endsEarly, outlasts, ignoresCancel, unstarted, followUp = 1, 2, 3, 4, 5, 6
+		var started seen[int]
+		store, s := db.Open(t), start(t, db, "max: 4, awaitTermination: 1s", mail.Handle(func(ctx context.Context, n int) error {
+			started.add(n)
+			<-executor.Stopping(ctx)
+			switch n {
+			case finishes:
+				return mail.Run(ctx, followUp)
+			case endsEarly:
+				return executor.ErrShutdown
+			case ignoresCancel:
+				<-t.Context().Done()
+			}
+			<-ctx.Done()
+			return errors.New("interrupted") // whatever the error, a cancelled task goes back
+		}))
+		s.send(unstarted)
+		started.await(t, 4)
+		s.stop()
+		testkit.Equal(t, "tasks", states(t, store), "[1 finished 1][2 due 0][3 due 0][4 due 0][5 due 0][6 due 0]")
+		s.expectNoLoss()
+	})
+}
+
+func TestDrainHandsBackAQueuedTaskAtOnce(t *testing.T) {
+	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+		g := newGate()
+		store, s := db.Open(t), start(t, db, "max: 2, rateLimit: 1/m, awaitTermination: 1m", mail.Handle(g.handle))
+		// The closure uses up the rate, so the stored task is fetched and then waits.
+		testkit.NoError(t, async.RunContext(s.ctx, "email", func(ctx context.Context) error { return g.handle(ctx, 0) }))
+		g.started.await(t, 1)
+		s.send(1)
+		awaitStored(t, store, 1, taskstore.Claimed)
+
+		drained := make(chan error)
+		go func() { drained <- s.pools.Drain(t.Context()) }()
+		testkit.Equal(t, "attempts", awaitStored(t, store, 1, taskstore.Due)[0].Attempts, 0)
+		g.open()
+		testkit.NoError(t, <-drained)
+		s.expectNoLoss()
+	})
+}
+
+// mailer is a dependency with hooks, which runs a task from each of them.
+type mailer struct{ events seen[string] }
+
+func (m *mailer) provide(lc fx.Lifecycle, pools *registry.Registry) *mailer {
+	hook := func(event string, n int) func(context.Context) error {
+		return func(ctx context.Context) error {
+			err := mail.Run(async.WithRegistry(ctx, pools), n)
+			time.Sleep(aFewPolls)
+			m.events.add(event)
+			return err
+		}
+	}
+	lc.Append(fx.Hook{OnStart: hook("started", 1), OnStop: hook("stopped", 3)})
+	return m
+}
+
+func newApp(t *testing.T, yaml string, options ...fx.Option) *fx.App {
+	return fx.New(fx.NopLogger, fx.Supply(zap.NewNop()), lifecycle.Module(parse(t, yaml), lifecycle.WithoutGlobal()), fx.Options(options...))
+}
+
+func TestInFxTasksRunOnlyWhileTheirDependenciesDo(t *testing.T) {
+	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+		m := new(mailer)
+		var pools *registry.Registry
+		app := newApp(t, emailPool(db, "max: 2, awaitTermination: 500ms"),
+			durable.Module(storetest.Drivers()...), fx.Provide(m.provide), fx.Populate(&pools),
+			durable.Provide(func(m *mailer) durable.Handler {
+				return mail.Handle(func(ctx context.Context, n int) error {
+					m.events.add(fmt.Sprint("run ", n))
+					defer m.events.add(fmt.Sprint("end ", n))
+					if <-executor.Stopping(ctx); n == 2 {
+						<-ctx.Done()
+					}
+					return ctx.Err()
+				})
+			}))
+		ctx := async.WithRegistry(t.Context(), pools)
+		testkit.Mentions(t, mail.Run(ctx, 0), "not open yet")
+		testkit.NoError(t, app.Start(ctx))
+		m.events.await(t, 2)
+		testkit.NoError(t, mail.Run(ctx, 2))
+		m.events.await(t, 3)
+		testkit.NoError(t, app.Stop(ctx))
+
+		testkit.Equal(t, "events", fmt.Sprint(m.events.all()), "[started run 1 run 2 end 1 end 2 stopped]")
+		testkit.Equal(t, "tasks", states(t, db.Open(t)), "[1 finished 1][2 due 0][3 due 0]")
+	})
+}
+
+func TestInFxTasksInMemoryEndBeforeTheirDependenciesStop(t *testing.T) {
+	var events seen[string]
+	var pools *registry.Registry
+	app := newApp(t, "executors: {pools: {email: {max: 1}}}", durable.Module(), fx.Populate(&pools),
+		durable.Provide(func(lc fx.Lifecycle) durable.Handler {
+			lc.Append(fx.StopHook(func() { events.add("stopped") }))
+			return mail.Handle(func(context.Context, int) error { time.Sleep(20 * time.Millisecond); events.add("ran"); return nil })
+		}))
+	ctx := async.WithRegistry(t.Context(), pools)
+	testkit.NoError(t, errors.Join(app.Start(ctx), mail.Run(ctx, 1), mail.Run(ctx, 2), app.Stop(ctx)))
+	testkit.Equal(t, "events", fmt.Sprint(events.all()), "[ran ran stopped]")
+}
+
+func TestInFxAMissingPieceFailsTheStartAndIsNamed(t *testing.T) {
+	provide := durable.Provide(func(*zap.Logger) durable.Handler { return mail.Handle(new(seen[int]).handle) })
+	for want, options := range map[string][]fx.Option{
+		"add durable.Module(":  nil,
+		"would never run":      {provide},
+		"pass sqlite.Driver()": {durable.Module(postgres.Driver(), durable.Driver{})},
+		"two handlers":         {durable.Module(storetest.Drivers()...), provide, provide},
+		"nil function":         {durable.Provide[*zap.Logger](nil)},
+	} {
+		testkit.Mentions(t, newApp(t, emailPool(storetest.SQLite(t), "max: 1"), options...).Start(t.Context()), want)
+	}
+}

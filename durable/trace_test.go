@@ -1,0 +1,23 @@
+package durable_test
+
+import (
+	"context"
+	"testing"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/poolhouse/poolhouse/internal/testkit"
+	_ "github.com/poolhouse/poolhouse/tracing" // importing it makes tasks carry their trace
+)
+
+func TestHandlerContinuesTheSubmittersTrace(t *testing.T) {
+	inEveryMode(t, func(t *testing.T, yaml func(string) string) {
+		var traces seen[trace.TraceID]
+		s := newService(t, yaml("pools: {email: {}}")).start(mail.Handle(func(ctx context.Context, _ int) error {
+			return traces.handle(ctx, trace.SpanContextFromContext(ctx).TraceID())
+		}))
+		span := trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{1}, SpanID: trace.SpanID{2}, TraceFlags: trace.FlagsSampled})
+		testkit.NoError(t, mail.Run(trace.ContextWithSpanContext(s.ctx, span), 1))
+		testkit.Equal(t, "trace", traces.await(t, 1)[0], span.TraceID())
+	})
+}
