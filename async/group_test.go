@@ -22,7 +22,7 @@ func label(ctx context.Context, item int) (string, error) {
 func TestGroupsRunOnTheNamedPool(t *testing.T) {
 	pools, _ := bindPools(t)
 	var sum atomic.Int64
-	add := func(_ context.Context, item int) error { sum.Add(int64(item)); return nil }
+	add := func(ctx context.Context, item int) error { sum.Add(int64(item)); return ctx.Err() }
 
 	group := async.NewGroup(t.Context(), "")
 	group.Go(func(ctx context.Context) error { return add(ctx, 10) })
