@@ -19,8 +19,8 @@ import (
 	"github.com/poolhouse/poolhouse/schedule"
 )
 
-// These tests check what the scheduler asks of a store, on a fake clock. Package
-// durable tests the two together, on real databases.
+// These tests check what the scheduler asks of a store, on a fake clock. The tests in
+// realclock_test.go and in package durable use real databases.
 
 const durablePool = "main: {durable: true}, memory: {}"
 
