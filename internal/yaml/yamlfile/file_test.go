@@ -96,8 +96,8 @@ func TestCostlyFilesGiveAResultOrARefusalInBoundedMemory(t *testing.T) {
 		"dense comments":   {fill("a: #\n#\n"), "too many keys"},
 		"many directives":  {directives.String() + "---\na: 1", "too many keys"},
 		"long tags":        {"%TAG ! " + strings.Repeat("a", 100_000) + "\n---\n" + strings.Repeat("- !a\n", 100_000), "too many keys"},
-		"commas in a text": {"a: 1\nb: |\n" + fill(" 1,2,3,4,5,6,7,8,9\n"), "a=1"},
-		"long comment":     {"a: 1\n" + fill("# - [a, b]\n"), "a=1"},
+		"commas in a text": {"a: 1\nb: |\n " + strings.Repeat("{,", 700_000), "a=1"},
+		"long comment":     {"a: 1\n# " + strings.Repeat("[,", 700_000), "a=1"},
 	} {
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)

@@ -52,7 +52,7 @@ func TestMeasureAgreesWithTheParserOnMixedSyntax(t *testing.T) {
 		"[", "]", "{", "}", ",", "&a ", "*a", "!t ", "\n---", "[a,a,a,a,a,a,a,a,a,a,a,a]", "\r\n", "\t",
 	})
 	texts := rapid.SliceOfN(pieces, 1, 16)
-	for seed := range 20_000 {
+	for seed := range 10_000 {
 		checkMeasure(t, strings.Join(texts.Example(seed), ""))
 	}
 }

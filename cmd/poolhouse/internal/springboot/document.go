@@ -2,7 +2,6 @@ package springboot
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -91,16 +90,18 @@ func (s *settings) list(path string) []*property {
 	return nil
 }
 
-// canonicalName matches the form in which Boot lets a placeholder find every
-// spelling of a name.
-var canonicalName = regexp.MustCompile(`^[a-z0-9][a-z0-9-]*(\.[a-z0-9][a-z0-9-]*|\[\d+\])*$`)
+// isCanonical reports whether a name is in lower case with dashes. Only then
+// does Boot let a placeholder find the name's other spellings.
+func isCanonical(name string) bool {
+	return strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-.[]") == ""
+}
 
 // lookup returns the property that has a name and a single value, or nil.
 func (s *settings) lookup(name string) *property {
 	if s.scalars == nil {
 		s.index()
 	}
-	if canonicalName.MatchString(name) {
+	if isCanonical(name) {
 		name = pathOf(name)
 	}
 	return s.scalars[name]

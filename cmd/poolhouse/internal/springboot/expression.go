@@ -2,17 +2,16 @@ package springboot
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/poolhouse/poolhouse/internal/yaml/fault"
 )
 
-var expressionToken = regexp.MustCompile(`[!&|()]|[^!&|()\s]+`)
+var spacedOperators = strings.NewReplacer("!", " ! ", "&", " & ", "|", " | ", "(", " ( ", ")", " ) ")
 
 // matches evaluates a profile expression, such as "prod & !(eu | uk)".
 func matches(expression string, isActive func(profile string) bool) (bool, error) {
-	e := evaluator{tokens: expressionToken.FindAllString(expression, -1), isActive: isActive}
+	e := evaluator{tokens: strings.Fields(spacedOperators.Replace(expression)), isActive: isActive}
 	result := e.chain()
 	if e.malformed || len(e.tokens) > 0 {
 		return false, fmt.Errorf("found %s, want a profile expression such as \"prod & !(eu | uk)\"", fault.Quote(expression))

@@ -91,7 +91,7 @@ func withVariables(template placeholder.Template) (nested placeholder.Template) 
 // [placeholder.Variable] makes of it.
 func variables(name string) []string {
 	ours := placeholder.Variable(name)
-	if canonicalName.MatchString(name) {
+	if isCanonical(name) {
 		if boots := strings.ToUpper(strings.ReplaceAll(pathOf(name), ".", "_")); boots != ours {
 			return []string{boots, name}
 		}

@@ -43,8 +43,8 @@ func (r *resolver) resolve(node *yaml.Node, want string) placeholder.Template {
 	if err != nil {
 		r.refuse(err)
 	}
-	if token := mavenToken.FindString(text); token != "" {
-		r.warn(r.subject, fmt.Sprintf("%s is kept as text, because only Maven can fill it in; import the built file in target/classes", fault.Quote(token)))
+	if strings.Contains(text, "@") && mavenToken.MatchString(text) {
+		r.warn(r.subject, fmt.Sprintf("%s is kept as text, because only Maven can fill it in; import the built file in target/classes", fault.Quote(mavenToken.FindString(text))))
 	}
 	return r.fill(parseSpring(text))
 }

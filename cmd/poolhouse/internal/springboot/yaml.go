@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -51,8 +52,8 @@ func unaliased(node *yaml.Node) *yaml.Node { return cmp.Or(node.Alias, node) }
 var (
 	yamlInteger = regexp.MustCompile(`^[-+]?(0b[01_]+|0[0-7_]*|[1-9][0-9_]*|0x[0-9a-fA-F_]+)$`)
 	yamlBase60  = regexp.MustCompile(`^[1-9]\d{0,5}(:[0-5]?\d){1,3}$`)
-	yamlTrue    = regexp.MustCompile(`^(yes|Yes|YES|on|On|ON|True|TRUE)$`)
-	yamlFalse   = regexp.MustCompile(`^(no|No|NO|off|Off|OFF|False|FALSE)$`)
+	yamlTrue    = []string{"yes", "Yes", "YES", "on", "On", "ON", "True", "TRUE"}
+	yamlFalse   = []string{"no", "No", "NO", "off", "Off", "OFF", "False", "FALSE"}
 )
 
 // bootText returns a value's text as Boot sees it. Boot reads YAML 1.1, where a
@@ -61,6 +62,11 @@ func bootText(node *yaml.Node, want string) (string, error) {
 	text, err := yamlfile.Text(node, want)
 	switch node = unaliased(node); {
 	case err != nil || node.Style != 0 && node.Tag == "!!str":
+	case slices.Contains(yamlTrue, text):
+		text = "true"
+	case slices.Contains(yamlFalse, text):
+		text = "false"
+	case strings.IndexAny(text, "+-0123456789") != 0:
 	case yamlInteger.MatchString(text):
 		if n, err := strconv.ParseInt(strings.ReplaceAll(text, "_", ""), 0, 64); err == nil {
 			text = strconv.FormatInt(n, 10)
@@ -72,10 +78,6 @@ func bootText(node *yaml.Node, want string) (string, error) {
 			n = 60*n + digit
 		}
 		text = strconv.FormatInt(n, 10)
-	case yamlTrue.MatchString(text):
-		text = "true"
-	case yamlFalse.MatchString(text):
-		text = "false"
 	}
 	return text, err
 }
