@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/inspect"
 )
 
 var errClientLeft = errors.New("the client left")
@@ -270,5 +271,38 @@ func TestTasksInARowEachSeeTheirOwnSubmittersValues(t *testing.T) {
 		}
 		release()
 		equal(t, "values", seen.atRest(), []any{"a", "a", "b", nil, "b", "a", "b", "a"})
+	})
+}
+
+// counting counts the lookups that pass through it.
+type counting struct {
+	context.Context
+	lookups *int
+}
+
+func (c counting) Value(key any) any { *c.lookups++; return c.Context.Value(key) }
+
+func TestResubmittingWithAWrappedContextTakesConstantTimeAndWarnsOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const hops = 3000
+		var log logbook
+		var lookups, done int
+		pool := newPool(t, fixed(1, 1, executor.Abort), log.option(), executor.WithDecorator(
+			func(_ context.Context, _ executor.TaskInfo, next executor.Task) executor.Task {
+				return func(ctx context.Context) error { return next(counting{ctx, &lookups}) }
+			}))
+		var again executor.Task
+		again = func(ctx context.Context) error {
+			equal[any](t, "the registry", ctx.Value(inspect.RegistryKey{}), "pools") // as package async asks
+			if done++; done == hops {
+				return nil
+			}
+			return pool.Execute(ctx, again)
+		}
+		ok(t, pool.Execute(context.WithValue(t.Context(), inspect.RegistryKey{}, "pools"), again))
+		logged(t, only(t, log.atRest()), logLine{"msg": "context filter", "hops": "1000"})
+		if done != hops || lookups > 10*hops {
+			t.Errorf("%d hops took %d lookups", done, lookups)
+		}
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -174,5 +175,52 @@ func TestCancelOfAQueuedTaskReturnsAfterTheDropHandler(t *testing.T) {
 			}
 			fails(t, errorOf(future), context.Canceled)
 		}
+	})
+}
+
+func TestNoQueuedFutureStartsOnceItsSubmittersContextHasEnded(t *testing.T) {
+	pool := newPool(t, fixed(1, 20, executor.Abort))
+	for range 500 {
+		ctx, cancel := context.WithCancel(t.Context())
+		queued := make(chan struct{})
+		futures := []*executor.Future[int]{must(executor.Submit(t.Context(), pool, func(context.Context) (int, error) {
+			<-queued
+			cancel()
+			return 0, nil
+		}))}
+		for range 20 {
+			futures = append(futures, must(executor.Submit(ctx, pool, returning(1))))
+		}
+		close(queued)
+		ok(t, errorOf(futures[0]))
+		for _, future := range futures[1:] {
+			fails(t, errorOf(future), executor.ErrDropped)
+		}
+	}
+}
+
+func TestCancellingAContextThatManyFuturesShareTakesFewGoroutines(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const futures = 20_000
+		proceed := make(chan struct{})
+		var reported atomic.Int64
+		pool := newPool(t, fixed(1, futures, executor.Abort), executor.WithDropHandler(func(context.Context, executor.TaskInfo, error) {
+			<-proceed
+			reported.Add(1)
+		}))
+		hold(t, pool)
+		ctx, cancel := context.WithCancel(t.Context())
+		for range futures {
+			must(executor.Submit(ctx, pool, returning(1)))
+		}
+		before := runtime.NumGoroutine()
+		cancel()
+		equal(t, "dropped", statsAtRest(t, pool).Dropped, futures)
+		if started := runtime.NumGoroutine() - before; started > 10 {
+			t.Errorf("%d goroutines are reporting", started)
+		}
+		close(proceed)
+		synctest.Wait()
+		equal(t, "reported", reported.Load(), futures)
 	})
 }

@@ -2,6 +2,8 @@ package executor_test
 
 import (
 	"context"
+	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -122,5 +124,31 @@ func TestInvokeFromATaskCannotDeadlock(t *testing.T) {
 				ok(t, errorOf(outer))
 			})
 		}
+	}
+}
+
+func TestInvokeKeepsTheFailuresSoFarAndTheCauseWhenItsContextEnds(t *testing.T) {
+	for name, invoke := range invokers {
+		bubble(t, name, func(t *testing.T) {
+			pool := newPool(t, fixed(2, 5, executor.Abort))
+			ctx, cancel := context.WithTimeoutCause(t.Context(), 2*time.Second, errClientLeft)
+			defer cancel()
+			err := invoke(ctx, pool, after(1, errTask), untilCancelled, untilCancelled, untilCancelled)
+			fails(t, err, context.DeadlineExceeded)
+			fails(t, err, errClientLeft)
+			fails(t, err, errTask)
+			equal(t, "text", err.Error(), "context deadline exceeded: the client left\ntask 0: the task failed")
+		})
+	}
+}
+
+func TestTheTextOfManyFailuresShowsTenAndACount(t *testing.T) {
+	for name, invoke := range invokers {
+		bubble(t, name, func(t *testing.T) {
+			pool := newPool(t, fixed(2, executor.Unbounded, executor.Abort))
+			err := invoke(t.Context(), pool, append(slices.Repeat([]call{after(0, errTask)}, 999), after(0, errClientLeft))...)
+			fails(t, err, errClientLeft, "task 9:", "990 more", "1000 failures")
+			equal(t, "lines", strings.Count(err.Error(), "\n"), 10)
+		})
 	}
 }

@@ -3,10 +3,12 @@ package executor_test
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"strconv"
 	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/poolhouse/poolhouse/executor"
 )
@@ -122,3 +124,39 @@ func TestAnIdlePoolKeepsNeitherTasksNorTheirValues(t *testing.T) {
 		checkHeapIsBackAt(t, before)
 	})
 }
+
+func TestWaitingTasksAreSmallAndHoldNoGoroutine(t *testing.T) {
+	for name, submit := range map[string]func(context.Context, *executor.Pool, int) error{
+		"delayed": func(ctx context.Context, pool *executor.Pool, _ int) error {
+			return pool.Execute(ctx, nothing, executor.After(time.Hour), executor.Name("mail"))
+		},
+		"delayed, each with a key": func(ctx context.Context, pool *executor.Pool, i int) error {
+			return pool.Execute(ctx, nothing, executor.After(time.Hour), executor.Key(strconv.Itoa(i)))
+		},
+		"delayed, with a future": func(ctx context.Context, pool *executor.Pool, _ int) error {
+			_, err := executor.Submit(context.WithoutCancel(ctx), pool, returnZero, executor.After(time.Hour))
+			return err
+		},
+		"retrying": func(ctx context.Context, pool *executor.Pool, _ int) error { return pool.Execute(ctx, failing) },
+	} {
+		bubble(t, name, func(t *testing.T) {
+			const tasks, mostBytes = 100_000, 500
+			pool := newPool(t, retrying(fixed(2, executor.Unbounded, executor.Abort), 2, time.Hour))
+			before, goroutines := liveHeap(), runtime.NumGoroutine()
+			for i := range tasks {
+				if err := submit(t.Context(), pool, i); err != nil {
+					t.Fatal(err)
+				}
+			}
+			equal(t, "delayed", statsAtRest(t, pool).Delayed, tasks)
+			each, started := (liveHeap()-before)/tasks, runtime.NumGoroutine()-goroutines
+			if each > mostBytes || started > 2 {
+				t.Errorf("each takes %d bytes, and %d goroutines have started", each, started)
+			}
+			time.Sleep(time.Hour)
+			checkHeapIsBackAt(t, before)
+		})
+	}
+}
+
+func returnZero(context.Context) (int, error) { return 0, nil }

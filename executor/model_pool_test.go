@@ -1,6 +1,7 @@
 package executor_test
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -12,14 +13,20 @@ import (
 // slices and linear searches. Its tasks run until they are told to finish.
 type model struct {
 	executor.Settings
-	now     time.Duration
-	tasks   []*modelTask
-	queue   []*modelTask    // oldest first
-	waiting []*modelTask    // for room, oldest first
-	idle    []time.Duration // since when each idle worker has been so, longest first
-	stats   executor.Stats
-	dropped [inspect.DropReasons]uint64
+	now      time.Duration
+	tasks    []*modelTask
+	accepted []*modelTask    // the unfinished ones, oldest first
+	queue    []*modelTask    // those that are due, oldest first
+	delayed  []*modelTask    // those that are not
+	waiting  []*modelTask    // for room, oldest first
+	idle     []time.Duration // since when each idle worker has been so, longest first
+	rateDebt time.Duration   // each start adds modelInterval, and time pays it off
+	stats    executor.Stats
+	dropped  [inspect.DropReasons]uint64
 }
+
+// modelInterval is the time between starts under the model's one rate limit.
+const modelInterval = 2 * time.Second
 
 // taskSpec is how a task is submitted.
 type taskSpec struct {
@@ -27,13 +34,16 @@ type taskSpec struct {
 	Untied   bool   // its submitter's context cannot end
 	Key      string // empty for none
 	Priority int
+	Delay    time.Duration
+	Tries    int // 0 for as many as the pool says
 }
 
 // taskView is what can be seen of a task from outside the pool.
 type taskView struct {
 	Stage     stage
-	Why       string // it was refused or dropped, or its context was cancelled while it runs
+	Why       string // it was refused, dropped or given up, or its context was cancelled while it runs
 	Completed bool   // its future
+	Attempts  int    // that have begun
 }
 
 type stage string
@@ -46,16 +56,18 @@ const (
 	onCaller     stage = "runs on its caller"
 	finished     stage = "finished"
 	dropped      stage = "dropped"
+	givenUp      stage = "given up"
 )
 
 type modelTask struct {
 	taskSpec
 	taskView
-	id       int
-	policy   executor.Policy // when it was submitted
-	since    time.Duration   // it was queued
-	deadline time.Duration   // 0 for none
-	joined   bool
+	id                int
+	policy            executor.Policy // when it was submitted
+	retry             executor.Retry  // when its attempt began
+	due               time.Duration
+	deadline          time.Duration // 0 for none
+	joined, cancelled bool
 }
 
 func (t *modelTask) running() bool { return t.Stage == onWorker || t.Stage == onCaller }
@@ -68,68 +80,99 @@ func (t *modelTask) interrupt(why string) {
 }
 
 func (m *model) submit(spec taskSpec) {
-	t := &modelTask{taskSpec: spec, id: len(m.tasks), policy: m.Policy}
+	t := &modelTask{taskSpec: spec, id: len(m.tasks), policy: m.Policy, due: m.now + spec.Delay}
 	m.tasks = append(m.tasks, t)
 	switch {
 	case m.stats.State != executor.Running:
 		m.refuse(t, "shutdown")
 	case m.admit(t):
-	case m.Policy == executor.Abort:
+	case m.Policy == executor.Abort, spec.Delay > 0 && m.QueueCapacity == 0:
 		m.refuse(t, "full")
 	case m.Policy == executor.Block, m.Policy == executor.CallerRuns:
 		t.Stage = waitsForRoom
 		m.waiting = append(m.waiting, t)
 	default:
-		m.stats.Accepted++
+		victim := m.victimFor(t)
+		m.accept(t)
 		m.enqueue(t)
-		victim := m.queue[0]
-		if m.Policy == executor.Discard {
-			victim = t
-		} else if m.Order == executor.ByPriority {
-			victim = m.inOrder()[len(m.queue)-1]
-		}
 		if victim == t {
-			m.drop(victim, inspect.Discarded)
+			m.abandon(victim, inspect.Discarded)
 		} else {
-			m.drop(victim, inspect.Evicted)
+			m.abandon(victim, inspect.Evicted)
 		}
 	}
 }
 
+func (m *model) victimFor(t *modelTask) *modelTask {
+	candidates := m.queue
+	switch {
+	case m.Policy == executor.Discard:
+		return t
+	case m.keyIsFull(t):
+		candidates = those(m.accepted, func(other *modelTask) bool { return other.Key == t.Key && slices.Contains(m.queue, other) })
+	case m.Order == executor.ByPriority:
+		candidates = those(m.inOrder(), func(other *modelTask) bool { return other.Priority < t.Priority })
+		slices.Reverse(candidates)
+	}
+	return append(those(candidates, func(other *modelTask) bool { return other.Attempts == 0 }), t)[0]
+}
+
 func (m *model) admit(t *modelTask) bool {
-	free := m.hasTurn(t)
+	full := m.retries() > 0 && m.Max != executor.Unbounded && m.QueueCapacity != executor.Unbounded &&
+		m.queued()+m.busyWorkers() >= m.Max+m.QueueCapacity
+	room := m.queued() < m.QueueCapacity && !m.keyIsFull(t)
+	free := t.due <= m.now && m.hasTurn(t) && m.mayStart()
 	canGrow := free && m.stats.Workers < m.Max
 	switch {
+	case full:
+		return false
 	case free && m.belowCore():
 		m.hire()
 		m.start(t, onWorker)
-	case free && len(m.idle) > 0:
+	case free && m.hasIdleWorker():
 		m.start(t, onWorker)
-	case canGrow && (m.Growth == executor.Eager || len(m.queue) >= m.QueueCapacity):
+	case canGrow && (m.Growth == executor.Eager || !room || m.retriesOverflow()):
 		m.hire()
 		m.start(t, onWorker)
-	case len(m.queue) < m.QueueCapacity:
+	case room:
 		m.enqueue(t)
 	case free && t.policy == executor.CallerRuns:
 		m.start(t, onCaller)
 	default:
 		return false
 	}
-	m.stats.Accepted++
+	m.accept(t)
 	return true
 }
 
-func (m *model) belowCore() bool { return m.stats.Workers < max(m.Core, 1) }
+func (m *model) accept(t *modelTask) {
+	m.accepted = append(m.accepted, t)
+	m.stats.Accepted++
+}
 
-// hasTurn reports whether no task with t's key is running, or queued before it.
+func (m *model) belowCore() bool       { return m.stats.Workers < max(m.Core, 1) }
+func (m *model) busyWorkers() int      { return m.stats.Workers - len(m.idle) }
+func (m *model) hasIdleWorker() bool   { return len(m.idle) > 0 && m.busyWorkers() < m.Max }
+func (m *model) queued() int           { return len(m.queue) + len(m.delayed) }
+func (m *model) retriesOverflow() bool { return m.retries() > 0 && m.queued() > m.QueueCapacity }
+
+func (m *model) retries() int {
+	return len(those(m.accepted, func(t *modelTask) bool { return t.Stage == queued && t.Attempts > 0 }))
+}
+
+func (m *model) keyIsFull(t *modelTask) bool {
+	same := those(m.accepted, func(other *modelTask) bool { return other.Key == t.Key && other.Stage == queued })
+	return t.Key != "" && m.QueueCapacityPerKey > 0 && len(same) >= m.QueueCapacityPerKey
+}
+
+func (m *model) mayStart() bool {
+	return !m.stats.Paused && m.rateDebt <= time.Duration(max(m.RateLimit.Burst, 1)-1)*modelInterval
+}
+
+// hasTurn reports whether no unfinished task with t's key was accepted before it.
 func (m *model) hasTurn(t *modelTask) bool {
-	ahead := m.queue
-	if i := slices.Index(m.queue, t); i >= 0 {
-		ahead = m.queue[:i]
-	}
-	return t.Key == "" ||
-		!slices.ContainsFunc(ahead, func(other *modelTask) bool { return other.Key == t.Key }) &&
-			!slices.ContainsFunc(m.tasks, func(other *modelTask) bool { return other.Key == t.Key && other.running() })
+	same := those(m.accepted, func(other *modelTask) bool { return other.Key == t.Key })
+	return t.Key == "" || len(same) == 0 || same[0] == t
 }
 
 func (m *model) inOrder() []*modelTask {
@@ -150,17 +193,29 @@ func (m *model) hire() {
 }
 
 func (m *model) enqueue(t *modelTask) {
-	t.Stage, t.since = queued, m.now
-	m.queue = append(m.queue, t)
+	t.Stage, t.Why = queued, ""
+	if t.due > m.now {
+		m.delayed = append(m.delayed, t)
+		slices.SortStableFunc(m.delayed, func(a, b *modelTask) int { return cmp.Compare(a.due, b.due) })
+	} else {
+		m.queue, t.due = append(m.queue, t), m.now
+	}
+}
+
+func those(tasks []*modelTask, suits func(*modelTask) bool) []*modelTask {
+	return slices.DeleteFunc(slices.Clone(tasks), func(t *modelTask) bool { return !suits(t) })
 }
 
 func without(tasks []*modelTask, t *modelTask) []*modelTask {
-	return slices.DeleteFunc(slices.Clone(tasks), func(other *modelTask) bool { return other == t })
+	return those(tasks, func(other *modelTask) bool { return other != t })
 }
 
 func (m *model) start(t *modelTask, where stage) {
-	m.queue, t.Stage = without(m.queue, t), where
+	m.queue, t.Stage, t.retry, t.deadline = without(m.queue, t), where, m.Retry, 0
 	m.stats.Active++
+	if t.Attempts++; t.Attempts > 1 {
+		m.stats.Retried++
+	}
 	if where == onWorker {
 		m.idle = m.idle[:len(m.idle)-1]
 	} else {
@@ -169,6 +224,9 @@ func (m *model) start(t *modelTask, where stage) {
 	if m.TaskTimeout > 0 {
 		t.deadline = m.now + m.TaskTimeout
 	}
+	if m.RateLimit.Tasks > 0 {
+		m.rateDebt += modelInterval
+	}
 }
 
 func (m *model) refuse(t *modelTask, why string) {
@@ -176,20 +234,33 @@ func (m *model) refuse(t *modelTask, why string) {
 	m.stats.Rejected++
 }
 
-func (m *model) drop(t *modelTask, reason inspect.DropReason) {
-	m.queue, t.taskView = without(m.queue, t), taskView{dropped, reason.String(), t.Future}
+func (m *model) end(t *modelTask, how stage, why string) {
+	m.accepted, m.queue, m.delayed = without(m.accepted, t), without(m.queue, t), without(m.delayed, t)
+	t.Stage, t.Why, t.Completed = how, why, t.Future
+}
+
+func (m *model) abandon(t *modelTask, reason inspect.DropReason) {
+	if t.Attempts > 0 {
+		m.end(t, givenUp, reason.String())
+		m.stats.Failed++
+		return
+	}
+	m.end(t, dropped, reason.String())
 	m.stats.Dropped++
 	m.dropped[reason]++
 }
 
 func (m *model) finish(t *modelTask, how ending) {
-	if t.Stage == onWorker && m.stats.Workers > m.Max {
-		m.stats.Workers--
-	} else if t.Stage == onWorker {
+	if t.Stage == onWorker {
 		m.idle = append(m.idle, m.now)
 	}
-	t.taskView = taskView{Stage: finished, Completed: t.Future}
 	m.stats.Active--
+	if how == returnsError && t.Attempts < cmp.Or(t.Tries, t.retry.Attempts) && !t.cancelled {
+		t.due = m.now + t.retry.Backoff
+		m.enqueue(t)
+		return
+	}
+	m.end(t, finished, "")
 	switch how {
 	case succeeds:
 		m.stats.Succeeded++
@@ -207,9 +278,10 @@ func (m *model) cancel(t *modelTask) {
 	case t.Stage == waitsForRoom:
 		m.refuse(t, "cancelled")
 	case t.Future && t.Stage == queued:
-		m.drop(t, inspect.Cancelled)
+		m.abandon(t, inspect.Cancelled)
 	case t.Future:
 		t.interrupt("cancelled")
+		t.cancelled = true
 	}
 }
 
@@ -227,9 +299,10 @@ func (m *model) reconfigure(s executor.Settings) {
 	}
 	if m.QueueTimeout == 0 {
 		for _, t := range m.queue {
-			t.since = m.now
+			t.due = m.now
 		}
 	}
+	m.rateDebt = min(m.rateDebt, time.Duration(s.RateLimit.Tasks*max(s.RateLimit.Burst, 1))*modelInterval)
 	m.Settings = s
 }
 
@@ -237,14 +310,18 @@ func (m *model) shutdown() { m.stats.State = max(m.stats.State, executor.Shutdow
 
 func (m *model) shutdownNow() (returned []int) {
 	m.stats.State = max(m.stats.State, executor.Stop)
-	for _, t := range m.inOrder() {
-		m.drop(t, inspect.Shutdown)
-		if !t.Future {
+	for m.queued() > 0 {
+		t := append(m.inOrder(), m.delayed...)[0]
+		if t.Key != "" {
+			t = those(m.accepted, func(other *modelTask) bool { return other.Key == t.Key && other.Stage == queued })[0]
+		}
+		if m.abandon(t, inspect.Shutdown); !t.Future && t.Attempts == 0 {
 			returned = append(returned, t.id)
 		}
 	}
-	for _, t := range m.tasks {
+	for _, t := range m.accepted {
 		t.interrupt("shutdown")
+		t.cancelled = true
 	}
 	return returned
 }
@@ -253,15 +330,19 @@ func (m *model) shutdownNow() (returned []int) {
 func (m *model) sleep(d time.Duration) {
 	for range d / time.Second {
 		m.now += time.Second
+		m.rateDebt = max(0, m.rateDebt-time.Second)
 		m.settle()
 	}
 }
 
 // settle does what a pool does of its own accord.
 func (m *model) settle() {
-	for _, t := range m.tasks {
-		if t.Stage == queued && m.QueueTimeout > 0 && m.now >= t.since+m.QueueTimeout {
-			m.drop(t, inspect.QueueTimeout)
+	for len(m.delayed) > 0 && m.delayed[0].due <= m.now {
+		m.queue, m.delayed = append(m.queue, m.delayed[0]), m.delayed[1:]
+	}
+	for _, t := range m.accepted {
+		if t.Stage == queued && m.QueueTimeout > 0 && m.now >= t.due+m.QueueTimeout {
+			m.abandon(t, inspect.QueueTimeout)
 		}
 		if t.deadline > 0 && m.now >= t.deadline {
 			t.interrupt("timeout")
@@ -273,21 +354,22 @@ func (m *model) settle() {
 		m.retire()
 		again = m.serveJoiner()
 	}
-	m.stats.Queued = len(m.queue)
-	if m.stats.State != executor.Running && m.stats.Active+m.stats.Queued == 0 {
+	m.stats.Queued, m.stats.Delayed = m.queued(), len(m.delayed)
+	if m.stats.State != executor.Running && len(m.accepted) == 0 {
 		m.stats.State = executor.Terminated
 	}
 }
 
 func (m *model) dispatch() {
 	for _, t := range m.inOrder() {
-		if !m.hasTurn(t) {
+		if !m.hasTurn(t) || !m.mayStart() {
 			continue
 		}
-		if len(m.idle) == 0 && (m.belowCore() || m.Growth == executor.Eager && m.stats.Workers < m.Max) {
+		grows := m.belowCore() || m.Growth == executor.Eager || m.retriesOverflow()
+		if len(m.idle) == 0 && grows && m.stats.Workers < m.Max {
 			m.hire()
 		}
-		if len(m.idle) > 0 {
+		if m.hasIdleWorker() {
 			m.start(t, onWorker)
 		}
 	}
@@ -319,7 +401,7 @@ func (m *model) retire() {
 // serveJoiner comes last, because a joiner has to wake before it can take its task.
 func (m *model) serveJoiner() bool {
 	for _, t := range m.queue {
-		if t.joined && m.hasTurn(t) {
+		if t.joined && m.hasTurn(t) && m.mayStart() {
 			m.start(t, onCaller)
 			return true
 		}

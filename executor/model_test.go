@@ -39,6 +39,8 @@ func TestAgreesWithTheModel(t *testing.T) {
 type twins struct {
 	model model
 	pool  *executor.Pool
+	// waits is whether this run uses delays, retries, the rate limit and pauses.
+	waits bool
 
 	mu    sync.Mutex // guards the fields of the tasks
 	tasks []*realTask
@@ -55,6 +57,7 @@ type realTask struct {
 	runs, drops int
 	running     context.Context
 	dropErr     error
+	failures    []error // that the error handler got
 }
 
 func compareWithModel(t *rapid.T, policy executor.Policy, order executor.Order) {
@@ -62,8 +65,13 @@ func compareWithModel(t *rapid.T, policy executor.Policy, order executor.Order) 
 	drawLimits(t, &settings)
 	settings.QueueTimeout = drawSeconds(t, "queueTimeout", 0, 0, 2, 5)
 
-	w := &twins{model: model{Settings: settings}}
-	w.pool = must(executor.New(settings, executor.WithLogger(slog.New(slog.DiscardHandler)), executor.WithDropHandler(w.noteDrop)))
+	w := &twins{waits: drawEvenly(t, 4) > 0}
+	if w.waits {
+		drawWaits(t, &settings)
+	}
+	w.model.Settings = settings
+	w.pool = must(executor.New(settings, executor.WithLogger(slog.New(slog.DiscardHandler)),
+		executor.WithDropHandler(w.noteDrop), executor.WithErrorHandler(w.noteFailure)))
 	defer w.abandon()
 	if rapid.Bool().Draw(t, "observed") {
 		inspect.Of(w.pool).Observe()
@@ -73,7 +81,7 @@ func compareWithModel(t *rapid.T, policy executor.Policy, order executor.Order) 
 	steps := slices.Concat(
 		slices.Repeat([]func(*rapid.T){w.submit, w.submit, w.submit, w.finish, w.finish}, 4),
 		slices.Repeat([]func(*rapid.T){w.sleep, w.cancel, w.join, w.reconfigure}, 2),
-		[]func(*rapid.T){w.sleep, w.prestart, w.shutdown},
+		[]func(*rapid.T){w.sleep, w.sleep, w.pause, w.pause, w.prestart, w.shutdown},
 	)
 	for range rapid.IntRange(10, 80).Draw(t, "steps") {
 		steps[drawEvenly(t, len(steps))](t)
@@ -83,8 +91,14 @@ func compareWithModel(t *rapid.T, policy executor.Policy, order executor.Order) 
 	// However it got here, the pool must be able to run what it has, and end.
 	w.model.shutdown()
 	_ = w.pool.Shutdown(endedContext())
+	w.compare(t)
+	w.setPaused(false)
 	for w.compare(t); w.model.stats.State != executor.Terminated; w.compare(t) {
-		w.finish(t)
+		if w.model.stats.Active > 0 {
+			w.finish(t)
+		} else {
+			w.sleep(t)
+		}
 	}
 }
 
@@ -108,6 +122,15 @@ func drawLimits(t *rapid.T, s *executor.Settings) {
 	s.AllowCoreTimeout = s.KeepAlive > 0 && rapid.Bool().Draw(t, "allowCoreTimeout")
 	s.Growth = rapid.SampledFrom([]executor.Growth{executor.QueueFirst, executor.Eager}).Draw(t, "growth")
 	s.TaskTimeout = drawSeconds(t, "taskTimeout", 0, 0, 3)
+}
+
+func drawWaits(t *rapid.T, s *executor.Settings) {
+	s.Retry = executor.Retry{Attempts: drawEvenly(t, 4), Backoff: drawSeconds(t, "backoff", 2, 0, 5)}
+	s.QueueCapacityPerKey = drawEvenly(t, 3)
+	s.RateLimit = executor.Rate{}
+	if drawEvenly(t, 3) == 1 {
+		s.RateLimit = executor.Rate{Tasks: 1, Per: modelInterval, Burst: drawEvenly(t, 4)}
+	}
 }
 
 // drawTask returns a task that suits, or nil if none does.
@@ -136,6 +159,10 @@ func (w *twins) submit(t *rapid.T) {
 		spec.Key = rapid.SampledFrom([]string{"", "a", "b", "a", ""}).Draw(t, "key")
 	}
 	spec.Untied = rapid.IntRange(0, 3).Draw(t, "untied") == 3
+	if w.waits {
+		spec.Delay = []time.Duration{0, 0, 0, 0, 1, 4}[drawEvenly(t, 6)] * time.Second
+		spec.Tries = []int{0, 0, 1, 3}[drawEvenly(t, 4)]
+	}
 	id := len(w.tasks)
 	t.Logf("submit %d: %+v", id, spec)
 	w.model.submit(spec)
@@ -146,6 +173,12 @@ func (w *twins) submit(t *rapid.T) {
 	}
 	if spec.Priority != 0 {
 		options = append(options, executor.Priority(spec.Priority))
+	}
+	if spec.Delay != 0 {
+		options = append(options, executor.After(spec.Delay))
+	}
+	if spec.Tries != 0 {
+		options = append(options, executor.Retrying(executor.Retry{Attempts: spec.Tries}))
 	}
 	task := &realTask{finish: make(chan ending, 1)}
 	w.tasks = append(w.tasks, task)
@@ -186,12 +219,32 @@ func (w *twins) noteDrop(ctx context.Context, _ executor.TaskInfo, err error) {
 	w.locked(func() { task.drops, task.dropErr = task.drops+1, err })
 }
 
+func (w *twins) noteFailure(ctx context.Context, _ executor.TaskInfo, err error) {
+	task := ctx.Value(realTaskKey{}).(*realTask)
+	w.locked(func() { task.failures = append(task.failures, err) })
+}
+
+func (w *twins) pause(t *rapid.T) {
+	if w.waits {
+		t.Log("pause or resume")
+		w.setPaused(!w.model.stats.Paused)
+	}
+}
+
+func (w *twins) setPaused(paused bool) {
+	if w.model.stats.Paused = paused; paused {
+		w.pool.Pause()
+	} else {
+		w.pool.Resume()
+	}
+}
+
 func (w *twins) finish(t *rapid.T) {
 	expected, task := w.drawTask(t, (*modelTask).running)
 	if task == nil {
 		return
 	}
-	task.ending = rapid.SampledFrom([]ending{succeeds, succeeds, succeeds, returnsError, succeeds, panics, exits}).Draw(t, "ending")
+	task.ending = rapid.SampledFrom([]ending{succeeds, returnsError, returnsError, succeeds, returnsError, panics, exits}).Draw(t, "ending")
 	if task.ending == exits && !task.returned {
 		task.ending = panics // Goexit would end the submitter before it had the future
 	}
@@ -219,7 +272,8 @@ func (w *twins) cancel(t *rapid.T) {
 
 func (w *twins) join(t *rapid.T) {
 	expected, task := w.drawTask(t, func(task *modelTask) bool { return task.Future && task.Stage == queued })
-	if task == nil {
+	// Which of two joiners gets the rate limit's next start is not defined.
+	if task == nil || w.waits && slices.ContainsFunc(w.model.accepted, func(other *modelTask) bool { return other.joined }) {
 		return
 	}
 	t.Logf("join %d", expected.id)
@@ -241,7 +295,11 @@ func (w *twins) prestart(t *rapid.T) {
 
 func (w *twins) reconfigure(t *rapid.T) {
 	settings := w.model.Settings
-	switch rapid.SampledFrom([]string{"limits", "queueTimeout", "limits", "policy"}).Draw(t, "reconfigure") {
+	switch rapid.SampledFrom([]string{"limits", "queueTimeout", "limits", "policy", "waits"}).Draw(t, "reconfigure") {
+	case "waits":
+		if w.waits {
+			drawWaits(t, &settings)
+		}
 	case "queueTimeout":
 		settings.QueueTimeout = drawSeconds(t, "queueTimeout", 0, 2, 5)
 	case "policy":
@@ -296,9 +354,28 @@ func (w *twins) compare(t *rapid.T) {
 	}
 }
 
+// result returns how the task's future or the error handler says that it ended.
+func (task *realTask) result() (value int, ended bool, err error) {
+	if task.future != nil {
+		select {
+		case <-task.future.Done():
+			value, err = task.future.Get(context.Background())
+			return value, true, err
+		default:
+			return 0, false, nil
+		}
+	}
+	if len(task.failures) > 0 {
+		return 0, true, task.failures[0]
+	}
+	return 0, task.runs > 0 && task.ending == succeeds, nil
+}
+
 func (task *realTask) view(id int) (v taskView) {
+	value, ended, err := task.result()
+	v.Attempts, v.Completed = task.runs, ended && task.future != nil
 	switch {
-	case task.runs+task.drops > 1, task.refusal != nil && task.runs+task.drops > 0:
+	case min(task.runs, 1)+task.drops > 1, len(task.failures) > 1, task.refusal != nil && task.runs+task.drops > 0:
 		v.Stage = "breaks the promise"
 	case task.refusal != nil:
 		v.Stage, v.Why = refused, nameOfCause(task.refusal)
@@ -309,24 +386,19 @@ func (task *realTask) view(id int) (v taskView) {
 		if executor.WorkerName(task.running) == "" {
 			v.Stage = onCaller
 		}
-	case task.runs > 0:
+		v.Attempts = executor.Attempt(task.running)
+	case ended && errors.Is(err, errTask) && !errors.Is(err, executor.ErrDropped) && nameOfCause(err) != errTask.Error():
+		v.Stage, v.Why = givenUp, nameOfDrop(errors.Join(err, executor.ErrDropped))
+	case ended:
 		v.Stage = finished
 	case task.returned:
 		v.Stage = queued
 	default:
 		v.Stage = waitsForRoom
 	}
-	if task.future == nil {
-		return v
-	}
-	select {
-	case <-task.future.Done():
-		v.Completed = true
-		value, err := task.future.Get(context.Background())
-		if v.Stage == dropped && !errors.Is(err, task.dropErr) || v.Stage == finished && (endingOf(err) != task.ending || err == nil && value != id) {
-			v.Why = "its future has " + strconv.Itoa(value) + " and " + nameOfCause(err)
-		}
-	default:
+	if v.Completed && v.Stage == dropped && !errors.Is(err, task.dropErr) ||
+		v.Stage == finished && (endingOf(err) != task.ending || v.Completed && err == nil && value != id) {
+		v.Why = "it ended with " + strconv.Itoa(value) + " and " + nameOfCause(err)
 	}
 	return v
 }
