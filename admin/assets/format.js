@@ -5,6 +5,7 @@ const whole = n => n.toLocaleString("en");
 const rounded = n => n.toLocaleString("en", n < 10 ? {maximumSignificantDigits: 2} : {maximumFractionDigits: 0});
 const compact = n => n < 1e5 ? rounded(n) : n.toLocaleString("en", {notation: "compact"});
 const perSecond = n => compact(n) + "/s";
+const rate = n => n >= 1 ? perSecond(n) : "one per " + duration(1 / n);
 const limit = n => n === null ? "unbounded" : whole(n);
 const plural = (n, noun) => `${whole(n)} ${noun}${n === 1 ? "" : "s"}`;
 const taskName = task => task.name || "unnamed task";

@@ -51,7 +51,7 @@ function cardView() {
 
     write(part(".totals"), totalsOf(pool));
     write(part(".settings"), phrases(`policy ${pool.policy}`, `growth ${pool.growth}`, pool.attempts > 1 && `${pool.attempts} attempts`,
-      pool.ratePerSecond > 0 && `rate limit ${perSecond(pool.ratePerSecond)}`, pool.durable && "durable",
+      pool.ratePerSecond > 0 && "rate limit " + rate(pool.ratePerSecond), pool.durable && "durable",
       `charts cover ${roughly(chartSpan(pool.history ?? [], now))}`));
     part("footer a").href = linkTo("pool", pool.name);
   }

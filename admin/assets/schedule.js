@@ -11,7 +11,7 @@ function scheduleView() {
     write(part(".skipped"), compact(schedule.skipped));
 
     diagnosis.show(schedule);
-    writeOrHide(part(".error"), schedule.lastError);
+    writeOrHide(part(".error"), !schedule.reason.includes(schedule.lastError) && schedule.lastError);
     write(part(".totals"), "Since the start: " + phrases(`${whole(schedule.succeeded)} succeeded`, counted(schedule.failed, "failed"),
       counted(schedule.dropped, "dropped"), counted(schedule.skipped, "skipped"),
       schedule.lastSuccess && `last success ${ago(schedule.lastSuccess, now)}`));
