@@ -1,13 +1,9 @@
 package admin
 
 import (
-	"bufio"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"os/exec"
 	"strings"
 	"testing"
 	"time"
@@ -18,81 +14,31 @@ import (
 // A browser runs on the real clock, and slowly on a busy machine.
 const browserPatience = 30 * time.Second
 
-// tab is a page in headless Chromium, driven by the DevTools protocol over two pipes.
+// tab is a page in the shared browser.
 type tab struct {
-	t        *testing.T
-	commands *os.File
-	replies  *bufio.Reader
-	lastID   int
-	session  string
+	t       *testing.T
+	session string
 }
 
-type object = map[string]any
-
-// openTab starts Chromium with one empty tab, at desktop width.
+// openTab opens an empty tab, at desktop width.
 func openTab(t *testing.T) *tab {
 	t.Helper()
-	chromium := testkit.Program(t, "chromium")
-	// t.TempDir would fail the test if one of Chromium's processes were still writing there.
-	profile := must(os.MkdirTemp("", "chromium")) //nolint:usetesting // see above
-	args := []string{
-		"--headless", "--disable-gpu", "--disable-dev-shm-usage", "--no-first-run", "--user-data-dir=" + profile, "--remote-debugging-pipe",
-		// These keep it from contacting anything but the test's servers.
-		"--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic",
-		"--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+	if program := testkit.Program(t, "chromium"); sharedBrowser == nil {
+		sharedBrowser = startChromium(program)
 	}
-	if os.Geteuid() == 0 {
-		args = append(args, "--no-sandbox") // Chromium does not start as root otherwise
-	}
-	itsInput, commands, err := os.Pipe()
-	testkit.NoError(t, err)
-	replies, itsOutput, err := os.Pipe()
-	testkit.NoError(t, err)
-	cmd := exec.Command(chromium, args...) //nolint:noctx // closing the pipe ends it, along with its child processes
-	cmd.ExtraFiles = []*os.File{itsInput, itsOutput}
-	testkit.NoError(t, cmd.Start())
-	_, _ = itsInput.Close(), itsOutput.Close()
-	_ = replies.SetReadDeadline(time.Now().Add(10 * browserPatience))
-	t.Cleanup(func() {
-		_, _ = commands.Close(), replies.Close()
-		defer time.AfterFunc(browserPatience, func() { _ = cmd.Process.Kill() }).Stop()
-		_ = cmd.Wait()
-		_ = os.RemoveAll(profile)
-	})
-
-	b := &tab{t: t, commands: commands, replies: bufio.NewReader(replies)}
-	target := b.call("Target.createTarget", object{"url": "about:blank"})["targetId"]
-	b.session = fmt.Sprint(b.call("Target.attachToTarget", object{"targetId": target, "flatten": true})["sessionId"])
+	browser := &tab{t: t}
+	target := browser.call("Target.createTarget", object{"url": "about:blank", "newWindow": true})["targetId"]
+	t.Cleanup(func() { browser.call("Target.closeTarget", object{"targetId": target}) })
+	b := &tab{t, fmt.Sprint(browser.call("Target.attachToTarget", object{"targetId": target, "flatten": true})["sessionId"])}
 	b.resize(1280)
 	return b
 }
 
-// call sends a command and returns its result. Each message ends with a zero byte.
 func (b *tab) call(method string, params object) object {
 	b.t.Helper()
-	b.lastID++
-	command := object{"id": b.lastID, "method": method, "params": params}
-	if b.session != "" {
-		command["sessionId"] = b.session
-	}
-	_, err := b.commands.Write(append(must(json.Marshal(command)), 0))
+	result, err := sharedBrowser.call(b.session, method, params)
 	testkit.NoError(b.t, err)
-	for {
-		message, err := b.replies.ReadBytes(0)
-		testkit.NoError(b.t, err)
-		var reply struct {
-			ID            int
-			Result, Error object
-		}
-		testkit.NoError(b.t, json.Unmarshal(message[:len(message)-1], &reply))
-		if reply.ID != b.lastID {
-			continue // an event
-		}
-		if reply.Error != nil {
-			b.t.Fatalf("%s: %v", method, reply.Error)
-		}
-		return reply.Result
-	}
+	return result
 }
 
 // serve returns the address of a server for site.

@@ -118,8 +118,8 @@ func TestPoolAddedByAReloadIsListedAndTimed(t *testing.T) {
 			t.Fatal(err)
 		}
 		execute(t, h, "added", hang)
-		time.Sleep(time.Hour)
-		if pool := getStatus(t, h).Pools[0]; pool.Name != "added" || pool.Running[0].Seconds != 3600 {
+		time.Sleep(time.Minute)
+		if pool := getStatus(t, h).Pools[0]; pool.Name != "added" || pool.Running[0].Seconds != 60 {
 			t.Errorf("got %+v", pool)
 		}
 	})

@@ -6,7 +6,7 @@ const SHORTEST_CHART = 30; // seconds
 const CHARTS = [
   {title: "Throughput", format: perSecond, series: [["completed", "done", "work"], ["failed", "failed", "critical"], ["retried", "retried", "warning"]]},
   {title: "Mean time", format: duration, series: [["ran", "running", "work"], ["waited", "waiting", "warning"]]},
-  {title: "Most at once", format: compact, series: [["active", "running", "work"], ["queued", "queued", "warning"], ["backlog", "stored", "good"]]},
+  {title: "Most at once", format: compact, series: [["active", "running", "work"], ["queued", "queued", "warning"], ["backlog", "stored", "stored"]]},
   {title: "Overflow", format: perSecond, series: [["refused", "refused", "critical"], ["callerRan", "on caller", "warning"]]},
 ];
 // Most pools never have these, so they get a reading only once they have happened.
