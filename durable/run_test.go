@@ -69,7 +69,7 @@ func TestRunRefusesAndLogsWhatCannotRun(t *testing.T) {
 func TestEveryPoolAndTaskNameWorks(t *testing.T) {
 	inEveryMode(t, func(t *testing.T, yaml func(string) string) {
 		long := strings.Repeat("x", 200)
-		pools := []string{"sendMail", "a--b__", "_", "7", long + "a", long + "b"}
+		pools := []string{"sendMail", "a--b__", "_", "7", "a" + long, "b" + long}
 		var ran seen[string]
 		var tasks []durable.Task[int]
 		var handlers []durable.Handler

@@ -295,3 +295,22 @@ func TestPanicInADecoratorFailsTheStoredTask(t *testing.T) {
 		s.awaitLog("no tenant")
 	})
 }
+
+func TestNoMoreThanMaxTasksHaveRunWithoutTheStoreKnowing(t *testing.T) {
+	t.Parallel()
+	db, g := storetest.Postgres(t), newGate()
+	s := start(t, db, "max: 3", mail.Handle(g.handle))
+	s.send(20)
+	g.started.await(t, 3)
+	tx, err := db.SQL(t).BeginTx(t.Context(), nil)
+	testkit.NoError(t, err)
+	_, err = tx.ExecContext(t.Context(), `SELECT FROM `+db.Schema+`.river_job WHERE state = 'running' FOR UPDATE`)
+	testkit.NoError(t, err)
+
+	g.open()
+	time.Sleep(aFewPolls)
+	testkit.Equal(t, "started while no result can be written", len(g.started.all()), 3)
+	testkit.NoError(t, tx.Rollback())
+	awaitStored(t, db.Open(t), 20, taskstore.Finished)
+	testkit.Equal(t, "started", len(g.started.all()), 20)
+}

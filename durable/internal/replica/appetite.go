@@ -23,8 +23,10 @@ type appetite struct {
 	max    int
 	rate   executor.Rate
 	paused bool
-	// nextTurn is when the rate limit will let the next fetched task start.
-	nextTurn time.Time
+	// credit is how many starts the rate limit had to spare when they were last
+	// counted. It is negative while fetched tasks wait for their turns.
+	credit  float64
+	counted time.Time
 	// ended counts the pool's ended tasks, and moving is true if it rose since the last look.
 	ended  uint64
 	moving bool
@@ -39,59 +41,45 @@ func (a *appetite) follow(settings executor.Settings, stats executor.Stats) (shr
 	}
 	shrank = stats.Paused || workers < a.max || settings.RateLimit != a.rate
 	if settings.RateLimit != a.rate {
-		a.nextTurn = time.Time{}
+		a.credit = float64(max(settings.RateLimit.Burst, 1))
 	}
 	ended := stats.Succeeded + stats.Failed
 	a.max, a.rate, a.paused, a.moving, a.ended = workers, settings.RateLimit, stats.Paused, ended != a.ended, ended
 	return shrank
 }
 
-// room returns how many tasks to fetch, when the replica holds that many of the
-// pool's tasks, and some of those have not ended.
-//
-// A task counts until its result is written. So a crash repeats at most max tasks.
-func (a *appetite) room(stats executor.Stats, held, unended int, now time.Time) int {
+// room returns how many tasks to fetch, when that many fetched ones have not ended.
+func (a *appetite) room(stats executor.Stats, unended int, now time.Time) int {
 	if a.paused {
 		return 0
 	}
 	free := a.max - max(stats.Active+stats.Queued-stats.Delayed, unended)
-	if free <= 0 && held == 0 && a.moving {
+	if free <= 0 && unended == 0 && a.moving {
 		free = 1 // closures fill the pool, and must not keep stored tasks out for ever
 	}
-	return max(0, min(free, a.max-held, a.turns(now), largestFetch))
+	return max(0, min(free, a.turns(now), largestFetch))
 }
 
 // turns returns how many more tasks the rate limit lets start soon.
 func (a *appetite) turns(now time.Time) int {
-	interval := a.interval()
-	if interval == 0 {
+	if a.rate.Tasks <= 0 {
 		return largestFetch
 	}
-	spare := now.Add(soon).Sub(a.turnFrom(now))
-	if spare < 0 {
-		return 0
-	}
-	return int(min(spare/interval+1, largestFetch))
+	return int(min(a.creditAt(now)+a.earnedIn(soon), largestFetch))
 }
 
 // took uses up that many of the rate limit's turns.
 func (a *appetite) took(tasks int, now time.Time) {
-	a.nextTurn = a.turnFrom(now).Add(time.Duration(tasks) * a.interval())
+	if a.rate.Tasks > 0 {
+		a.credit, a.counted = a.creditAt(now)-float64(tasks), now
+	}
 }
 
-// turnFrom is nextTurn, but no more than a burst of unused turns ago.
-func (a *appetite) turnFrom(now time.Time) time.Time {
-	burst := min(max(a.rate.Burst, 1), mostWhenUnbounded)
-	if earliest := now.Add(-time.Duration(burst-1) * a.interval()); a.nextTurn.Before(earliest) {
-		return earliest
-	}
-	return a.nextTurn
+// creditAt returns the turns that are saved up, which are never more than a burst.
+func (a *appetite) creditAt(now time.Time) float64 {
+	return min(a.credit+a.earnedIn(now.Sub(a.counted)), float64(max(a.rate.Burst, 1)))
 }
 
-// interval is the time between two turns, or 0 without a rate limit.
-func (a *appetite) interval() time.Duration {
-	if a.rate.Tasks <= 0 {
-		return 0
-	}
-	return a.rate.Per / time.Duration(a.rate.Tasks)
+func (a *appetite) earnedIn(d time.Duration) float64 {
+	return float64(a.rate.Tasks) * float64(d) / float64(a.rate.Per)
 }

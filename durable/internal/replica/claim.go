@@ -3,6 +3,7 @@ package replica
 import (
 	"context"
 	"errors"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -10,6 +11,10 @@ import (
 	"github.com/poolhouse/poolhouse/internal/inspect"
 	"github.com/poolhouse/poolhouse/internal/taskstore"
 )
+
+// gatherFor is how long an ended task waits for its neighbours to end too. Quick
+// tasks then share one write and one fetch, instead of the first having its own.
+const gatherFor = time.Millisecond
 
 // claim is a task that this replica has fetched. It is submitted to its pool, ends
 // there with a result, and is released when that is written:
@@ -36,12 +41,13 @@ type claim struct {
 // submit runs one attempt on the pool.
 func (r *Replica) submit(c *claim) {
 	r.mu.Lock()
-	ended := c.result != nil
-	c.submitted = true
-	r.mu.Unlock()
-	if ended {
+	if c.result != nil { // it was cancelled while it waited
+		r.mu.Unlock()
 		return
 	}
+	c.submitted = true
+	c.feeder.atRisk++
+	r.mu.Unlock()
 
 	envelope, unreadable := c.Open()
 	args := []byte(envelope.Args)
@@ -113,15 +119,35 @@ func (r *Replica) endLocked(c *claim, result taskstore.Result) {
 		return
 	}
 	c.result = &result
-	c.feeder.unended--
 	r.unwritten = append(r.unwritten, c)
+	f := c.feeder
+	if f.unended--; f.unended == 0 {
+		r.passOnLocked(f)
+	} else if f.gather == nil {
+		f.gather = time.AfterFunc(gatherFor, func() {
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			r.passOnLocked(f)
+		})
+	}
+}
+
+// passOnLocked has the results of the feeder's ended tasks written, and their places filled.
+func (r *Replica) passOnLocked(f *feeder) {
+	if f.gather != nil {
+		f.gather.Stop()
+		f.gather = nil
+	}
 	r.resultsWaiting.raise()
+	f.wake.raise()
 }
 
 // releaseLocked makes room for another task.
 func (r *Replica) releaseLocked(c *claim) {
 	delete(r.claims, c.Ticket)
-	c.feeder.held--
+	if c.submitted {
+		c.feeder.atRisk--
+	}
 	c.feeder.wake.raise()
 	if r.suspect == c {
 		r.suspect = nil
@@ -162,6 +188,7 @@ func (r *Replica) cancel(cause error, chosen func(*claim) bool) (count int) {
 func (r *Replica) withdrawUnstarted(f *feeder) {
 	var handles []inspect.Handle
 	r.mu.Lock()
+	f.next = nil
 	for _, c := range r.claims {
 		switch {
 		case c.feeder != f || c.result != nil:

@@ -37,8 +37,10 @@ type feeder struct {
 	// Replica.mu guards these.
 	handlers map[string]*Handler // by kind
 	kinds    []string            // the keys of handlers, replaced as a whole
-	held     int                 // claims, ended or not
 	unended  int                 // claims that have no result yet
+	atRisk   int                 // claims that were submitted, and whose results are not written yet
+	next     []*claim            // fetched, and to be submitted when fewer than max are at risk
+	gather   *time.Timer         // set while ended tasks wait for their neighbours
 	refused  bool                // the pool was shut down, apart from its registry
 
 	// Only the feeder's goroutine uses this.
@@ -98,8 +100,9 @@ func (r *Replica) feed(f *feeder) {
 	poll := time.NewTimer(pollEvery)
 	defer poll.Stop()
 	for !r.isDraining() {
-		wake, wait := f.wake, pollEvery
-		if err := r.feedOnce(f); err != nil {
+		wake := f.wake
+		wait, err := r.feedOnce(f)
+		if err != nil {
 			r.noteFailure("fetching tasks", err)
 			wake, wait = nil, afterFailure
 		}
@@ -123,42 +126,58 @@ func (r *Replica) isDraining() bool {
 	}
 }
 
-// feedOnce fetches as many tasks as the pool can start soon, and submits them.
-func (r *Replica) feedOnce(f *feeder) error {
+// feedOnce fetches as many tasks as the pool can start soon, and submits them. It
+// returns when to look again if nothing wakes the feeder.
+func (r *Replica) feedOnce(f *feeder) (wait time.Duration, err error) {
 	stats := f.pool.Stats()
 	if f.appetite.follow(f.pool.Settings(), stats) {
 		r.withdrawUnstarted(f)
 	}
 	if err := r.startSuspect(f); err != nil {
-		return err
+		return 0, err
+	}
+	if r.submitNext(f) {
+		return gatherFor, nil // if they are quick, the next fetch can replace them all
 	}
 	token, kinds, limit := r.beginFetch(f, stats)
 	if limit == 0 {
-		return nil
+		return pollEvery, nil
 	}
 	// Close does not cancel a fetch, which might then claim tasks without telling us.
 	ctx, cancel := context.WithTimeout(context.Background(), queryTimeout)
 	defer cancel()
 	fetched, err := r.store.Fetch(ctx, token, taskstore.QueueOf(f.name), kinds, limit)
-	claims := r.endFetch(f, token, fetched)
-	f.appetite.took(len(claims), time.Now())
+	f.appetite.took(r.endFetch(f, token, fetched), time.Now())
+	r.submitNext(f)
+	if len(fetched) == largestFetch {
+		return 0, err // there may be more, and room for it
+	}
+	return pollEvery, err
+}
+
+// submitNext submits fetched tasks, and reports whether there were any that it could.
+// The fetch that replaces an ended task overlaps the writing of its result, but the
+// new task starts only after that write. So a crash repeats at most max tasks.
+func (r *Replica) submitNext(f *feeder) bool {
+	r.mu.Lock()
+	count := max(0, min(len(f.next), f.appetite.max-f.atRisk))
+	claims := slices.Clone(f.next[:count])
+	f.next = slices.Delete(f.next, 0, count)
+	r.mu.Unlock()
 	for _, c := range claims {
 		r.submit(c)
 	}
-	if len(fetched) == limit {
-		f.wake.raise() // there may be more, and room for it
-	}
-	return err
+	return count > 0
 }
 
 // beginFetch returns a limit of 0 if there is to be no fetch.
 func (r *Replica) beginFetch(f *feeder, stats executor.Stats) (token string, kinds []string, limit int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if len(f.handlers) == 0 || f.refused || r.suspect != nil || !r.holdsLeaseLocked() {
+	if len(f.handlers) == 0 || len(f.next) > 0 || f.refused || r.suspect != nil || !r.holdsLeaseLocked() {
 		return "", nil, 0
 	}
-	if limit = f.appetite.room(stats, f.held, f.unended, time.Now()); limit == 0 {
+	if limit = f.appetite.room(stats, f.unended, time.Now()); limit == 0 {
 		return "", nil, 0
 	}
 	if f.kinds == nil {
@@ -170,8 +189,8 @@ func (r *Replica) beginFetch(f *feeder, stats executor.Stats) (token string, kin
 	return token, f.kinds, limit
 }
 
-// endFetch records the claims, and returns those to submit now.
-func (r *Replica) endFetch(f *feeder, token string, fetched []taskstore.Fetched) (submit []*claim) {
+// endFetch records the claims, and returns how many of them are to run.
+func (r *Replica) endFetch(f *feeder, token string, fetched []taskstore.Fetched) (kept int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.inFlight, token)
@@ -180,7 +199,6 @@ func (r *Replica) endFetch(f *feeder, token string, fetched []taskstore.Fetched)
 	for i, task := range fetched {
 		c := &claim{Fetched: task, feeder: f, handler: f.handlers[task.Kind]}
 		claims[i], r.claims[c.Ticket] = c, c
-		f.held++
 		f.unended++
 	}
 	// A drain or a freeze may have come during the fetch.
@@ -190,12 +208,14 @@ func (r *Replica) endFetch(f *feeder, token string, fetched []taskstore.Fetched)
 		f.wake.raise()
 	}
 	for _, c := range claims {
-		switch {
-		case c.handler == nil || !wanted || r.suspect != nil && c != r.suspect:
+		if c.handler == nil || !wanted || r.suspect != nil && c != r.suspect {
 			r.endLocked(c, c.HandedBack())
-		case c != r.suspect:
-			submit = append(submit, c)
+			continue
+		}
+		kept++
+		if c != r.suspect {
+			f.next = append(f.next, c)
 		}
 	}
-	return submit
+	return kept
 }
