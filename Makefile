@@ -11,7 +11,7 @@ RELEASE := 140337b
 RELEASED_API := $(dir $(APIDIFF))$(RELEASE).api
 MODULE := github.com/poolhouse/poolhouse
 
-.PHONY: all check api lint test soak bench
+.PHONY: all check api lint test soak chaos bench
 all: check api lint test
 
 check:
@@ -36,6 +36,10 @@ test:
 
 soak:
 	go test -race ./executor -v -run 'TestStress' -timeout 0 -soak 5m -soak-tasks 50000000
+
+# To repeat the faults of a run, pass the seed that it printed: make chaos SEED=7
+chaos:
+	POOLHOUSE_REQUIRE_TOOLS=1 go test ./durable/internal/chaos -v -count 1 -timeout 30m -tasks 20000 -seed $(or $(SEED),0)
 
 bench:
 	go -C bench run .
