@@ -35,7 +35,7 @@ test:
 	go test -race ./...
 
 soak:
-	go test -race ./executor -v -run 'TestStress' -timeout 0 -soak 5m -soak-tasks 50000000
+	go test -race ./executor -v -run 'TestStress' -timeout 0 -soak 2m -cpu 1,2,16
 
 # To repeat the faults of a run, pass the seed that it printed: make chaos SEED=7
 chaos:

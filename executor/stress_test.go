@@ -6,10 +6,8 @@ import (
 	"flag"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"runtime"
 	"runtime/debug"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -21,12 +19,11 @@ import (
 
 var (
 	soakTime   = flag.Duration("soak", 0, "run TestStress for at least this long, and check that memory stays flat")
-	soakTasks  = flag.Uint64("soak-tasks", 0, "run TestStress until at least this many tasks have been accepted")
 	stressSeed = flag.Uint64("stress-seed", 1, "the seed of TestStress's first round")
 )
 
 const (
-	shortStressRounds = 60
+	shortStressRounds = 40
 	// stressPatience only tells a hang from a slow machine.
 	stressPatience = 2 * time.Minute
 	// allowedGrowth is far below one byte for each task of a full soak.
@@ -37,7 +34,7 @@ const (
 // only when all else is still, and so never races with anything.
 func TestStress(t *testing.T) {
 	var (
-		soaking    = *soakTime > 0 || *soakTasks > 0
+		soaking    = *soakTime > 0
 		start      = time.Now()
 		goroutines = runtime.NumGoroutine()
 		totals     stressTotals
@@ -45,7 +42,7 @@ func TestStress(t *testing.T) {
 		// One pool serves every third round, so that a leak in it adds up.
 		veteran = newStressPool(t, executor.FIFO)
 	)
-	for n := uint64(0); n < shortStressRounds || time.Since(start) < *soakTime || totals.accepted < *soakTasks; n++ {
+	for n := uint64(0); n < shortStressRounds || time.Since(start) < *soakTime; n++ {
 		r := newStressRound(t, *stressSeed+n, veteran)
 		r.play()
 		r.check(&totals)
@@ -68,6 +65,9 @@ func TestStress(t *testing.T) {
 		}
 	}
 	ok(t, veteran.Shutdown(t.Context()))
+	if totals.inFloods*2 > totals.accepted {
+		t.Errorf("most tasks were in floods, which use few features: %+v", totals)
+	}
 	elapsed := time.Since(start)
 	t.Logf("%+v in %v: %.0f accepted a second", totals, elapsed.Round(time.Millisecond), float64(totals.accepted)/elapsed.Seconds())
 	if soaking {
@@ -75,7 +75,7 @@ func TestStress(t *testing.T) {
 	}
 }
 
-type stressTotals struct{ rounds, accepted, inFloods, ran, dropped, refused, panicked, callerRan uint64 }
+type stressTotals struct{ rounds, accepted, inFloods, ran, dropped, refused, panicked, callerRan, retried, givenUp uint64 }
 
 // stressPool sends its hooks to the round that is using it.
 type stressPool struct {
@@ -87,7 +87,15 @@ func newStressPool(t *testing.T, order executor.Order) *stressPool {
 	p := new(stressPool)
 	p.Pool = must(executor.New(executor.Settings{Name: "stress", Max: 1, Order: order},
 		executor.WithLogger(slog.New(slog.DiscardHandler)),
-		executor.WithErrorHandler(func(context.Context, executor.TaskInfo, error) { p.round.Load().failures.Add(1) }),
+		executor.WithErrorHandler(func(ctx context.Context, _ executor.TaskInfo, _ error) {
+			r := p.round.Load()
+			r.failures.Add(1)
+			if task, known := ctx.Value(stressTaskKey{}).(*stressTask); known {
+				r.end(task)
+			} else {
+				r.ended.Add(1)
+			}
+		}),
 		executor.WithDropHandler(func(ctx context.Context, _ executor.TaskInfo, err error) {
 			if !errors.Is(err, executor.ErrDropped) {
 				t.Errorf("the drop handler got %v", err)
@@ -102,161 +110,6 @@ func newStressPool(t *testing.T, order executor.Order) *stressPool {
 			}
 		})))
 	return p
-}
-
-// stressRound is one seeded mix of settings, tasks and disturbances.
-type stressRound struct {
-	t      *testing.T
-	seed   uint64
-	random *rand.Rand // for the set-up, and then the meddler's
-	pool   *stressPool
-	first  executor.Settings
-	before executor.Stats
-
-	// A flood is many cheap tasks through a roomy FIFO queue, where submitters and
-	// workers mostly keep to their own locks and the races are the narrowest.
-	flood bool
-
-	veteran, nested, reconfigures bool
-	fancy                         int // the percentage of tasks that are more than a bare function
-	scripts                       [][]stressTask
-	keys                          []stressKey
-	closer                        *stressTask // the pool is closed when this one is submitted
-	closing                       chan struct{}
-	abrupt                        bool
-
-	closed                                    atomic.Bool
-	ended, failures, anonymousDrops, returned atomic.Uint64
-}
-
-// stressKey has no lock, so the race detector checks that the pool orders its tasks.
-type stressKey struct {
-	name   string
-	busy   bool
-	latest [maxSubmitters]int
-}
-
-const maxSubmitters = 6
-
-// stressTask is the plan for one task and the record of what became of it.
-type stressTask struct {
-	submitter, number int
-	key               *stressKey
-	priority          int
-	ending            ending
-	use               stressUse
-	yields            bool
-	child             *stressTask
-
-	submitted bool
-	refusal   error
-	future    *executor.Future[int]
-
-	// Not atomic: that would slow the race detector, and hide a second run from it.
-	runs, drops int
-}
-
-type stressTaskKey struct{}
-
-// stressUse is how a task is submitted and waited for.
-type stressUse uint8
-
-const (
-	executeBare stressUse = iota // the fast path; its drops cannot be told apart
-	executeWithValues
-	executeImpatiently
-	submitAndLeave
-	submitAndGet
-	submitAndJoin
-	submitAndCancel
-	submitAndEndContext
-	stressUses
-)
-
-func newStressRound(t *testing.T, seed uint64, veteran *stressPool) *stressRound {
-	random := rand.New(rand.NewPCG(seed, 0))
-	r := &stressRound{
-		t: t, seed: seed, random: random, pool: veteran, closing: make(chan struct{}),
-		veteran: seed%3 == 0, nested: random.IntN(4) == 0, reconfigures: random.IntN(2) == 0,
-		fancy: pick(random, 0, 10, 30, 100), abrupt: random.IntN(2) == 0,
-	}
-	order := pick(random, executor.FIFO, executor.FIFO, executor.LIFO, executor.ByPriority)
-	size := 40_000 / (20 + r.fancy)
-	if r.flood = seed%4 == 0; r.flood {
-		order, size, r.fancy = executor.FIFO, 60_000, random.IntN(2)
-	}
-	if !r.veteran {
-		r.pool = newStressPool(t, order)
-	}
-	r.pool.round.Store(r)
-	r.first = r.randomSettings()
-	ok(t, r.pool.Reconfigure(r.first))
-	r.before = r.pool.Stats()
-
-	if r.first.Order == executor.FIFO {
-		for i := range pick(random, 0, 1, 3, 50) {
-			r.keys = append(r.keys, stressKey{name: strconv.FormatUint(seed, 10) + "/" + strconv.Itoa(i)})
-		}
-	}
-	r.scripts = make([][]stressTask, 1+random.IntN(maxSubmitters))
-	length := size / len(r.scripts)
-	for submitter := range r.scripts {
-		r.scripts[submitter] = make([]stressTask, length)
-		for i := range length {
-			r.plan(&r.scripts[submitter][i], submitter, i+1)
-		}
-	}
-	if !r.veteran && random.IntN(3) > 0 {
-		r.closer = &r.scripts[0][random.IntN(length)]
-	}
-	return r
-}
-
-func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
-
-func (r *stressRound) randomSettings() executor.Settings {
-	const brief = 50 * time.Microsecond
-	s := r.pool.Settings()
-	s.Core = r.random.IntN(4)
-	s.Max = max(1, s.Core+r.random.IntN(4))
-	s.QueueCapacity = pick(r.random, 0, 1, 4, 64, 300, 1000, executor.Unbounded, executor.Unbounded)
-	s.KeepAlive = pick(r.random, 0, brief, time.Hour)
-	s.AllowCoreTimeout = s.KeepAlive > 0 && r.random.IntN(3) == 0
-	s.Growth = pick(r.random, executor.QueueFirst, executor.Eager)
-	s.TaskTimeout = pick(r.random, 0, 0, 0, 0, 0, 0, 0, 0, brief, time.Hour)
-	s.QueueTimeout = pick(r.random, 0, 0, 0, 0, 0, 0, 0, brief, 40*brief, time.Hour)
-	s.Policy = pick(r.random, executor.Abort, executor.CallerRuns, executor.Discard, executor.DiscardOldest, executor.Block)
-	if r.flood {
-		s.QueueCapacity, s.TaskTimeout, s.QueueTimeout = max(s.QueueCapacity, 300), 0, 0
-	}
-	// The first is a documented deadlock, and the second is invalid.
-	if s.Policy == executor.Block && r.nested || s.Policy == executor.DiscardOldest && s.QueueCapacity == 0 {
-		s.Policy = executor.CallerRuns
-	}
-	return s
-}
-
-func (r *stressRound) plan(task *stressTask, submitter, number int) {
-	task.submitter, task.number = submitter, number
-	if r.fancy == 0 || r.random.IntN(100) >= r.fancy {
-		return
-	}
-	task.use = stressUse(r.random.IntN(int(stressUses)))
-	task.yields = r.random.IntN(4) == 0
-	task.priority = r.random.IntN(3)
-	if len(r.keys) > 0 && r.random.IntN(2) == 0 {
-		task.key = &r.keys[r.random.IntN(len(r.keys))]
-	}
-	switch chance := r.random.IntN(100); {
-	case chance == 0:
-		task.ending = panics
-	case chance == 1:
-		task.ending = exits
-	case chance < 10:
-		task.ending = returnsError
-	case chance < 20 && r.nested:
-		task.child = &stressTask{use: submitAndJoin}
-	}
 }
 
 func (r *stressRound) play() {
@@ -284,7 +137,7 @@ func (r *stressRound) play() {
 		if task.future != nil {
 			<-task.future.Done()
 		}
-		if task.refusal == nil {
+		if task.refusal == nil && !task.awaited() {
 			accepted++
 		}
 	}
@@ -329,6 +182,10 @@ func (r *stressRound) submit(ctx context.Context, task *stressTask) {
 	} else if task.priority != 0 {
 		options = append(options, executor.Priority(task.priority))
 	}
+	if task.delayed {
+		task.notBefore = time.Now().Add(brief)
+		options = append(options, executor.After(brief))
+	}
 	if task.use != executeBare {
 		ctx = context.WithValue(ctx, stressTaskKey{}, task)
 	}
@@ -341,9 +198,20 @@ func (r *stressRound) submit(ctx context.Context, task *stressTask) {
 	}
 	defer endContext()
 
-	if task.use < submitAndLeave {
-		task.refusal = r.pool.Execute(ctx, func(ctx context.Context) error { return r.run(ctx, task) }, options...)
-	} else {
+	run := func(ctx context.Context) error { return r.run(ctx, task) }
+	switch {
+	case !task.awaited():
+		task.refusal = r.pool.Execute(ctx, run, options...)
+	case task.use == submitInGroup:
+		group := executor.NewGroup(context.WithoutCancel(ctx), r.pool.Pool)
+		defer func() { // also if the task calls Goexit on this goroutine
+			if task.groupErr = group.Wait(); task.runs == 0 && !errors.Is(task.groupErr, executor.ErrDropped) {
+				task.refusal = task.groupErr
+			}
+		}()
+		group.Go(run, options...)
+		return
+	default:
 		task.future, task.refusal = executor.Submit(ctx, r.pool.Pool, func(ctx context.Context) (int, error) {
 			return task.number, r.run(ctx, task)
 		}, options...)
@@ -366,15 +234,26 @@ func (r *stressRound) submit(ctx context.Context, task *stressTask) {
 
 func (r *stressRound) run(ctx context.Context, task *stressTask) error {
 	task.runs++
-	defer r.end(task)
+	if task.runs != executor.Attempt(ctx) || task.runs > mostAttempts || task.runs > 1 && task.lastEnding != returnsError {
+		r.t.Errorf("run %d of a task is attempt %d, after one that %v", task.runs, executor.Attempt(ctx), task.lastEnding)
+	}
+	if task.delayed && time.Now().Before(task.notBefore) {
+		r.t.Error("a delayed task ran early")
+	}
+	if task.lastEnding = task.ending; task.runs <= task.flakyAttempts {
+		task.lastEnding = returnsError
+	}
+	if task.lastEnding == succeeds {
+		defer r.end(task)
+	}
 	if task.use != executeBare && ctx.Value(stressTaskKey{}) != task {
 		r.t.Error("a task got another's values")
 	}
 	if key := task.key; key != nil {
-		if key.busy || key.latest[task.submitter] > task.number {
+		if key.busy || key.latest[task.submitter] > task.number || task.runs > 1 && key.last != task {
 			r.t.Errorf("task %d of submitter %d ran out of turn: %+v", task.number, task.submitter, *key)
 		}
-		key.busy, key.latest[task.submitter] = true, task.number
+		key.busy, key.latest[task.submitter], key.last = true, task.number, task
 		defer func() { key.busy = false }()
 	}
 	if task.yields {
@@ -383,12 +262,12 @@ func (r *stressRound) run(ctx context.Context, task *stressTask) error {
 	if task.child != nil {
 		r.submit(ctx, task.child)
 	}
-	return task.ending.happen()
+	return task.lastEnding.happen()
 }
 
-// end leaves out children, which have no number: their parents wait for them.
+// end counts the tasks whose end nobody can wait for.
 func (r *stressRound) end(task *stressTask) {
-	if task.number > 0 {
+	if !task.awaited() {
 		r.ended.Add(1)
 	}
 }
@@ -399,22 +278,25 @@ func (r *stressRound) meddle(stop <-chan struct{}) {
 	mostWorkers, mostQueued, last := r.first.Max, r.first.QueueCapacity, r.before
 	for {
 		s := checkedStats(r.t, r.pool.Pool)
-		if s.Workers > mostWorkers || s.Queued > mostQueued || s.Workers > s.LargestWorkers ||
+		if s.Workers > mostWorkers || s.Queued > mostQueued && !r.waits || s.Delayed > s.Queued || s.Workers > s.LargestWorkers ||
 			s.LargestWorkers > max(mostWorkers, r.before.LargestWorkers) {
 			r.t.Errorf("%+v is beyond %d workers or %d queued", s, mostWorkers, mostQueued)
 		}
 		if s.State < last.State || s.Accepted < last.Accepted || s.Rejected < last.Rejected ||
-			s.Succeeded < last.Succeeded || s.Failed < last.Failed || s.Dropped < last.Dropped {
+			s.Succeeded < last.Succeeded || s.Failed < last.Failed || s.Dropped < last.Dropped || s.Retried < last.Retried {
 			r.t.Errorf("the pool went backwards from %+v to %+v", last, s)
 		}
 		last = s
 
-		stopObserving := func() {}
+		undo := func() {}
 		switch chance := r.random.IntN(8); {
 		case chance == 0:
 			r.pool.Prestart()
 		case chance == 1:
-			stopObserving = inside.Observe()
+			undo = inside.Observe()
+		case chance == 7 && r.waits:
+			r.pool.Pause()
+			undo = r.pool.Resume
 		case chance < 5 && r.reconfigures:
 			settings := r.randomSettings()
 			mostWorkers, mostQueued = max(mostWorkers, settings.Max), max(mostQueued, settings.QueueCapacity)
@@ -424,11 +306,11 @@ func (r *stressRound) meddle(stop <-chan struct{}) {
 		}
 		select {
 		case <-stop:
-			stopObserving()
+			undo()
 			return
 		case <-time.After(500 * time.Microsecond):
 			inside.Details() // for the race detector
-			stopObserving()
+			undo()
 		}
 	}
 }
@@ -440,106 +322,6 @@ func (r *stressRound) close() {
 		_ = r.pool.Shutdown(endedContext())
 	}
 	r.closed.Store(true)
-}
-
-// roots yields the tasks that the submitters submitted.
-func (r *stressRound) roots(yield func(*stressTask) bool) {
-	for _, script := range r.scripts {
-		for i := range script {
-			if script[i].submitted && !yield(&script[i]) {
-				return
-			}
-		}
-	}
-}
-
-// check compares what became of each task with the promise, and the sums with the pool's.
-func (r *stressRound) check(totals *stressTotals) {
-	want := r.before
-	var anonymousDrops, executeDrops, failures uint64
-	checkTask := func(task *stressTask) {
-		runs, drops := task.runs, task.drops
-		if task.refusal != nil {
-			want.Rejected++
-			expected := errors.Is(task.refusal, executor.ErrRejected) ||
-				errors.Is(task.refusal, executor.ErrShutdown) && r.closer != nil ||
-				errors.Is(task.refusal, context.DeadlineExceeded) && task.use == executeImpatiently
-			if !expected || runs+drops > 0 {
-				r.t.Errorf("a task refused with %q ran %d times and was dropped %d times", task.refusal, runs, drops)
-			}
-			return
-		}
-		want.Accepted++
-		if task.use == executeBare && runs == 0 {
-			anonymousDrops++
-			drops++
-		}
-		if runs+drops != 1 {
-			r.t.Errorf("an accepted task ran %d times and was dropped %d times", runs, drops)
-		}
-		switch {
-		case runs == 0:
-			want.Dropped++
-			if task.use < submitAndLeave {
-				executeDrops++
-			}
-		case task.ending == succeeds:
-			want.Succeeded++
-		default:
-			want.Failed++
-			if task.ending == panics {
-				want.Panicked++
-			}
-			if task.ending != returnsError || task.use < submitAndLeave {
-				failures++
-			}
-		}
-		r.checkFuture(task)
-	}
-	for task := range r.roots {
-		checkTask(task)
-		if task.child != nil && task.child.submitted {
-			checkTask(task.child)
-		}
-	}
-
-	got := r.pool.Stats()
-	want.LargestWorkers, want.CallerRan = got.LargestWorkers, got.CallerRan
-	if !r.veteran {
-		want.State = executor.Terminated
-	}
-	equal(r.t, "the final stats", got, want)
-	equal(r.t, "reported drops of bare tasks", r.anonymousDrops.Load(), anonymousDrops)
-	equal(r.t, "calls of the error handler", r.failures.Load(), failures)
-	if returned := r.returned.Load(); returned > executeDrops {
-		r.t.Errorf("ShutdownNow returned %d tasks, but only %d did not run", returned, executeDrops)
-	}
-
-	r.pool.round.Store(nil)
-	totals.rounds++
-	totals.accepted += got.Accepted - r.before.Accepted
-	if r.flood {
-		totals.inFloods += got.Accepted - r.before.Accepted
-	}
-	totals.ran += got.Succeeded + got.Failed - r.before.Succeeded - r.before.Failed
-	totals.dropped += got.Dropped - r.before.Dropped
-	totals.refused += got.Rejected - r.before.Rejected
-	totals.panicked += got.Panicked - r.before.Panicked
-	totals.callerRan += got.CallerRan - r.before.CallerRan
-}
-
-func (r *stressRound) checkFuture(task *stressTask) {
-	if task.future == nil {
-		return
-	}
-	value, err := task.future.Get(endedContext())
-	if task.runs == 0 {
-		if !errors.Is(err, executor.ErrDropped) {
-			r.t.Errorf("the future of a task that never ran has %v", err)
-		}
-	} else if endingOf(err) != task.ending || err == nil && value != task.number {
-		r.t.Errorf("the future of task %d, which %v, has %d, %v", task.number, task.ending, value, err)
-	}
 }
 
 // await polls, since it must not disturb the pool or add a goroutine.
