@@ -157,47 +157,47 @@ var curables = []curable{
 		verdict: health.Refusing, advice: "max: 10, core: 10", // 80 × 0.1 ÷ 1 × 1.25
 	},
 	{
-		name: "waiting: bursts of one key", settings: "core: 8, queueCapacity: 20",
+		name: "bursts of one key", settings: "core: 8, queueCapacity: 20",
 		load:    func(s *service) { s.send(bursts(41, 10*time.Second), s.takes(100*ms), executor.Key("hot")) },
 		verdict: health.Refusing, advice: "queueCapacity: 50",
 	},
 	{
-		name: "waiting: bursts beyond a key's share", settings: "core: 8, queueCapacityPerKey: 10",
+		name: "bursts beyond a key's share", settings: "core: 8, queueCapacityPerKey: 10",
 		load:    func(s *service) { s.send(bursts(41, 5*time.Second), s.takes(10*ms), executor.Key("hot")) },
 		verdict: health.Refusing, advice: "queueCapacityPerKey: 50",
 	},
 	{
-		name: "waiting: a rate limit that refuses", settings: "core: 4, queueCapacity: 50, rateLimit: 5/s",
+		name: "a rate limit that refuses", settings: "core: 4, queueCapacity: 50, rateLimit: 5/s",
 		load:    func(s *service) { s.send(perSecond(20), s.takes(400*ms)) },
 		verdict: health.Refusing, advice: "rateLimit: 25/s, max: 10, core: 10",
 	},
 	{
-		name: "waiting: a queue that grows behind a rate limit", settings: "core: 4, rateLimit: 10/s",
+		name: "a queue that grows behind a rate limit", settings: "core: 4, rateLimit: 10/s",
 		load:    func(s *service) { s.send(perSecond(20), s.takes(10*ms)) },
 		verdict: health.RateLimited, advice: "rateLimit: 25/s",
 	},
 	{
-		name: "waiting: bursts within a rate limit", settings: "core: 4, queueCapacity: 20, rateLimit: 10/s",
+		name: "bursts within a rate limit", settings: "core: 4, queueCapacity: 20, rateLimit: 10/s",
 		load:    func(s *service) { s.send(bursts(80, 20*time.Second), s.takes(10*ms)) },
 		verdict: health.Refusing, advice: "queueCapacity: 100",
 	},
 	{
-		name: "waiting: bursts that expire behind a rate limit", settings: "core: 4, queueTimeout: 2s, rateLimit: 10/s",
+		name: "bursts that expire behind a rate limit", settings: "core: 4, queueTimeout: 2s, rateLimit: 10/s",
 		load:    func(s *service) { s.send(bursts(80, 20*time.Second), s.takes(10*ms)) },
 		verdict: health.Refusing, advice: "queueTimeout: 10s",
 	},
 	{
-		name: "waiting: a pause", settings: "core: 4, queueCapacity: 50, paused: true",
+		name: "a pause", settings: "core: 4, queueCapacity: 50, paused: true",
 		load:    func(s *service) { s.send(perSecond(10), s.takes(100*ms)) },
 		verdict: health.Paused, advice: "paused: false",
 	},
 	{
-		name: "waiting: delayed tasks that fill the queue", settings: "core: 4, queueCapacity: 20",
+		name: "delayed tasks that fill the queue", settings: "core: 4, queueCapacity: 20",
 		load:    func(s *service) { s.send(perSecond(10), s.takes(10*ms), executor.After(8*time.Second)) },
 		verdict: health.Refusing,
 	},
 	{
-		name: "waiting: retries that fill the pool", settings: "core: 4, queueCapacity: 20",
+		name: "retries that fill the pool", settings: "core: 4, queueCapacity: 20",
 		load: func(s *service) {
 			s.send(perSecond(10), s.failsOnce(), executor.Retrying(executor.Retry{Attempts: 2, Backoff: 8 * time.Second}))
 		},
@@ -339,11 +339,11 @@ func TestHealthyLoadsGetNoAdvice(t *testing.T) {
 		{"one failure in fifty", "core: 4", func(s *service) {
 			s.send(perSecond(10), sometimes(s, 2, s.work(fixed(ms), errors.New("no such user")), s.takes(ms)))
 		}},
-		{"waiting: batches under a rate limit", "core: 4, rateLimit: 10/s", func(s *service) { s.send(bursts(400, time.Minute), s.takes(10*ms)) }},
-		{"waiting: just at the rate limit", "core: 4, rateLimit: 10/s", func(s *service) { s.send(perSecond(10), s.takes(10*ms)) }},
-		{"waiting: delayed tasks", "core: 2", func(s *service) { s.send(perSecond(10), s.takes(10*ms), executor.After(95*time.Second)) }},
-		{"waiting: retries that succeed", "core: 2, retry: 3", func(s *service) { s.send(perSecond(10), s.failsOnce()) }},
-		{"waiting: ForEach", "core: 4", func(s *service) {
+		{"batches under a rate limit", "core: 4, rateLimit: 10/s", func(s *service) { s.send(bursts(400, time.Minute), s.takes(10*ms)) }},
+		{"just at the rate limit", "core: 4, rateLimit: 10/s", func(s *service) { s.send(perSecond(10), s.takes(10*ms)) }},
+		{"delayed tasks", "core: 2", func(s *service) { s.send(perSecond(10), s.takes(10*ms), executor.After(95*time.Second)) }},
+		{"retries that succeed", "core: 2, retry: 3", func(s *service) { s.send(perSecond(10), s.failsOnce()) }},
+		{"ForEach", "core: 4", func(s *service) {
 			s.clients.Go(func() {
 				endless := func(yield func(int) bool) {
 					for yield(0) {

@@ -191,8 +191,8 @@ func (s *service) send(gaps pace, task executor.Task, options ...executor.TaskOp
 }
 
 // serve submits each task from a goroutine of its own, as a server's requests do.
-func (s *service) serve(gaps pace, task executor.Task) (stop func()) {
-	return s.repeat(gaps, func() { s.clients.Go(func() { s.submit(1, task) }) })
+func (s *service) serve(gaps pace, task executor.Task) {
+	s.repeat(gaps, func() { s.clients.Go(func() { s.submit(1, task) }) })
 }
 
 // expect checks a verdict, and that the reason has each of the parts.

@@ -37,8 +37,9 @@ func (e *exam) measureLoad() load {
 	l := load{runTime: e.runTime()}
 	// A long window gives the most exact rate. A shorter one wins if the load has risen.
 	for _, d := range []time.Duration{history.Length, lately, recently} {
-		if window := e.all.Last(d); isSteady(window) && offeredRate(window) > 1.1*l.rate {
-			l.rate, l.steady = offeredRate(window), true
+		window := e.all.Last(d)
+		if rate := offeredRate(afterFirstOffer(window)); isSteady(window) && rate > 1.1*l.rate {
+			l.rate, l.steady = rate, true
 		}
 	}
 	if !l.steady {
@@ -58,6 +59,13 @@ func isSteady(w history.Window) bool {
 		}
 	}
 	return true
+}
+
+// afterFirstOffer leaves out the time before the load began. For bursts, it also
+// leaves a window with as many bursts as gaps, if the window ends with a burst.
+func afterFirstOffer(w history.Window) history.Window {
+	before := w.Start().Offered
+	return w.While(func(s *history.Sample) bool { return s.Offered > before })
 }
 
 func offeredRate(w history.Window) float64 { return w.PerSecond(w.Counts().Offered) }

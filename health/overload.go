@@ -17,9 +17,6 @@ const (
 
 // overloaded finds a pool that has no room for its tasks.
 func (e *exam) overloaded() *finding {
-	if e.isCatchingUp() {
-		return hindrance(Saturated, fmt.Sprintf("The pool is large enough, and is working off the %s that came to wait for room.", counted(e.Blocked, "submitter")))
-	}
 	verdict, symptom := e.overloadSymptom()
 	step := e.fair.Last(history.Interval).Counts()
 	past := e.lastOverload
@@ -40,17 +37,6 @@ func (e *exam) overloaded() *finding {
 		return find(Saturated, sentences(e.fullness(), e.times()))
 	}
 	return nil
-}
-
-// isCatchingUp reports whether the submitters that wait for room are left over from
-// before a reload or a hindrance. The pool stays hindered until they are gone.
-func (e *exam) isCatchingUp() bool {
-	if len(e.fair) > 1 || e.Blocked == 0 {
-		return false
-	}
-	step := e.all.Last(history.Interval)
-	shrinking := step.End().Blocked < step.Start().Blocked || busyWorkers(step) >= nearly*float64(e.Config.Max)
-	return shrinking && !e.raisesLimit(e.sizeFor(e.measureLoad()))
 }
 
 func (e *exam) fullness() string {
@@ -111,14 +97,14 @@ func (e *exam) explain(verdict Verdict, symptom string) *finding {
 	case e.overflowsByKey():
 		return find(verdict, sentences(symptom, e.keyCause()), e.keyAdvice(load)...)
 	case e.overflowsByDelay():
-		cause := fmt.Sprintf("The queue holds %s not yet due, so more workers will not help.", tasks(e.Stats.Delayed))
+		cause := fmt.Sprintf("Tasks that are not yet due need room in the queue, which holds %s of them. More workers will not help.", whole(e.Stats.Delayed))
 		return find(verdict, sentences(symptom, cause, when(e.Retrying > 0, e.lastRetry())), e.roomForDelayed())
 	}
 	advice := e.resize(load)
 	if len(advice) == 0 && verdict == Saturated && e.Blocked == 0 && !e.heldByRate() {
 		return find(Queueing, sentences(symptom, "The workers can carry the load, so the queue will shrink.", e.times()))
 	}
-	return find(verdict, sentences(symptom, when(e.heldByRate(), e.rateCause()), e.times(), e.slowdown()), advice...)
+	return find(verdict, sentences(symptom, when(e.heldByRate() || e.Config.QueueCapacity == 0 && !e.isHandOff(), e.rateCause()), e.times(), e.slowdown()), advice...)
 }
 
 // withPastAdvice keeps the advice of an overload for as long as it is in the
@@ -133,7 +119,7 @@ func (e *exam) withPastAdvice(found *finding) *finding {
 
 // overflowsByDelay reports whether the room is taken by tasks that are not due.
 func (e *exam) overflowsByDelay() bool {
-	if e.Config.QueueCapacity == 0 && e.Stats.LargestWorkers < e.Config.Max && !e.heldByRate() {
+	if e.isHandOff() && e.Stats.LargestWorkers < e.Config.Max {
 		return true // only a delayed task is refused while a worker could be started
 	}
 	return 2*e.Stats.Delayed > max(e.Stats.Queued, e.Config.QueueCapacity)

@@ -22,9 +22,10 @@ type exam struct {
 	now      time.Time
 	// all is the history, and ends with the present. fair is the end of it by which
 	// the pool's size may be judged: see record.fairSince.
-	all, fair    history.Window
-	names        history.Names
-	lastOverload pastOverload
+	all, fair     history.Window
+	names         history.Names
+	lastOverload  pastOverload
+	wasCatchingUp bool
 }
 
 // finding is a diagnosis, and what the record should remember of it.
@@ -32,7 +33,8 @@ type finding struct {
 	Diagnosis
 	// hindered means that the pool is held up by something that its size cannot cure.
 	// overloaded means that the pool has no room now, or had none within the last second.
-	hindered, overloaded bool
+	// catchingUp is the kind of hindrance that [exam.catchingUp] finds.
+	hindered, overloaded, catchingUp bool
 }
 
 func find(verdict Verdict, reason string, advice ...Advice) *finding {
@@ -51,7 +53,7 @@ func diagnosisOf(verdict Verdict, reason string, advice ...Advice) Diagnosis {
 // diagnose gives the most urgent thing that is true of the pool. Each check
 // returns nil if it finds nothing.
 func (e *exam) diagnose() *finding {
-	for _, check := range []func() *finding{e.stopping, e.stuck, e.storeUnreachable, e.paused, e.failing, e.overloaded} {
+	for _, check := range []func() *finding{e.stopping, e.stuck, e.storeUnreachable, e.paused, e.failing, e.catchingUp, e.overloaded} {
 		if found := check(); found != nil {
 			return found
 		}

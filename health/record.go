@@ -13,10 +13,9 @@ type record struct {
 	samples history.Window
 	names   history.Names
 
-	// settings are those of the last sample. hindered is true if the pool was then
-	// held up by something that its size cannot cure, such as a pause.
-	settings executor.Settings
-	hindered bool
+	// settings are those of the last sample, and the flags are from its finding.
+	settings             executor.Settings
+	hindered, catchingUp bool
 	// fairSince is when the settings last changed, or the pool was last hindered.
 	// What it refused before then says nothing about the size it has now.
 	fairSince time.Time
@@ -43,6 +42,7 @@ func newRecord(now time.Time, pool *seam.Pool) *record {
 // The result shares memory with the record, so use it under the same lock.
 func (r *record) examine(snapshot *seam.Snapshot, pool *seam.Pool, now history.Sample) *exam {
 	e := &exam{Pool: pool, snapshot: snapshot, now: now.At, names: r.names, all: r.samples.Add(now)}
+	e.wasCatchingUp = r.catchingUp && r.settings == pool.Config.Settings
 	if r.hindered || r.settings != pool.Config.Settings {
 		e.fair = e.all[len(e.all)-1:]
 	} else {
@@ -56,7 +56,7 @@ func (r *record) add(snapshot *seam.Snapshot, pool *seam.Pool, now history.Sampl
 	e := r.examine(snapshot, pool, now)
 	found := e.diagnose()
 	r.samples, r.fairSince, r.lastOverload = e.all, e.fair.Start().At, e.lastOverload
-	r.settings, r.hindered = pool.Config.Settings, found.hindered
+	r.settings, r.hindered, r.catchingUp = pool.Config.Settings, found.hindered, found.catchingUp
 	r.names.Record(now.At, pool.Names)
 	if found.overloaded {
 		r.lastOverload = pastOverload{now.At, found.Diagnosis}

@@ -18,6 +18,9 @@ const (
 	withSpare = ", and a quarter to spare"
 )
 
+// clearWithin is how soon the advice should get rid of a pile of waiting work.
+const clearWithin = time.Minute
+
 // size is the part of a pool's settings that decides how much it can start.
 type size struct {
 	workers int
@@ -47,7 +50,7 @@ func (e *exam) resize(l load) []Advice {
 	s := e.sizeFor(l)
 	b := e.measureBursts(l, s.service(l))
 	timeout := e.meetQueueTimeout(&s, l, b)
-	if e.Config.QueueCapacity == 0 && !e.heldByRate() {
+	if e.isHandOff() {
 		e.sizeForHandOff(&s, l, b)
 		return e.adviseSize(s, l)
 	}
@@ -101,20 +104,32 @@ func (e *exam) sizeForHandOff(s *size, l load, b bursts) {
 }
 
 // sizeForHeldTasks is for tasks that wait too long although few more come. It
-// adds the workers that clear the queue in a minute, and at least doubles them.
+// adds the workers that clear the queue in time, and at least doubles them.
 func (e *exam) sizeForHeldTasks(s *size, l load) {
 	held := e.Stats.Active + e.Stats.Queued
-	wanted := max(2*s.workers, roundUp(float64(held)*l.seconds/time.Minute.Seconds()))
+	wanted := max(2*s.workers, roundUp(float64(held)*l.seconds/clearWithin.Seconds()))
 	s.needs(max(s.workers+1, min(held, wanted)),
 		fmt.Sprintf("the pool holds %s that take %s%s each", tasks(held), when(l.atLeast, "at least "), seconds(l.seconds)))
 }
 
-// sizeFor returns a size that carries the load's mean rate.
-func (e *exam) sizeFor(l load) size {
+// size returns what the pool can start without filling its queue.
+func (e *exam) size() size {
 	s := size{workers: e.Config.Max, rate: perSecond(e.Config.RateLimit)}
 	if e.growsOnlyWhenFull() {
 		s.workers = max(e.Config.Core, 1)
 	}
+	return s
+}
+
+// isHandOff reports whether the pool has no queue and can do without one. Under a
+// rate limit it cannot, since tasks must wait for their turn.
+func (e *exam) isHandOff() bool {
+	return e.Config.QueueCapacity == 0 && e.Config.RateLimit.Tasks == 0
+}
+
+// sizeFor returns a size that carries the load's mean rate.
+func (e *exam) sizeFor(l load) size {
+	s := e.size()
 	margin, marginText := spare, withSpare
 	// Submitters that are slowed down offer little more than the pool takes, so
 	// the true load is unknown.
@@ -122,8 +137,11 @@ func (e *exam) sizeFor(l load) size {
 	if counts.Slowed() > tolerated*counts.Offered && l.rate < 1.5*(size{workers: e.Config.Max, rate: s.rate}).service(l) {
 		margin, marginText = 2, ", doubled because slowed callers hide part of the load"
 	}
+	if toClear := 1 + float64(e.Blocked)/clearWithin.Seconds()/l.rate; l.steady && toClear > margin {
+		margin, marginText = toClear, fmt.Sprintf(", and more to let in the %s within %s", counted(e.Blocked, "waiting submitter"), span(clearWithin))
+	}
 	if l.rate > nearly*s.rate {
-		s.rate = margin * l.rate
+		s.rate = margin * significant(l.rate)
 	}
 	if l.busy() > nearly*float64(s.workers) {
 		s.needs(sizing.Workers(margin*significant(l.rate), time.Duration(math.Round(significant(l.seconds)*1e9))), l.String()+marginText)
@@ -133,7 +151,7 @@ func (e *exam) sizeFor(l load) size {
 
 // growsOnlyWhenFull reports whether tasks queue as soon as the core workers are busy.
 func (e *exam) growsOnlyWhenFull() bool {
-	return e.Config.Growth == executor.QueueFirst && e.Config.QueueCapacity > 0 && !e.Config.Durable
+	return e.Config.Growth == executor.QueueFirst && !e.isHandOff() && !e.Config.Durable
 }
 
 func (e *exam) adviseSize(s size, l load) (advice []Advice) {
@@ -143,7 +161,7 @@ func (e *exam) adviseSize(s size, l load) (advice []Advice) {
 			limit = fmt.Sprintf("%d/m", roundUp(60*s.rate))
 		}
 		advice = append(advice, Advice{"rateLimit", limit,
-			fmt.Sprintf("Raise rateLimit to %s, if what the tasks call allows it: %s tasks/s arrive. Otherwise submit fewer.", limit, number(l.rate))})
+			fmt.Sprintf("Raise rateLimit to %s, if what the tasks call allows it: %s tasks/s arrive. If not, submit fewer.", limit, number(l.rate))})
 	}
 	if s.why == "" {
 		return advice

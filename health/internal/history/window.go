@@ -80,7 +80,10 @@ func (w Window) Any(holds func(*Sample) bool) bool {
 // Steps yields each pair of neighbouring samples as a window.
 func (w Window) Steps() iter.Seq[Window] {
 	return func(yield func(Window) bool) {
-		for i := 1; i < len(w) && yield(w[i-1:i+1]); i++ {
+		for i := range len(w) - 1 {
+			if !yield(w[i : i+2]) {
+				return
+			}
 		}
 	}
 }

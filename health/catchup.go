@@ -1,0 +1,46 @@
+package health
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/poolhouse/poolhouse/health/internal/history"
+)
+
+// catchingUp finds a pool that is large enough, but still has the tasks that piled
+// up before a reload or a hindrance. Until they are gone it stays hindered, or they
+// would earn it advice to grow again.
+func (e *exam) catchingUp() *finding {
+	waiting := e.due() + e.Blocked
+	if len(e.fair) > 1 || e.Stored > 0 || e.heldByKeys() {
+		return nil
+	}
+	// The last of the pile keeps the workers busy for one more run time.
+	l := e.measureLoad()
+	tail := e.all.Last(history.Interval + time.Duration(l.seconds*float64(time.Second)))
+	inTail := e.wasCatchingUp && tail.Counts().NoRoom()+tail.Counts().Expired > 0
+	if e.Blocked == 0 && waiting <= e.Stats.Workers && !inTail {
+		return nil
+	}
+	// A pool that has time to spare is not behind, whatever this instant shows.
+	step, s := e.all.Last(history.Interval), e.size()
+	counts := step.Counts()
+	flatOut := busyWorkers(step) >= nearly*float64(s.workers) || counts.Started+1 >= nearly*s.rate*step.Duration().Seconds()
+	if e.wasCatchingUp && !flatOut || l.rate > 0.95*s.service(l) {
+		return nil
+	}
+
+	verdict, symptom := Queueing, ""
+	switch {
+	case e.wasCatchingUp && counts.Refused > 0:
+		verdict, symptom = Refusing, "Until then some tasks are refused or dropped."
+	case e.Blocked > 0:
+		verdict, symptom = Saturated, "Until then submitters wait for room."
+	case e.heldByRate():
+		verdict, symptom = RateLimited, e.rateCause()
+	}
+	found := hindrance(verdict, sentences(
+		fmt.Sprintf("The pool can carry its load, and is working off what piled up earlier: %s to go.", tasks(waiting+e.Stats.Active)), symptom))
+	found.catchingUp = true
+	return found
+}
