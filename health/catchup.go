@@ -12,18 +12,11 @@ import (
 // would earn it advice to grow again.
 func (e *exam) catchingUp() *finding {
 	waiting := e.due() + e.Blocked
-	if len(e.fair) > 1 || e.Stored > 0 || e.heldByKeys() {
-		return nil
-	}
-	// The last of the pile keeps the workers busy for one more run time.
-	l := e.measureLoad()
-	tail := e.all.Last(history.Interval + time.Duration(l.seconds*float64(time.Second)))
-	inTail := e.wasCatchingUp && tail.Counts().NoRoom()+tail.Counts().Expired > 0
-	if e.Blocked == 0 && waiting <= e.Stats.Workers && !inTail {
+	if !e.startsAfresh || e.Stored > 0 || e.Blocked == 0 && waiting <= e.Stats.Workers || e.heldByKeys() {
 		return nil
 	}
 	// A pool that has time to spare is not behind, whatever this instant shows.
-	step, s := e.all.Last(history.Interval), e.size()
+	step, s, l := e.all.Last(history.Interval), e.size(), e.measureLoad()
 	counts := step.Counts()
 	flatOut := busyWorkers(step) >= nearly*float64(s.workers) || counts.Started+1 >= nearly*s.rate*step.Duration().Seconds()
 	if e.wasCatchingUp && !flatOut || l.rate > 0.95*s.service(l) {
@@ -40,7 +33,8 @@ func (e *exam) catchingUp() *finding {
 		verdict, symptom = RateLimited, e.rateCause()
 	}
 	found := hindrance(verdict, sentences(
-		fmt.Sprintf("The pool can carry its load, and is working off what piled up earlier: %s to go.", tasks(waiting+e.Stats.Active)), symptom))
-	found.catchingUp = true
+		fmt.Sprintf("The pool can carry its load, and is working off what piled up earlier: %s to go.", tasks(waiting)), symptom))
+	// The last of the pile keeps the workers busy a little longer.
+	found.catchingUp, found.aftermath = true, min(time.Duration(3*l.seconds*float64(time.Second)), recently)
 	return found
 }

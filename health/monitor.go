@@ -137,7 +137,7 @@ func (m *Monitor) sample() {
 		sample.Spike = m.probes.takeSpike(pool.Config.Name)
 		r.add(&snapshot, pool, sample)
 		if r.lacksRoom() {
-			m.probes.start(pool.Config.Name, pool.Stats)
+			m.probes.start(pool)
 		}
 	}
 	m.sampledAt = now

@@ -22,10 +22,12 @@ type exam struct {
 	now      time.Time
 	// all is the history, and ends with the present. fair is the end of it by which
 	// the pool's size may be judged: see record.fairSince.
-	all, fair     history.Window
-	names         history.Names
-	lastOverload  pastOverload
-	wasCatchingUp bool
+	all, fair    history.Window
+	names        history.Names
+	lastOverload pastOverload
+	// startsAfresh is true if the settings have changed since the last sample, or the
+	// pool was hindered then. wasCatchingUp is true if it was by catching up.
+	startsAfresh, wasCatchingUp bool
 }
 
 // finding is a diagnosis, and what the record should remember of it.
@@ -35,6 +37,8 @@ type finding struct {
 	// overloaded means that the pool has no room now, or had none within the last second.
 	// catchingUp is the kind of hindrance that [exam.catchingUp] finds.
 	hindered, overloaded, catchingUp bool
+	// aftermath is how long the pool's size still cannot be judged once the hindrance is over.
+	aftermath time.Duration
 }
 
 func find(verdict Verdict, reason string, advice ...Advice) *finding {
@@ -98,8 +102,9 @@ func (e *exam) alsoRefusing() string {
 
 func (e *exam) well() *finding {
 	delayed := when(e.Stats.Delayed > 0, fmt.Sprintf("It holds %s not yet due.", tasks(e.Stats.Delayed)))
-	if e.Stats.Active > 0 || e.due() > 0 || e.all.Last(recently).Counts().Ended > 0 {
-		return find(KeepingUp, sentences(e.times(), delayed))
+	stored := int(e.all.End().Backlog)
+	if e.Stats.Active > 0 || e.due() > 0 || stored > 0 || e.all.Last(recently).Counts().Ended > 0 {
+		return find(KeepingUp, sentences(e.times(), delayed, when(stored > 0, fmt.Sprintf("The store holds %s due.", tasks(stored)))))
 	}
 	if delayed != "" {
 		return find(Idle, sentences("No task is running.", delayed))

@@ -43,7 +43,8 @@ func newRecord(now time.Time, pool *seam.Pool) *record {
 func (r *record) examine(snapshot *seam.Snapshot, pool *seam.Pool, now history.Sample) *exam {
 	e := &exam{Pool: pool, snapshot: snapshot, now: now.At, names: r.names, all: r.samples.Add(now)}
 	e.wasCatchingUp = r.catchingUp && r.settings == pool.Config.Settings
-	if r.hindered || r.settings != pool.Config.Settings {
+	e.startsAfresh = r.hindered || r.settings != pool.Config.Settings
+	if e.startsAfresh {
 		e.fair = e.all[len(e.all)-1:]
 	} else {
 		e.fair, e.lastOverload = e.all.Since(r.fairSince), r.lastOverload
@@ -55,7 +56,10 @@ func (r *record) examine(snapshot *seam.Snapshot, pool *seam.Pool, now history.S
 func (r *record) add(snapshot *seam.Snapshot, pool *seam.Pool, now history.Sample) {
 	e := r.examine(snapshot, pool, now)
 	found := e.diagnose()
-	r.samples, r.fairSince, r.lastOverload = e.all, e.fair.Start().At, e.lastOverload
+	r.samples, r.lastOverload = e.all, e.lastOverload
+	if until := now.At.Add(found.aftermath); e.startsAfresh && until.After(r.fairSince) {
+		r.fairSince = until
+	}
 	r.settings, r.hindered, r.catchingUp = pool.Config.Settings, found.hindered, found.catchingUp
 	r.names.Record(now.At, pool.Names)
 	if found.overloaded {

@@ -10,7 +10,7 @@ import (
 )
 
 // lateInStore is how long a stored task may be due before its pool counts as backlogged.
-const lateInStore = 10 * time.Second
+const lateInStore = 5 * time.Second
 
 func (e *exam) storeUnreachable() *finding {
 	if !e.Config.Durable || !storeIsDown(e.snapshot) {
@@ -53,7 +53,9 @@ func (e *exam) backlogged() *finding {
 	window := e.fair.Last(growthForAdvice)
 	started := window.PerSecond(window.Counts().Started)
 	atLimit := e.heldByRate() || started >= nearly*perSecond(e.Config.RateLimit)
-	verdict, cause := Backlogged, e.times()
+	// The wait in the pool's own queue is left out, since these tasks wait in the store.
+	run := e.runTime()
+	verdict, cause := Backlogged, when(run.seconds > 0, fmt.Sprintf("Tasks run %s%s.", when(run.atLeast, "at least "), seconds(run.seconds)))
 	if atLimit {
 		cause = e.rateCause()
 	}
@@ -69,6 +71,6 @@ func (e *exam) backlogged() *finding {
 		return find(verdict, reason, Advice{Text: "This replica's workers are mostly free, so more will not help. See whether the database is slow."})
 	}
 	// Other replicas may share the growth, but this one cannot know how many there are.
-	l := load{rate: started + rise, steady: true, runTime: e.runTime()}
+	l := load{rate: started + rise, steady: true, runTime: run}
 	return find(verdict, sentences(reason, "More replicas would help too."), e.adviseSize(e.sizeFor(l), l)...)
 }
