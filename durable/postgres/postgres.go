@@ -12,6 +12,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/url"
 	"regexp"
@@ -31,9 +32,9 @@ import (
 )
 
 const (
-	// taskConnections is the default for the URL's pool_max_conns. Heartbeats and
-	// reports have one more connection each.
-	taskConnections = 8
+	// taskConnections is the default for the URL's pool_max_conns. Heartbeats have
+	// one more connection, and reports share a few with River's maintenance.
+	taskConnections, reportConnections = 8, 2
 	// connectTimeout is the default for the URL's connect_timeout.
 	connectTimeout = 10 * time.Second
 )
@@ -73,11 +74,12 @@ func connect(storeURL, schema string) (*taskstore.Database, error) {
 		Scheme: "postgres", User: url.User(server.User),
 		Host: net.JoinHostPort(server.Host, strconv.Itoa(int(server.Port))), Path: server.Database,
 	}
-	tasks, leases := open(server, int(settings.MaxConns)), open(server, 1)
+	tasks, leases := open(server, int(settings.MaxConns), indexesOnly), open(server, 1, indexesOnly)
+	reports := open(server, reportConnections, nil)
 	return &taskstore.Database{
 		Location: location.String(), Schema: schema,
-		Tasks: tasks, Leases: leases, Reports: open(server, 1),
-		River:   riverdatabasesql.New(tasks),
+		Tasks: tasks, Leases: leases, Reports: reports,
+		River: riverdatabasesql.New(tasks), Upkeep: riverdatabasesql.New(reports),
 		Dialect: dialect,
 		Migrate: func(ctx context.Context, migrate func(context.Context) error) error {
 			return migrateUnderLock(ctx, leases, tasks, schema, migrate)
@@ -129,13 +131,25 @@ func cause(err error) error {
 	return errors.New("check each against libpq's connection parameters")
 }
 
-func open(server *pgx.ConnConfig, connections int) *sql.DB {
-	db := stdlib.OpenDB(*server, stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error {
-		// A replica that freezes inside a transaction must not keep its locks from the
-		// others. The queries also rely on PostgreSQL's default isolation level.
-		_, err := conn.Exec(ctx, `SET idle_in_transaction_session_timeout = '10s'; SET default_transaction_isolation = 'read committed'`)
-		return err
-	}))
+// Settings of the store's own connections. They are sent when a connection opens,
+// and not with SET, which a pooler could pass on to the application's connections.
+var (
+	everyConnection = map[string]string{
+		// A replica that freezes inside a transaction must not keep its locks from the others.
+		"idle_in_transaction_session_timeout": "10s",
+		"default_transaction_isolation":       "read committed",
+		"jit":                                 "off",
+	}
+	// A backlog can grow far faster than its statistics are refreshed. The planner
+	// would then read and sort all of it for every fetch, instead of using the index.
+	indexesOnly = map[string]string{"enable_sort": "off", "enable_seqscan": "off", "enable_bitmapscan": "off"}
+)
+
+func open(server *pgx.ConnConfig, connections int, settings map[string]string) *sql.DB {
+	server = server.Copy()
+	maps.Copy(server.RuntimeParams, everyConnection)
+	maps.Copy(server.RuntimeParams, settings)
+	db := stdlib.OpenDB(*server)
 	db.SetMaxOpenConns(connections)
 	db.SetMaxIdleConns(connections)
 	db.SetConnMaxIdleTime(time.Minute)

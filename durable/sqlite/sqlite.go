@@ -46,7 +46,7 @@ func connect(storeURL, _ string) (*taskstore.Database, error) {
 	return &taskstore.Database{
 		Location: "sqlite:" + path, File: path,
 		Tasks: tasks, Leases: tasks, Reports: reports,
-		River:   riversqlite.New(tasks),
+		River: riversqlite.New(tasks), Upkeep: riversqlite.New(tasks),
 		Dialect: dialect,
 		Migrate: func(ctx context.Context, migrate func(context.Context) error) error {
 			if _, err := os.Stat(filepath.Dir(path)); err != nil {

@@ -2,7 +2,9 @@ package taskstore
 
 import (
 	"context"
+	"database/sql"
 	"encoding/json"
+	"errors"
 	"slices"
 	"time"
 
@@ -17,32 +19,14 @@ const headOfLine = 1000
 // has been due for patience, and no replica heard from within the lease handles it.
 // The counts read an index from end to end, so the caller rations them.
 func (s *Store) Backlogs(ctx context.Context, lease, patience time.Duration) (map[string]seam.Backlog, error) {
-	type group struct {
-		queue, state      string
-		all, due, ageInMS int
-	}
-	groups, err := collect(ctx, s, s.db.Reports, func(g *group) []any { return []any{&g.queue, &g.state, &g.all, &g.due, &g.ageInMS} }, `
-		SELECT queue, state, count(*), count(*) FILTER (WHERE scheduled_at <= (SELECT {now})), {now_ms} - {oldest_ms}
-		FROM {schema}river_job WHERE state IN ('available', 'discarded', 'retryable', 'scheduled')
-		GROUP BY state, queue`)
-	if err != nil {
-		return nil, err
-	}
 	backlogs := map[string]seam.Backlog{}
-	for _, g := range groups {
-		backlog := backlogs[g.queue]
-		if g.state == "discarded" {
-			backlog.Failed = g.all
-		} else {
-			backlog.Due += g.due
-			backlog.Delayed += g.all - g.due
-			if g.due > 0 {
-				backlog.OldestDue = max(backlog.OldestDue, time.Duration(g.ageInMS)*time.Millisecond)
-			}
+	for _, state := range []string{"available", "retryable", "scheduled", "discarded"} {
+		if err := s.count(ctx, state, backlogs); err != nil {
+			return nil, err
 		}
-		backlogs[g.queue] = backlog
 	}
 
+	var err error
 	var handled map[Route]bool
 	for queue, backlog := range backlogs {
 		if backlog.Due == 0 || backlog.OldestDue < patience {
@@ -59,6 +43,39 @@ func (s *Store) Backlogs(ctx context.Context, lease, patience time.Duration) (ma
 		backlogs[queue] = backlog
 	}
 	return backlogs, nil
+}
+
+// count adds the tasks in one of River's states to the backlogs. It steps from
+// queue to queue through the index, which is several times faster than GROUP BY.
+func (s *Store) count(ctx context.Context, state string, backlogs map[string]seam.Backlog) error {
+	const tasks = `FROM {schema}river_job WHERE state = $1 AND queue = next.queue AND priority = 1`
+	query := s.expand.Replace(`
+		SELECT next.queue,
+			(SELECT count(*) ` + tasks + ` AND scheduled_at <= {now}),
+			(SELECT count(*) ` + tasks + ` AND scheduled_at > {now}),
+			(SELECT coalesce({now_ms} - {oldest_ms}, 0) ` + tasks + `)
+		FROM (SELECT queue FROM {schema}river_job WHERE state = $1 AND queue > $2 ORDER BY queue LIMIT 1) AS next`)
+	for queue := ""; ; {
+		var due, later int
+		var oldestMillis int64
+		err := s.db.Reports.QueryRowContext(ctx, query, state, queue).Scan(&queue, &due, &later, &oldestMillis)
+		if errors.Is(err, sql.ErrNoRows) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		backlog := backlogs[queue]
+		if state == "discarded" {
+			backlog.Failed = due + later
+		} else {
+			backlog.Due += due
+			backlog.Delayed += later
+			if due > 0 {
+				backlog.OldestDue = max(backlog.OldestDue, time.Duration(oldestMillis)*time.Millisecond)
+			}
+		}
+		backlogs[queue] = backlog
+	}
 }
 
 func (s *Store) handledRoutes(ctx context.Context, lease time.Duration) (map[Route]bool, error) {

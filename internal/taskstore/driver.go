@@ -38,8 +38,8 @@ type Database struct {
 	// Tasks is for reading and writing tasks. Leases is for heartbeats, which must
 	// get through under any load, and Reports for slow reads. They may be the same.
 	Tasks, Leases, Reports *sql.DB
-	// River runs River's queries on Tasks.
-	River riverdriver.Driver[*sql.Tx]
+	// River runs River's queries on Tasks. Upkeep is for its maintenance.
+	River, Upkeep riverdriver.Driver[*sql.Tx]
 	// Migrate calls migrate in such a way that replicas may do so at the same time.
 	Migrate func(ctx context.Context, migrate func(context.Context) error) error
 	// Dialect is the SQL that differs between databases.

@@ -33,7 +33,7 @@ func (s *Store) StartUpkeep(keep Retention, log slog.Handler) (stop func(context
 	const never = 100 * 365 * 24 * time.Hour
 	workers := river.NewWorkers()
 	river.AddWorker(workers, river.WorkFunc(func(context.Context, *river.Job[noJob]) error { return nil }))
-	client, err := river.NewClient(s.db.River, &river.Config{
+	client, err := river.NewClient(s.db.Upkeep, &river.Config{
 		Schema: s.db.Schema,
 		Logger: slog.New(log),
 
