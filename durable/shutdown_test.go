@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"go.uber.org/fx"
@@ -124,16 +125,26 @@ func TestInFxTasksRunOnlyWhileTheirDependenciesDo(t *testing.T) {
 }
 
 func TestInFxTasksInMemoryEndBeforeTheirDependenciesStop(t *testing.T) {
-	var events seen[string]
-	var pools *registry.Registry
-	app := newApp(t, "executors: {pools: {email: {max: 1}}}", durable.Module(), fx.Populate(&pools),
-		durable.Provide(func(lc fx.Lifecycle) durable.Handler {
-			lc.Append(fx.StopHook(func() { events.add("stopped") }))
-			return mail.Handle(func(context.Context, int) error { time.Sleep(20 * time.Millisecond); events.add("ran"); return nil })
-		}))
-	ctx := async.WithRegistry(t.Context(), pools)
-	testkit.NoError(t, errors.Join(app.Start(ctx), mail.Run(ctx, 1), mail.Run(ctx, 2), app.Stop(ctx)))
-	testkit.Equal(t, "events", fmt.Sprint(events.all()), "[ran ran stopped]")
+	synctest.Test(t, func(t *testing.T) {
+		var events seen[string]
+		var pools *registry.Registry
+		app := newApp(t, "executors: {pools: {email: {max: 1, retry: {attempts: 2, jitter: 0}}}}", durable.Module(), fx.Populate(&pools),
+			durable.Provide(func(lc fx.Lifecycle) durable.Handler {
+				lc.Append(fx.StopHook(func() { events.add("stopped") }))
+				return mail.Handle(func(ctx context.Context, _ int) error {
+					<-executor.Stopping(ctx)
+					if events.add("ran"); executor.Attempt(ctx) == 1 {
+						return errors.Join(errors.New("once more"), mail.Run(ctx, 3, durable.After(time.Hour)))
+					}
+					return nil
+				})
+			}))
+		ctx, began := async.WithRegistry(t.Context(), pools), time.Now()
+		testkit.NoError(t, errors.Join(app.Start(ctx), mail.Run(ctx, 1), mail.Run(ctx, 2, durable.After(time.Hour))))
+		testkit.Equal(t, "the delayed tasks are lost work", errors.Is(app.Stop(ctx), registry.ErrWorkLost), true)
+		testkit.Equal(t, "events", fmt.Sprint(events.all()), "[ran ran stopped]")
+		testkit.Equal(t, "the stop took one backoff", time.Since(began).Round(time.Second), time.Second)
+	})
 }
 
 func TestInFxAMissingPieceFailsTheStartAndIsNamed(t *testing.T) {

@@ -139,17 +139,8 @@ func stateOf(job *rivertype.JobRow) State {
 // Rerun makes a task due now. One that had ended starts again from its first
 // attempt, with no crashes on record.
 func (s *Store) Rerun(ctx context.Context, id int64) error {
-	return s.inTransaction(ctx, func(tx *sql.Tx) error {
-		twins, err := collect(ctx, s, tx, oneColumn[int64], `
-			SELECT twin.id FROM {schema}river_job AS task JOIN {schema}river_job AS twin ON twin.unique_key = task.unique_key
-			WHERE task.id = $1 AND twin.id <> task.id AND twin.state IN ('available', 'retryable', 'running', 'scheduled')`, id)
-		if err != nil {
-			return err
-		}
-		if len(twins) > 0 {
-			return fmt.Errorf("task %d has the same unique key or schedule, and is unfinished", twins[0])
-		}
-		err = s.exec(ctx, tx, `UPDATE {schema}river_job SET attempt = 0, metadata = '{}' WHERE id = $1 AND finalized_at IS NOT NULL`, id)
+	err := s.inTransaction(ctx, func(tx *sql.Tx) error {
+		err := s.exec(ctx, tx, `UPDATE {schema}river_job SET attempt = 0, metadata = '{}' WHERE id = $1 AND finalized_at IS NOT NULL`, id)
 		if err != nil {
 			return err
 		}
@@ -159,6 +150,17 @@ func (s *Store) Rerun(ctx context.Context, id int64) error {
 		}
 		return err
 	})
+	if err == nil {
+		return nil
+	}
+	// The likely cause is River's unique index, whose own error would not say which task is in the way.
+	twins, _ := collect(ctx, s, s.db.Reports, oneColumn[int64], `
+		SELECT id FROM {schema}river_job WHERE id <> $1 AND state IN ('available', 'retryable', 'running', 'scheduled')
+			AND unique_key = (SELECT unique_key FROM {schema}river_job WHERE id = $1)`, id)
+	if len(twins) > 0 {
+		return fmt.Errorf("task %d has the same unique key or schedule, and is unfinished", twins[0])
+	}
+	return err
 }
 
 // Cancel ends a task that waits, and asks the replica of one that runs to stop it.

@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/poolhouse/poolhouse/executor"
@@ -16,10 +14,18 @@ import (
 
 // memoryTasks tracks the unfinished tasks of pools that are not durable. Part.mu guards it.
 type memoryTasks struct {
-	countByPool map[string]int
+	byPool map[string]map[*memoryTask]struct{}
+	// giveUpAt has the deadline of each pool whose tasks a stop hook is waiting for.
+	giveUpAt map[string]time.Time
 	// holders has a channel for each unique key that is taken. It closes when the pool
 	// has accepted or refused the task, and a refused task has let go of the key by then.
 	holders map[uniqueKey]chan struct{}
+}
+
+type memoryTask struct {
+	pool   string
+	key    *uniqueKey     // nil unless the task is unique
+	handle inspect.Handle // nil until the pool has accepted the task
 }
 
 type uniqueKey struct {
@@ -28,7 +34,9 @@ type uniqueKey struct {
 }
 
 func newMemoryTasks() memoryTasks {
-	return memoryTasks{countByPool: map[string]int{}, holders: map[uniqueKey]chan struct{}{}}
+	return memoryTasks{
+		byPool: map[string]map[*memoryTask]struct{}{}, giveUpAt: map[string]time.Time{}, holders: map[uniqueKey]chan struct{}{},
+	}
 }
 
 // PoolRefusal marks an error that the pool has logged already.
@@ -50,32 +58,33 @@ func (p *Part) runInMemory(ctx context.Context, pool *executor.Pool, task taskst
 			"pass one to durable.Provide or durable.Start, or give the pool durable: true", task.Pool)
 	}
 
-	var key *uniqueKey
+	tracked := &memoryTask{pool: task.Pool}
 	decided := func() {}
 	if task.Unique != nil {
-		key = &uniqueKey{id, *task.Unique}
+		tracked.key = &uniqueKey{id, *task.Unique}
 		var err error
-		if decided, err = p.takeKey(ctx, *key); decided == nil {
+		if decided, err = p.takeKey(ctx, *tracked.key); decided == nil {
 			return err
 		}
 		defer decided()
 	}
-	ended := p.track(task.Pool, key)
+	p.track(tracked)
 
 	submitter := newSubmitterContext(ctx, p.taskContext(task.Trace))
 	defer submitter.forget()
-	_, err := inspect.Of(pool).Submit(submitter, inspect.Submission{
-		Name: task.Name, Admission: inspect.ByPolicy, Due: task.Due,
+	handle, err := inspect.Of(pool).Submit(submitter, inspect.Submission{
+		Name: task.Name, Admission: inspect.ByPolicy, Due: task.Due, Stopping: p.pools.Draining(),
 		Task: func(ctx context.Context) error {
 			decided() // under caller-runs, Submit returns only after the task
 			return handler.run(ctx, task.Args)
 		},
-		Ended: func(inspect.Outcome) { ended() },
+		Ended: func(inspect.Outcome) { p.untrack(tracked) },
 	})
 	if err == nil {
+		p.accepted(tracked, handle)
 		return nil
 	}
-	ended()
+	p.untrack(tracked)
 	if errors.Is(err, executor.ErrRejected) || errors.Is(err, executor.ErrShutdown) || ctx.Err() != nil {
 		return PoolRefusal{err}
 	}
@@ -110,48 +119,31 @@ func (p *Part) takeKey(ctx context.Context, key uniqueKey) (decided func(), err 
 	}
 }
 
-// track counts a task as unfinished until ended is called, which also frees its key.
-func (p *Part) track(pool string, key *uniqueKey) (ended func()) {
+func (p *Part) track(task *memoryTask) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.inMemory.countByPool[pool]++
-	return func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.inMemory.countByPool[pool]--
-		if key != nil {
-			delete(p.inMemory.holders, *key)
-		}
+	if p.inMemory.byPool[task.pool] == nil {
+		p.inMemory.byPool[task.pool] = map[*memoryTask]struct{}{}
+	}
+	p.inMemory.byPool[task.pool][task] = struct{}{}
+}
+
+func (p *Part) accepted(task *memoryTask, handle inspect.Handle) {
+	p.mu.Lock()
+	task.handle = handle
+	deadline, stopping := p.inMemory.giveUpAt[task.pool]
+	p.mu.Unlock()
+	if stopping {
+		handle.GiveUpAfter(deadline)
 	}
 }
 
-// submitterContext is the context with which a task is submitted in memory. The
-// pool gets the submitter's cancellation, which ends a wait for room, and its own
-// values, which tell it that one of its tasks is submitting. All other values are
-// those that a stored task would get.
-type submitterContext struct {
-	submitter atomic.Pointer[context.Context]
-	values    context.Context
-}
-
-func newSubmitterContext(submitter, values context.Context) *submitterContext {
-	c := &submitterContext{values: values}
-	c.submitter.Store(&submitter)
-	return c
-}
-
-// forget lets go of the submitter, which the task would otherwise keep in memory.
-func (c *submitterContext) forget() { c.submitter.Store(&c.values) }
-
-func (c *submitterContext) Deadline() (time.Time, bool) { return (*c.submitter.Load()).Deadline() }
-func (c *submitterContext) Done() <-chan struct{}       { return (*c.submitter.Load()).Done() }
-func (c *submitterContext) Err() error                  { return (*c.submitter.Load()).Err() }
-
-var executorPackage = reflect.TypeFor[executor.Pool]().PkgPath()
-
-func (c *submitterContext) Value(key any) any {
-	if key != nil && reflect.TypeOf(key).PkgPath() == executorPackage {
-		return (*c.submitter.Load()).Value(key)
+// untrack also frees the task's unique key.
+func (p *Part) untrack(task *memoryTask) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.inMemory.byPool[task.pool], task)
+	if task.key != nil {
+		delete(p.inMemory.holders, *task.key)
 	}
-	return c.values.Value(key)
 }

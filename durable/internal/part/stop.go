@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/poolhouse/poolhouse/internal/inspect"
 )
 
 const (
@@ -31,30 +33,41 @@ func (p *Part) AwaitTasks(ctx context.Context) {
 					waitUntil(ctx, graceEnd(ctx), idle)
 				}
 			})
-		case p.isRunningInMemory(name):
+		case p.hasTasksInMemory(name):
 			deadline := p.pools.StopDeadline(ctx, name)
-			// What is left then is the drain's to stop and to report.
-			pools.Go(func() { waitUntil(ctx, deadline, func() bool { return !p.isRunningInMemory(name) }) })
+			pools.Go(func() { p.awaitInMemory(ctx, name, deadline) })
 		}
 	}
 	pools.Wait()
 }
 
-// isRunningInMemory is false once a pool has only tasks that wait for their time
-// or for a resume. The drain decides whether those are worth waiting for.
-func (p *Part) isRunningInMemory(name string) bool {
+func (p *Part) hasTasksInMemory(pool string) bool {
 	p.mu.Lock()
-	unfinished := p.inMemory.countByPool[name]
+	defer p.mu.Unlock()
+	return len(p.inMemory.byPool[pool]) > 0
+}
+
+// awaitInMemory waits for the pool's tasks, but not for a delay or a retry that would
+// end after the deadline. The drain reports those, and stops whatever is left.
+func (p *Part) awaitInMemory(ctx context.Context, pool string, deadline time.Time) {
+	var handles []inspect.Handle
+	p.mu.Lock()
+	p.inMemory.giveUpAt[pool] = deadline
+	for task := range p.inMemory.byPool[pool] {
+		if task.handle != nil {
+			handles = append(handles, task.handle)
+		}
+	}
 	p.mu.Unlock()
-	if unfinished == 0 {
-		return false
+	for _, handle := range handles {
+		handle.GiveUpAfter(deadline)
 	}
-	pool, err := p.pools.Get(name)
-	if err != nil {
-		return false
-	}
-	stats := pool.Stats()
-	return stats.Active > 0 || stats.Queued > stats.Delayed && !stats.Paused
+
+	waitUntil(ctx, deadline, func() bool { return !p.hasTasksInMemory(pool) })
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.inMemory.giveUpAt, pool)
 }
 
 // graceEnd leaves at least half of ctx's time to the hooks that follow.
