@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/poolhouse/poolhouse/config"
+	"github.com/poolhouse/poolhouse/internal/lasthook"
 	"github.com/poolhouse/poolhouse/internal/seam"
 )
 
@@ -37,7 +38,7 @@ func run(cfg *config.Config, opts []fx.Option) (status int) {
 	if cfg != nil {
 		timeout = fx.StopTimeout(stopTimeoutFor(cfg))
 	}
-	app := fx.New(module, timeout, fx.Options(opts...))
+	app := fx.New(module, timeout, fx.Options(opts...), lasthook.Option())
 	if h != nil {
 		h.stopTimeout = stopTimeout(app.StopTimeout())
 	}

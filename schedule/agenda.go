@@ -18,8 +18,9 @@ type moment struct {
 	steady time.Time // compares by the monotonic clock
 }
 
-// onWall converts a time of the monotonic clock. While the clocks agree it keeps
-// the time's own wall reading, so that a fixed rate's firings are exactly a period apart.
+// onWall returns what the wall clock shows at a time of the monotonic clock. Unless
+// the wall clock has been set, it uses the wall reading that the time itself carries.
+// That keeps a fixed rate's due times exactly one period apart.
 func (m moment) onWall(steady time.Time) time.Time {
 	converted := m.wall.Add(steady.Sub(m.steady))
 	if own := steady.Round(0); own.Sub(converted).Abs() < time.Second {

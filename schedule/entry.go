@@ -22,6 +22,8 @@ type entry struct {
 	added bool          // it came from Add, so reloads leave it alone
 	// obstacle is why the configured schedule cannot fire, as last logged.
 	obstacle string
+	// runAtStart means that RunNow was called before the scheduler had started.
+	runAtStart bool
 	timing
 
 	next     time.Time // zero unless the entry is in the agenda
@@ -35,7 +37,6 @@ type entry struct {
 	// For a shared schedule only.
 	offer        *offer // the firing that is on its way to the store
 	storeFailing bool   // a failure to store was logged, and nothing has been stored since
-	attempt      *run   // the stored firing that this replica is running
 
 	figures seam.Schedule // the counters and times that Describe reports
 	skips   *throttle.Throttle[skip]

@@ -24,6 +24,16 @@ func (s *Scheduler) planFirstLocked(e *entry, now moment, wait time.Duration) {
 	}
 }
 
+// planDelayLocked plans a fixed delay's next firing when one of its runs has ended.
+// It takes a name, because a reload may have replaced the entry during the run. A
+// firing that is planned already stays, which is why RunNow does not move it.
+func (s *Scheduler) planDelayLocked(name string) {
+	e := s.entries[name]
+	if e != nil && e.when.FixedDelay > 0 && e.next.IsZero() && !e.when.Disabled && !s.stopped() {
+		s.agenda.plan(e, s.agenda.now().steady.Add(e.when.FixedDelay))
+	}
+}
+
 func (s *Scheduler) planOnWallLocked(e *entry, from time.Time) {
 	s.agenda.planOnWall(e, from)
 	if e.when.Cron != "" && !e.next.IsZero() {
@@ -45,15 +55,19 @@ func (s *Scheduler) fireDue() {
 	}
 	now := s.agenda.now()
 	for e := s.agenda.firstDue(now); e != nil; e = s.agenda.firstDue(now) {
-		due := s.advanceLocked(e, now)
-		switch {
-		case s.skipIfUnderWayLocked(e, due):
-		case e.shared:
-			s.offerLocked(e, due)
-		default:
-			r := s.beginRunLocked(e, due)
-			s.afterUnlock(func() { _ = s.submit(r) }) // submit has counted and logged its error
-		}
+		s.fireLocked(e, s.advanceLocked(e, now))
+	}
+}
+
+// fireLocked starts the run for that time, unless the last one is unfinished.
+func (s *Scheduler) fireLocked(e *entry, due time.Time) {
+	switch {
+	case s.skipIfUnderWayLocked(e, due):
+	case e.shared:
+		s.offerLocked(e, due)
+	default:
+		r := s.beginRunLocked(e, due)
+		s.afterUnlock(func() { _ = s.submit(r) }) // submit has counted and logged its error
 	}
 }
 
@@ -98,7 +112,7 @@ func (s *Scheduler) advanceOnWallLocked(e *entry, now time.Time) (due time.Time)
 // skipIfUnderWayLocked skips the firing if this replica knows of an unfinished run.
 // For a shared schedule the store decides that, so that all replicas agree.
 func (s *Scheduler) skipIfUnderWayLocked(e *entry, due time.Time) bool {
-	if s.underWay[e.name] == nil && (e.shared || e.attempt == nil) {
+	if s.underWay[e.name] == nil && (e.shared || len(s.shared.attempts[e.name]) == 0) {
 		return false
 	}
 	s.skipLocked(e, 1, due, ErrUnderWay)

@@ -7,6 +7,7 @@ import (
 	"go.uber.org/fx"
 
 	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/lasthook"
 )
 
 // Module fires the configured schedules while the application runs, and provides
@@ -14,10 +15,11 @@ import (
 //
 // Its hook comes after those of all the jobs' dependencies. So nothing fires before
 // they have started, and they stop only after the runs under way have ended or have
-// used up the drain's budget.
+// used up the drain's budget. Under lifecycle.Run the hook is the last of all. In an
+// [fx.New] of your own, list Module after any [fx.Invoke] that appends a dependency's hook.
 func Module() fx.Option {
-	// The scheduler does not depend on the jobs, so a job may depend on it. This is
-	// no fx.Module, whose invocation would run before the application's own.
+	// The scheduler does not depend on the jobs, so a job may depend on it. This is not
+	// an fx.Module, because fx would run its invocation before the application's own.
 	return fx.Options(fx.Provide(attach), fx.Supply(moduleListed(true)), fx.Invoke(appendHook))
 }
 
@@ -28,7 +30,7 @@ type hookInputs struct {
 	fx.In
 	Scheduler *Scheduler
 	Jobs      []job `group:"poolhouse"`
-	Lifecycle fx.Lifecycle
+	Lifecycle lasthook.Lifecycle
 }
 
 func appendHook(in hookInputs) error {

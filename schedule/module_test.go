@@ -119,16 +119,17 @@ func TestTheSchedulerCanBeInjectedEvenIntoAJob(t *testing.T) {
 		added := &probe{}
 		app := newApp(t, mainPool, "job: {fixedRate: 1m, initialDelay: 5s}", schedule.Module(),
 			schedule.Job("job", func(s *schedule.Scheduler) executor.Task {
-				_, err := s.Add("added", config.Schedule{FixedRate: time.Minute}, added.run)
+				_, err := s.Add("added", config.Schedule{FixedRate: time.Minute, InitialDelay: 2 * time.Second}, added.run)
 				testkit.NoError(t, err)
-				testkit.Mentions(t, s.RunNow("added"), "not started")
+				testkit.NoError(t, s.RunNow("added")) // it waits for the start
+				testkit.Mentions(t, s.RunNow("added"), "under way")
 				return func(context.Context) error { return s.RunNow("added") }
 			}))
 		sleepUntil(time.Second)
 		testkit.NoError(t, app.Start(t.Context()))
 		sleepUntil(10 * time.Second)
 		testkit.NoError(t, app.Stop(t.Context()))
-		added.startedAt(t, "1s 6s")
+		added.startedAt(t, "1s 3s 6s")
 	})
 }
 
@@ -154,4 +155,32 @@ func TestMissingWiringFailsTheStartAndSaysWhatToAdd(t *testing.T) {
 			testkit.Mentions(t, newApp(t, mainPool, test.schedules, test.options...).Start(t.Context()), test.want)
 		})
 	}
+}
+
+func TestUnderRunEvenAHookFromALaterInvokeOutlivesTheRuns(t *testing.T) {
+	var events []string // the hooks and the run must not overlap, so this needs no lock
+	began := make(chan struct{})
+	job := func(struct{ fx.In }) executor.Task {
+		return func(ctx context.Context) error {
+			events = append(events, "begin")
+			close(began)
+			<-executor.Stopping(ctx)
+			events = append(events, "end")
+			return nil
+		}
+	}
+	appendHook := func(lc fx.Lifecycle, s *schedule.Scheduler, stop fx.Shutdowner) {
+		lc.Append(fx.StartStopHook(func() {
+			testkit.NoError(t, s.RunNow("job"))
+			select {
+			case <-began:
+			case <-time.After(50 * time.Millisecond): // lifecycle.Run watches signals, which synctest cannot
+			}
+			events = append(events, "open")
+			go func() { <-began; _ = stop.Shutdown() }()
+		}, func() { events = append(events, "closed") }))
+	}
+	lifecycle.Run(parse(t, mainPool, "job: {cron: '-'}"), fx.NopLogger, fx.Supply(zap.NewNop()),
+		schedule.Module(), schedule.Job("job", job), fx.Invoke(appendHook))
+	testkit.Equal(t, "events", strings.Join(events, " "), "open begin end closed")
 }

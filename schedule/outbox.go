@@ -36,8 +36,8 @@ type offer struct {
 	entry  *entry
 	timing timing
 	due    time.Time
-	// catchUp means that what is offered is the last firing after oldest and up to
-	// due, if no replica was up for it.
+	// catchUp marks a search for a missed firing. The last firing between oldest and
+	// due is stored, unless a replica has offered it already.
 	catchUp bool
 	oldest  time.Time
 	err     error // why the last try failed; guarded by Scheduler.mu

@@ -46,8 +46,8 @@ func (p part) Describe(snapshot *seam.Snapshot) {
 		}
 		if r := p.underWay[e.name]; r != nil {
 			d.UnderWaySince, handles[i] = r.due, r.handle
-		} else if e.attempt != nil {
-			d.UnderWaySince = e.attempt.due
+		} else if attempts := p.shared.attempts[e.name]; len(attempts) > 0 {
+			d.UnderWaySince = attempts[0].due
 		}
 		schedules[i] = d
 	}

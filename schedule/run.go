@@ -11,7 +11,7 @@ import (
 	"github.com/poolhouse/poolhouse/internal/inspect"
 )
 
-var errWithdrawn = errors.New("the schedule or its pool was stopped before the pool had accepted the run")
+var errWithdrawn = errors.New("the run still waited for room when its schedule was stopped or moved, or its pool was shut down")
 
 // run is a firing from when it is submitted until its last attempt has ended. On a
 // durable pool it is a single attempt, since the waits in between are in the store.
@@ -91,6 +91,13 @@ func (s *Scheduler) endRun(r *run, outcome inspect.Outcome) {
 	errorText := textOf(outcome.Err)
 	s.mu.Lock()
 	defer s.unlock()
+	delete(s.underWay, r.entry.name)
+	close(r.ended)
+	if outcome.Kind == inspect.Withdrawn && s.hasMovedLocked(r) {
+		s.fireLocked(r.entry, r.due)
+		return
+	}
+
 	now := s.agenda.now()
 	switch outcome.Kind {
 	case inspect.Succeeded:
@@ -102,13 +109,12 @@ func (s *Scheduler) endRun(r *run, outcome inspect.Outcome) {
 	default:
 		r.entry.record(failed, errorText, r.due, now.wall)
 	}
-	delete(s.underWay, r.entry.name)
-	close(r.ended)
+	s.planDelayLocked(r.entry.name)
+}
 
-	// The schedule may have been replaced meanwhile, so this looks it up again. A
-	// firing that is planned already stays, which is why RunNow does not move it.
-	e := s.entries[r.entry.name]
-	if e != nil && e.when.FixedDelay > 0 && e.next.IsZero() && !e.when.Disabled && !s.stopped() {
-		s.agenda.plan(e, now.steady.Add(e.when.FixedDelay))
-	}
+// hasMovedLocked reports whether a reload has given the run's schedule another pool
+// in memory, where the run can take place instead.
+func (s *Scheduler) hasMovedLocked(r *run) bool {
+	e := r.entry
+	return s.entries[e.name] == e && e.when.Pool != r.pool && !e.shared && !e.when.Disabled && !s.stopped()
 }

@@ -186,3 +186,13 @@ func TestRunNowNeitherOverlapsNorMovesTheBeat(t *testing.T) {
 		})
 	}
 }
+
+func TestRunNowIsDueInTheSchedulesZone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		job := &probe{}
+		s := startOne(t, "cron: '@yearly', zone: America/New_York", job.run)
+		testkit.NoError(t, s.RunNow("job"))
+		synctest.Wait()
+		testkit.Equal(t, "due", job.dueTimes()[0].Format(time.RFC3339), "1999-12-31T19:00:00-05:00")
+	})
+}

@@ -24,19 +24,14 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"go.uber.org/zap"
 
-	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/internal/inspect"
 	"github.com/poolhouse/poolhouse/internal/seam"
 	"github.com/poolhouse/poolhouse/registry"
 )
-
-// ErrUnderWay means that [Scheduler.RunNow] found the schedule's last run unfinished.
-var ErrUnderWay = errors.New("the last run is still under way")
 
 // Scheduler fires the schedules of one registry, with a single timer for all of
 // them. Get one from [Start], or have [Module] inject it. It is safe for
@@ -107,56 +102,6 @@ func attach(pools *registry.Registry) (*Scheduler, error) {
 	return s, nil
 }
 
-// setJobs pairs the jobs with the configured schedules.
-func (s *Scheduler) setJobs(jobs map[string]executor.Task) error {
-	s.mu.Lock()
-	defer s.unlock()
-	cfg := s.inside.Config()
-	if err := checkJobs(cfg, jobs); err != nil {
-		return err
-	}
-	s.jobs = map[string]executor.Task{}
-	maps.Copy(s.jobs, jobs)
-	s.followLocked(cfg)
-	return nil
-}
-
-func checkJobs(cfg *config.Config, jobs map[string]executor.Task) error {
-	var faults []error
-	for _, name := range slices.Sorted(maps.Keys(cfg.Schedules)) {
-		if _, found := jobs[name]; !found && !isOff(cfg.Schedules[name]) {
-			faults = append(faults, fmt.Errorf("schedule %q has no job; add schedule.Job(%q, ...), "+
-				"or without fx an entry in the jobs of schedule.Start, or set enabled: false", name, name))
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(jobs)) {
-		if _, found := cfg.Schedules[name]; !found {
-			faults = append(faults, fmt.Errorf("job %q has no schedule; add executors.schedules.%s "+
-				"with cron, fixedRate or fixedDelay (%s)", name, name, listSchedules(cfg.Schedules)))
-		}
-		if jobs[name] == nil {
-			faults = append(faults, fmt.Errorf("job %q is a nil function", name))
-		}
-	}
-	return errors.Join(faults...)
-}
-
-func listSchedules[V any](byName map[string]V) string {
-	if len(byName) == 0 {
-		return "there are no schedules"
-	}
-	return "the schedules are " + listSome(slices.Sorted(maps.Keys(byName)))
-}
-
-// listSome keeps a message short when there are thousands of schedules.
-func listSome(items []string) string {
-	const most = 20
-	if len(items) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
-	}
-	return strings.Join(items, ", ")
-}
-
 // start plans the first firing of every schedule.
 func (s *Scheduler) start() error {
 	s.mu.Lock()
@@ -176,51 +121,11 @@ func (s *Scheduler) start() error {
 		s.handleStoredLocked(e)
 		s.planFirstLocked(e, now, e.when.InitialDelay)
 		s.catchUpLocked(e, now, e.when.CatchUp)
+		if e.runAtStart {
+			s.fireLocked(e, now.wall.In(e.zone()))
+		}
 	}
 	return nil
-}
-
-// RunNow starts a run of the schedule, even a disabled one, and does not wait for
-// it. The next firing stays where it was. If the last run is unfinished, RunNow
-// counts a skip and returns [ErrUnderWay]. Once a drain has begun, it returns
-// [executor.ErrShutdown].
-//
-// On a durable pool it waits for the database, and any replica may do the run.
-func (s *Scheduler) RunNow(name string) error {
-	s.mu.Lock()
-	submit, err := s.runNowLocked(name)
-	s.unlock()
-	if err == nil {
-		err = submit()
-	}
-	if err != nil {
-		return fmt.Errorf("schedule %q: %w", name, err)
-	}
-	return nil
-}
-
-func (s *Scheduler) runNowLocked(name string) (submit func() error, err error) {
-	e := s.entries[name]
-	switch {
-	case e == nil:
-		return nil, fmt.Errorf("no such schedule; %s", listSchedules(s.entries))
-	case e.task == nil:
-		return nil, errors.New("it has no job")
-	case s.stopped():
-		return nil, errStopped
-	case !s.started:
-		return nil, errors.New("the application has not started the scheduler yet")
-	}
-	due := s.agenda.now().wall
-	if s.skipIfUnderWayLocked(e, due) {
-		return nil, ErrUnderWay
-	}
-	if e.shared {
-		return s.storeNowLocked(e, due)
-	}
-	r := s.beginRunLocked(e, due)
-	r.manual = true
-	return func() error { return s.submit(r) }, nil
 }
 
 // afterUnlock puts off a call that may log or reach the user's code until the
@@ -241,21 +146,4 @@ func (s *Scheduler) unlock() {
 
 func (s *Scheduler) sortedEntriesLocked() []*entry {
 	return slices.SortedFunc(maps.Values(s.entries), func(a, b *entry) int { return strings.Compare(a.name, b.name) })
-}
-
-type dueKey struct{}
-
-// Due returns the time that ctx's run is for. It is the same in every attempt,
-// however long the run waited for its pool. For a cron schedule it is in the
-// schedule's zone. Outside a run it is the zero time.
-func Due(ctx context.Context) time.Time {
-	if ctx == nil {
-		return time.Time{}
-	}
-	due, _ := ctx.Value(dueKey{}).(time.Time)
-	return due
-}
-
-func withDue(ctx context.Context, due time.Time) context.Context {
-	return context.WithValue(ctx, dueKey{}, due)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -16,15 +17,16 @@ import (
 type sharedFirings struct {
 	// handled has the function that ends each registration with the store.
 	handled map[registration]func()
-	// attempts has the stored firings that this replica is running.
-	attempts map[*run]struct{}
+	// attempts has the stored firings that this replica is running, by schedule. A
+	// schedule can have several if the store has taken a frozen one for lost.
+	attempts map[string][]*run
 	outbox   outbox
 }
 
 type registration struct{ pool, schedule string }
 
 func newSharedFirings() sharedFirings {
-	return sharedFirings{handled: map[registration]func(){}, attempts: map[*run]struct{}{}}
+	return sharedFirings{handled: map[registration]func(){}, attempts: map[string][]*run{}}
 }
 
 func errNoStore(pool string) error {
@@ -54,8 +56,8 @@ func (s *Scheduler) handleStoredLocked(e *entry) {
 		Run:   func(ctx context.Context, due time.Time) error { return s.runStored(ctx, e, key.pool, due) },
 		Ended: func(due time.Time, err error) { s.endStored(e, due, err) },
 	}
-	// A halt may come before the registration is made. It then makes it first, so
-	// that none is left behind.
+	// The handler is registered after the lock is released, so a halt can get in
+	// between. The halt then registers it itself and ends it, and none is left behind.
 	register := sync.OnceValue(func() func() { return store.HandleFirings(key.pool, key.schedule, handler) })
 	s.shared.handled[key] = func() { register()() }
 	s.afterUnlock(func() { register() })
@@ -74,39 +76,58 @@ func (s *Scheduler) runStored(ctx context.Context, e *entry, pool string, due ti
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	r := &run{pool: pool, due: due, stored: true, ended: make(chan struct{}), cancel: cancel}
-	if !s.beginAttempt(e, r) {
-		return errStopped // what the job needs may have stopped, so the firing goes back
+	inMemory, err := s.beginAttempt(e, r)
+	if err != nil {
+		return err // what the job needs may have stopped, so the firing goes back to the store
 	}
 	defer s.endAttempt(r)
 
-	err := e.task(withDue(ctx, r.due))
+	if err = awaitRun(ctx, inMemory); err == nil {
+		err = e.task(withDue(ctx, r.due))
+	}
 	if err != nil && errors.Is(context.Cause(ctx), errStopped) {
 		return errors.Join(errStopped, err) // it goes back to the store, and uses no attempt
 	}
 	return err
 }
 
-func (s *Scheduler) beginAttempt(e *entry, r *run) bool {
+// beginAttempt returns the run that the attempt must wait for, or nil. There can be
+// one if a reload has moved the schedule between a durable pool and one in memory.
+func (s *Scheduler) beginAttempt(e *entry, r *run) (inMemory *run, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if isClosed(s.stopping) {
-		return false
+		return nil, errStopped
 	}
 	r.entry = s.currentLocked(e)
 	r.due = r.due.In(r.entry.zone())
-	r.entry.attempt = r
-	s.shared.attempts[r] = struct{}{}
-	return true
+	s.shared.attempts[e.name] = append(s.shared.attempts[e.name], r)
+	if other := s.underWay[e.name]; other != nil && !other.entry.added {
+		return other, nil
+	}
+	return nil, nil
+}
+
+// awaitRun waits until the run has ended. r may be nil.
+func awaitRun(ctx context.Context, r *run) error {
+	if r == nil {
+		return nil
+	}
+	select {
+	case <-r.ended:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
 func (s *Scheduler) endAttempt(r *run) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	if r.entry.attempt == r {
-		r.entry.attempt = nil
-	}
-	delete(s.shared.attempts, r)
+	defer s.unlock()
+	name := r.entry.name
+	s.shared.attempts[name] = slices.DeleteFunc(s.shared.attempts[name], func(other *run) bool { return other == r })
 	close(r.ended)
+	s.planDelayLocked(name)
 }
 
 func (s *Scheduler) endStored(e *entry, due time.Time, err error) {
@@ -117,25 +138,4 @@ func (s *Scheduler) endStored(e *entry, due time.Time, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.currentLocked(e).record(outcome, errorText, due, s.agenda.now().wall)
-}
-
-// storeNowLocked is RunNow for a shared schedule. Its caller hears of an error, so
-// the firing does not go through the outbox.
-func (s *Scheduler) storeNowLocked(e *entry, due time.Time) (submit func() error, err error) {
-	store, pool := s.storeLocked(), e.when.Pool
-	if store == nil {
-		return nil, errNoStore(pool)
-	}
-	return func() error {
-		ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
-		defer cancel()
-		result, err := store.StoreFiring(ctx, pool, e.name, due)
-		if err != nil || result == seam.FiringStored {
-			return err
-		}
-		s.mu.Lock()
-		defer s.unlock()
-		s.skipLocked(e, 1, due, ErrUnderWay)
-		return ErrUnderWay
-	}, nil
 }

@@ -95,7 +95,10 @@ type awaited struct {
 // on pools that do not finish their tasks on shutdown.
 func (s *Scheduler) runsToAwait(ctx context.Context) []awaited {
 	s.mu.Lock()
-	runs := slices.AppendSeq(slices.Collect(maps.Values(s.underWay)), maps.Keys(s.shared.attempts))
+	runs := slices.Collect(maps.Values(s.underWay))
+	for _, attempts := range s.shared.attempts {
+		runs = append(runs, attempts...)
+	}
 	s.mu.Unlock()
 
 	cfg, deadlines := s.inside.Config(), map[string]time.Time{}
