@@ -35,12 +35,27 @@ func TestValidateTakesTheMapKeyForTheNameAndChangesNothing(t *testing.T) {
 func TestValidateAgreesWithTheExecutor(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	count := func() int { return []int{-1, 0, 0, 1, 1, 2, 2, 5, executor.Unbounded}[random.IntN(9)] }
+	// Each of these is mostly legal, or hardly any settings would be valid as a whole.
+	rarely := func(wrong, legal []float64) float64 {
+		if random.IntN(15) == 0 {
+			return wrong[random.IntN(len(wrong))]
+		}
+		return legal[random.IntN(len(legal))]
+	}
+	amount := func() int { return int(rarely([]float64{-1}, []float64{0, 1, 5})) }
 	accepted := 0
-	for range 5000 {
+	for range 20_000 {
 		settings := executor.Settings{
 			Name: "a", Core: count(), Max: count(), QueueCapacity: count(), KeepAlive: time.Duration(count()),
 			AllowCoreTimeout: random.IntN(2) == 0, TaskTimeout: time.Duration(count()), QueueTimeout: time.Duration(count()),
 			Policy: executor.Policy(random.IntN(7) - 1), Order: executor.Order(count()), Growth: executor.Growth(count()),
+			QueueCapacityPerKey: amount(),
+			RateLimit:           executor.Rate{Tasks: amount(), Per: time.Duration(amount()), Burst: amount()},
+			Retry: executor.Retry{
+				Attempts: amount(), Backoff: time.Duration(amount()), MaxBackoff: time.Duration(amount()),
+				Multiplier: rarely([]float64{-1, 0.5, math.Inf(1), math.NaN()}, []float64{0, 1, 2.5}),
+				Jitter:     rarely([]float64{-0.1, 1.1, math.Inf(1), math.NaN()}, []float64{0, 0.2, 1}),
+			},
 		}
 		ours := (&config.Config{Pools: map[string]config.Pool{"a": {Settings: settings}}}).Validate()
 		if _, theirs := executor.New(settings); (ours == nil) != (theirs == nil) {

@@ -8,10 +8,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/poolhouse/poolhouse/config"
+	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
 )
-
-// killMargin is the part of gracePeriod that is kept for reporting a loss.
-const killMargin = 2 * time.Second
 
 // stopTimeout is fx's stop time-out, or 0 if it is unknown. A module cannot ask fx
 // for it, so StopTimeout and Run pass it on.
@@ -41,10 +39,10 @@ func longestStopWithin(gracePeriod time.Duration) time.Duration {
 	switch {
 	case gracePeriod <= 0:
 		return math.MaxInt64
-	case gracePeriod <= killMargin:
+	case gracePeriod <= poolkey.ReportingTime:
 		return gracePeriod / 2
 	default:
-		return gracePeriod - killMargin
+		return gracePeriod - poolkey.ReportingTime
 	}
 }
 

@@ -127,6 +127,7 @@ func TestAddNamesWhatIsWrong(t *testing.T) {
 		}{
 			{"", hourly, task, "name is empty"},
 			{"job", hourly, task, "name is in use"},
+			{"caf\xe9", hourly, task, "not valid UTF-8"},
 			{"a", hourly, nil, "nil function"},
 			{"a", config.Schedule{}, task, "fixedRate"},
 			{"a", config.Schedule{Cron: "0 0 0 30 2 *"}, task, `schedule "a": cron: `},

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/poolhouse/poolhouse/config"
+	"github.com/poolhouse/poolhouse/internal/cron"
 	"github.com/poolhouse/poolhouse/internal/describe"
 	"github.com/poolhouse/poolhouse/internal/yaml/placeholder"
 	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
@@ -98,8 +100,14 @@ func printSchedule(w io.Writer, indent string, schedule config.Schedule) {
 // nextFirings returns the next three times of a cron schedule, and none for any other.
 func nextFirings(schedule config.Schedule) []time.Time {
 	firings := []time.Time{}
-	for next := schedule.Next(time.Now()); !next.IsZero() && len(firings) < 3; next = schedule.Next(next) {
-		firings = append(firings, next)
+	expression, err := cron.Parse(schedule.Cron) // once, where Schedule.Next would for each time
+	if err != nil {
+		return firings
+	}
+	at := time.Now().In(cmp.Or(schedule.Zone, time.Local))
+	for range 3 {
+		at = expression.Next(at)
+		firings = append(firings, at)
 	}
 	return firings
 }

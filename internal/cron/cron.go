@@ -45,35 +45,36 @@ var (
 // Parse reads six fields (second, minute, hour, day of month, month, day of
 // week), the same without the second, or a macro such as @daily. An error says
 // what is wrong without repeating the expression.
-func Parse(text string) (Expression, error) {
+func Parse(text string) (*Expression, error) {
 	text = strings.ToUpper(strings.TrimSpace(text))
 	if expanded, isMacro := macros[text]; isMacro {
 		text = expanded
 	}
 	switch fields := strings.Fields(text); {
 	case strings.ContainsAny(text, `"'“”‘’`):
-		return Expression{}, errQuotes
+		return nil, errQuotes
 	case strings.HasPrefix(text, "@"):
-		return Expression{}, errMacro
+		return nil, errMacro
 	case strings.Contains(text, "TZ="):
-		return Expression{}, errZone
+		return nil, errZone
 	case strings.Contains(text, ", "):
-		return Expression{}, errors.New("write no space after a comma, because a space ends the field")
+		return nil, errors.New("write no space after a comma, because a space ends the field")
 	case len(fields) == 6:
 		return parseFields(fields, springWeekday)
 	case len(fields) == 5 && fields[2][0] != '*' && fields[4][0] != '*':
-		return Expression{}, errEitherDay
+		return nil, errEitherDay
 	case len(fields) == 5:
 		return parseFields(append([]string{"0"}, fields...), unixWeekday)
 	case len(fields) == 7:
-		return Expression{}, errQuartz
+		return nil, errQuartz
 	default:
-		return Expression{}, fmt.Errorf("it needs 6 fields (second, minute, hour, day of month, month, day of week) "+
+		return nil, fmt.Errorf("it needs 6 fields (second, minute, hour, day of month, month, day of week) "+
 			"or the last 5 of them, and has %d", len(fields))
 	}
 }
 
-func parseFields(fields []string, weekday field) (e Expression, err error) {
+func parseFields(fields []string, weekday field) (*Expression, error) {
+	e := &Expression{}
 	parsers := [...]struct {
 		field   field
 		addItem func(f field, item string) error
@@ -84,12 +85,12 @@ func parseFields(fields []string, weekday field) (e Expression, err error) {
 	for i, parser := range parsers {
 		for item := range strings.SplitSeq(fields[i], ",") {
 			if err := parser.addItem(parser.field, item); err != nil {
-				return Expression{}, fmt.Errorf("in the %s, %w", parser.field.name, err)
+				return nil, fmt.Errorf("in the %s, %w", parser.field.name, err)
 			}
 		}
 	}
 	if !e.matchesSomeDate() {
-		return Expression{}, errNever
+		return nil, errNever
 	}
 	return e, nil
 }

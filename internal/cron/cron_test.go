@@ -11,7 +11,7 @@ import (
 	"github.com/poolhouse/poolhouse/internal/cron"
 )
 
-func mustParse(t *testing.T, text string) cron.Expression {
+func mustParse(t *testing.T, text string) *cron.Expression {
 	t.Helper()
 	expression, err := cron.Parse(text)
 	if err != nil {

@@ -8,37 +8,6 @@ import (
 	"time"
 )
 
-// calendarMonth is all that the day fields need to know of a month.
-type calendarMonth struct {
-	length int
-	first  time.Weekday
-}
-
-func monthOf(year int, m time.Month) calendarMonth {
-	return calendarMonth{
-		length: time.Date(year, m+1, 0, 0, 0, 0, 0, time.UTC).Day(),
-		first:  time.Date(year, m, 1, 0, 0, 0, 0, time.UTC).Weekday(),
-	}
-}
-
-func (m calendarMonth) weekday(day int) time.Weekday { return (m.first + time.Weekday(day-1)) % 7 }
-
-// nearestWorkday returns the Monday to Friday that is nearest to a day, within the month.
-func (m calendarMonth) nearestWorkday(day int) int {
-	switch weekday := m.weekday(day); {
-	case weekday == time.Saturday && day == 1:
-		return day + 2
-	case weekday == time.Saturday:
-		return day - 1
-	case weekday == time.Sunday && day == m.length:
-		return day - 2
-	case weekday == time.Sunday:
-		return day + 1
-	default:
-		return day
-	}
-}
-
 // monthDays is the day-of-month field.
 type monthDays struct {
 	plain       set
@@ -71,14 +40,16 @@ func (d *monthDays) addItem(f field, item string) error {
 	return nil
 }
 
-func (d monthDays) in(m calendarMonth) (days set) {
-	for day := 1; day <= m.length; day++ {
-		if d.plain.has(day) || d.beforeLast.has(m.length-day) {
-			days.add(day)
-		}
-		if d.nearWorkday.has(day) || d.lastWorkday && day == m.length {
-			days.add(m.nearestWorkday(day))
-		}
+func (d *monthDays) in(m calendarMonth) set {
+	days := d.plain
+	for n := range d.beforeLast.below(m.length) {
+		days.add(m.length - n)
+	}
+	for day := range d.nearWorkday.below(m.length + 1) {
+		days.add(m.nearestWorkday(day))
+	}
+	if d.lastWorkday {
+		days.add(m.nearestWorkday(m.length))
 	}
 	return days
 }
@@ -114,25 +85,29 @@ func (d *weekDays) addItem(f field, item string) error {
 	}
 }
 
-func (d weekDays) in(m calendarMonth) (days set) {
-	for day := 1; day <= m.length; day++ {
-		wanted := d.every | d.nth[(day-1)/7]
-		if day+7 > m.length {
-			wanted |= d.last
-		}
-		if weekday := m.weekday(day); wanted.has(int(weekday)) || weekday == time.Sunday && wanted.has(7) {
-			days.add(day)
-		}
+func (d *weekDays) match(m calendarMonth, day int) bool {
+	wanted := d.every | d.nth[(day-1)/7]
+	if day+7 > m.length {
+		wanted |= d.last
 	}
-	return days
+	weekday := m.weekday(day)
+	return wanted.has(int(weekday)) || weekday == time.Sunday && wanted.has(7)
 }
 
-// days returns the days of a month that match both day fields.
-func (e Expression) days(m calendarMonth) set { return e.monthDays.in(m) & e.weekDays.in(m) }
+// firstDay returns the month's first day that matches both day fields and is not
+// before from.
+func (e *Expression) firstDay(m calendarMonth, from int) (day int, found bool) {
+	for day := range e.monthDays.in(m).below(m.length + 1) {
+		if day >= from && e.weekDays.match(m, day) {
+			return day, true
+		}
+	}
+	return 0, false
+}
 
 // matchesSomeDate tries every month at each of its lengths, starting on each day
 // of the week. Each of these occurs at least once in 40 years.
-func (e Expression) matchesSomeDate() bool {
+func (e *Expression) matchesSomeDate() bool {
 	const commonYear, leapYear = 2023, 2024
 	for _, year := range []int{commonYear, leapYear} {
 		for m := time.January; m <= time.December; m++ {
@@ -140,7 +115,7 @@ func (e Expression) matchesSomeDate() bool {
 				continue
 			}
 			for first := range time.Weekday(7) {
-				if e.days(calendarMonth{monthOf(year, m).length, first}) != 0 {
+				if _, found := e.firstDay(calendarMonth{lengthOf(year, m), first}, 1); found {
 					return true
 				}
 			}

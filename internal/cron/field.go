@@ -3,6 +3,7 @@ package cron
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"math/bits"
 	"slices"
 	"strconv"
@@ -91,6 +92,17 @@ func (s set) has(n int) bool { return s&(1<<n) != 0 }
 // next returns the least member that is n or more, or limit if there is none below it.
 func (s set) next(n, limit int) int { return min(n+bits.TrailingZeros64(uint64(s>>n)), limit) }
 
+// below yields the members that are less than limit, in order.
+func (s set) below(limit int) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for n := s.next(0, limit); n < limit; n = s.next(n+1, limit) {
+			if !yield(n) {
+				return
+			}
+		}
+	}
+}
+
 // addItem adds one item of a list: a value, a range or "*", with or without a step.
 func (s *set) addItem(f field, item string) error {
 	spanText, stepText, hasStep := strings.Cut(item, "/")
@@ -98,11 +110,13 @@ func (s *set) addItem(f field, item string) error {
 	if err != nil {
 		return err
 	}
-	step := int64(1)
-	if hasStep {
-		if step, err = strconv.ParseInt(stepText, 10, 32); err != nil || step < 1 {
-			return fmt.Errorf("the step %.20q is not a number of 1 or more", stepText)
-		}
+	if !hasStep {
+		*s |= 1<<(last+1) - 1<<first
+		return nil
+	}
+	step, err := strconv.ParseInt(stepText, 10, 32)
+	if err != nil || step < 1 {
+		return fmt.Errorf("the step %.20q is not a number of 1 or more", stepText)
 	}
 	for n := int64(first); n <= int64(last); n += step {
 		s.add(int(n))

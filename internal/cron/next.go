@@ -2,7 +2,11 @@ package cron
 
 import "time"
 
-const everyHour set = 1<<24 - 1
+const (
+	everyHour set = 1<<24 - 1
+	// beyondAnyOffset is more than any zone's clock has differed from UTC.
+	beyondAnyOffset = 24 * time.Hour
+)
 
 // Next returns the first firing after that time, by the clock of its location.
 //
@@ -10,7 +14,7 @@ const everyHour set = 1<<24 - 1
 // ends. When it goes back, the times that it repeats fire only the first time.
 // An expression that matches every hour needs neither rule, and fires whenever
 // the clock shows a matching time.
-func (e Expression) Next(after time.Time) time.Time {
+func (e *Expression) Next(after time.Time) time.Time {
 	// A match may be decades away, so it is kept from one round to the next.
 	var searchedFrom, match time.Time
 	// Each round covers one period in which the zone's offset is constant.
@@ -25,6 +29,11 @@ func (e Expression) Next(after time.Time) time.Time {
 			return firing
 		}
 		from = end
+		// A change of offset matters only near the start of the search, whose readings
+		// it may repeat, and near the match. The periods in between are left out.
+		if near := match.Add(-beyondAnyOffset); from.Sub(searchedFrom) > beyondAnyOffset && near.After(from) {
+			from = near.In(from.Location())
+		}
 	}
 }
 
@@ -48,7 +57,7 @@ func periodEnd(t time.Time) time.Time {
 }
 
 // firstReading returns the earliest reading of the clock that may fire at t or later.
-func (e Expression) firstReading(t time.Time) time.Time {
+func (e *Expression) firstReading(t time.Time) time.Time {
 	start, _ := t.ZoneBounds()
 	if e.hours == everyHour || start.IsZero() {
 		return reading(t)
@@ -62,20 +71,13 @@ func (e Expression) firstReading(t time.Time) time.Time {
 }
 
 // nextReading returns the first matching reading that is t or later.
-func (e Expression) nextReading(t time.Time) time.Time {
+func (e *Expression) nextReading(t time.Time) time.Time {
 	for {
-		year, mon, day := t.Date()
+		t = e.onMatchingDate(t)
 		h, m, s := t.Clock()
-		if !e.months.has(int(mon)) {
-			t = time.Date(year, time.Month(e.months.next(int(mon), 13)), 1, 0, 0, 0, 0, time.UTC)
-			continue
-		}
-		calendar := monthOf(year, mon)
 		// The first field that does not match moves to its next match, or past its
 		// last value if it has none. The smaller fields then start again.
-		switch days := e.days(calendar); {
-		case !days.has(day):
-			day, h, m, s = days.next(day, calendar.length+1), 0, 0, 0
+		switch {
 		case !e.hours.has(h):
 			h, m, s = e.hours.next(h, 24), 0, 0
 		case !e.minutes.has(m):
@@ -85,6 +87,29 @@ func (e Expression) nextReading(t time.Time) time.Time {
 		default:
 			return t
 		}
+		year, mon, day := t.Date()
 		t = time.Date(year, mon, day, h, m, s, 0, time.UTC)
+	}
+}
+
+// onMatchingDate returns t if its date matches, and otherwise the start of the next
+// date that does.
+func (e *Expression) onMatchingDate(t time.Time) time.Time {
+	year, mon, from := t.Date()
+	first := time.Date(year, mon, 1, 0, 0, 0, 0, time.UTC).Weekday()
+	for {
+		calendar := calendarMonth{lengthOf(year, mon), first}
+		if e.months.has(int(mon)) {
+			if day, found := e.firstDay(calendar, from); found {
+				if start := time.Date(year, mon, day, 0, 0, 0, 0, time.UTC); start.After(t) {
+					return start
+				}
+				return t
+			}
+		}
+		from, first = 1, calendar.weekday(calendar.length+1)
+		if mon++; mon > time.December {
+			year, mon = year+1, time.January
+		}
 	}
 }

@@ -20,11 +20,12 @@ func Surprises(text string) (messages []string) {
 		messages = append(messages, "cron fires every second of the minutes that it matches, because its first field is the second; "+
 			"write 0 there for once a minute, or 0-59 if this is meant")
 	}
-	for i, f := range []field{second, minute, hour} {
+	for i, f := range []field{second, minute, hour, dayOfMonth, month} {
 		_, stepText, _ := strings.Cut(fields[i], "/")
-		if step, err := strconv.Atoi(stepText); err == nil && step > f.most+1 {
+		if step, err := strconv.Atoi(stepText); err == nil && step > f.most-f.least+1 {
+			unit := strings.TrimSuffix(f.name, " of month")
 			messages = append(messages, fmt.Sprintf(
-				"cron does not fire every %d %ss, because a step starts again after %d; use fixedRate", step, f.name, f.most))
+				"cron does not fire every %d %ss, because a step starts again after %d; use fixedRate", step, unit, f.most))
 		}
 	}
 	return messages

@@ -92,6 +92,9 @@ func TestWarningsBeyondOnePool(t *testing.T) {
 		"schedules.s.cron: '* */5 * * * *'":                                  "fires every second",
 		"schedules.s.cron: '*/90 * * * *'":                                   "does not fire every 90 minutes",
 		"schedules.s.cron: '0 */60 * * * *'":                                 "",
+		"schedules.s.cron: '0 0 */45 * *'":                                   "does not fire every 45 days",
+		"schedules.s.cron: '0 0 1 */18 *'":                                   "does not fire every 18 months",
+		"schedules.s.cron: '0 0 1 */12 *'":                                   "",
 		"schedules.s.cron: '* * * * * *'":                                    "",
 		"schedules.s.cron: '* 5 * * *'":                                      "",
 	} {

@@ -83,9 +83,9 @@ func drainSurprises(p poolkey.Pool, gracePeriod time.Duration) (m messages) {
 		"retry.backoff (%s) is longer than awaitTermination (%s), so a shutdown gives up the tasks that have just failed; "+
 			"shorten backoff, raise awaitTermination, or set durable: true",
 		poolkey.Backoff.Format(&p), poolkey.AwaitTermination.Format(&p))
-	m.addIf(gracePeriod > reportingTime && p.AwaitTermination > gracePeriod-reportingTime,
+	m.addIf(gracePeriod > poolkey.ReportingTime && p.AwaitTermination > gracePeriod-poolkey.ReportingTime,
 		"awaitTermination (%s) is cut short, because shutdown ends %v before gracePeriod (%s) does; "+
 			"lower it, or raise gracePeriod here and on the platform",
-		poolkey.AwaitTermination.Format(&p), reportingTime, poolkey.FormatDuration(gracePeriod))
+		poolkey.AwaitTermination.Format(&p), poolkey.ReportingTime, poolkey.FormatDuration(gracePeriod))
 	return m
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/internal/cron"
@@ -47,13 +46,10 @@ func (m *messages) addIf(surprising bool, format string, args ...any) {
 	}
 }
 
-// reportingTime is the end of gracePeriod, which shutdown keeps for reporting lost work.
-const reportingTime = 2 * time.Second
-
 func serviceSurprises(cfg *config.Config) (m messages) {
-	m.addIf(cfg.GracePeriod > 0 && cfg.GracePeriod <= reportingTime,
+	m.addIf(cfg.GracePeriod > 0 && cfg.GracePeriod <= poolkey.ReportingTime,
 		"gracePeriod (%v) leaves no time for a drain, because its last %v are kept for reporting lost work; raise it, here and on the platform",
-		cfg.GracePeriod, reportingTime)
+		cfg.GracePeriod, poolkey.ReportingTime)
 
 	hasStore := cfg.Store != "" && cfg.Store != poolkey.Service{}.WithDefaults().Store
 	hasDurable := slices.ContainsFunc(slices.Collect(maps.Values(cfg.Pools)), func(p config.Pool) bool { return p.Durable })

@@ -57,9 +57,9 @@ func ParseDuration(text string) (time.Duration, error) {
 }
 
 // FormatDuration returns Go's form without its empty units: 1m, not 1m0s.
-func FormatDuration(d time.Duration) string {
-	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
-}
+func FormatDuration(d time.Duration) string { return emptyUnits.Replace(d.String()) }
+
+var emptyUnits = strings.NewReplacer("h0m0s", "h", "m0s", "m")
 
 // withSeconds gives a bare number its unit, and leaves other text alone.
 func withSeconds(text string) (string, error) {

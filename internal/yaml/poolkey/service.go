@@ -30,6 +30,9 @@ func (s Service) WithDefaults() Service {
 	return s
 }
 
+// ReportingTime is the end of gracePeriod, which a shutdown keeps for reporting lost work.
+const ReportingTime = 2 * time.Second
+
 // The keys that stand directly under executors.
 var (
 	Default      = define("default", func(s *Service) *string { return &s.Default }, defaultPool)
