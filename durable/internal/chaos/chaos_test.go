@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -54,8 +55,10 @@ func TestThePromiseHoldsThroughEveryFault(t *testing.T) {
 	db, err := sql.Open("pgx", c.database.URL())
 	c.check(err)
 	defer db.Close()
-	c.finish(db)
+	calm := time.Now()
+	c.finish(db, calm)
 	c.checkStore(db)
+	c.checkFirings(db, calm)
 	violations := c.history.violations()
 	if len(violations) > 0 {
 		t.Errorf("the promise was broken %d times, including:\n%s", len(violations), strings.Join(examples(violations), "\n"))
@@ -88,8 +91,7 @@ func (c *cluster) storeUpTo(ctx context.Context, target int) {
 
 // finish waits until the store has no work left from the time of the faults and the
 // schedule has fired since, and then stops the replicas.
-func (c *cluster) finish(db *sql.DB) {
-	calm := time.Now()
+func (c *cluster) finish(db *sql.DB, calm time.Time) {
 	const unfinished = `SELECT id FROM poolhouse.river_job WHERE finalized_at IS NULL AND (queue = 'work' OR created_at < $1)`
 	if !eventually(func() bool { return len(c.query(db, unfinished, calm)) == 0 }) {
 		c.t.Errorf("%d tasks are still unfinished %v after the last fault", len(c.query(db, unfinished, calm)), patience)
@@ -116,6 +118,24 @@ func (c *cluster) checkStore(db *sql.DB) {
 	}
 }
 
+// checkFirings requires that every firing that the store accepted has run. The others
+// were skipped behind an unfinished run, or came while the store could not be reached.
+func (c *cluster) checkFirings(db *sql.DB, calm time.Time) {
+	const offered = `SELECT due_ns / 1000000000 FROM poolhouse.poolhouse_firing WHERE due_ns < $1`
+	for _, text := range c.query(db, offered+` AND NOT skipped`, calm.Add(-margin).UnixNano()) {
+		second, err := strconv.ParseInt(text, 10, 64)
+		c.check(err)
+		if w := (work{Second: second}); !c.history.hasFinished(w) {
+			c.t.Errorf("%v was accepted by the store, and never finished", w)
+			break
+		}
+	}
+	seconds := int(calm.Sub(c.history.faults[0].began).Seconds())
+	if count := len(c.query(db, offered, calm.UnixNano())); count < seconds/2 {
+		c.t.Errorf("the schedule fired only %d times in %d s", count, seconds)
+	}
+}
+
 // query returns the single column of each row.
 func (c *cluster) query(db *sql.DB, query string, args ...any) (values []string) {
 	rows, err := db.QueryContext(c.t.Context(), query, args...)
@@ -139,19 +159,22 @@ func (c *cluster) summarise() {
 	h := &c.history
 	var repeats int
 	var longestWait time.Duration
-	for _, runs := range h.runs {
+	var slowest work
+	for w, runs := range h.runs {
 		repeats += len(runs) - 1
 		for i, r := range runs[:len(runs)-1] {
 			for _, f := range h.causesOf(r) {
-				if f.kind == kill {
-					longestWait = max(longestWait, runs[i+1].began.Sub(f.began))
+				if wait := runs[i+1].began.Sub(f.began); f.kind == kill && wait > longestWait {
+					longestWait, slowest = wait, w
 				}
 			}
 		}
 	}
 	firings := h.firings()
-	c.t.Logf("%d tasks stored, %d firings in %d s, %d faults, %d repeats; killed tasks restarted within %v",
-		len(h.stored), len(firings), firings[len(firings)-1]-firings[0]+1, len(h.faults), repeats, longestWait.Round(time.Second/10))
+	c.t.Logf("%d tasks stored, %d firings in %d s, %d faults, %d repeats",
+		len(h.stored), len(firings), firings[len(firings)-1]-firings[0]+1, len(h.faults), repeats)
+	// This is no target, because the next faults also hit the replicas that would restart it.
+	c.t.Logf("the slowest restart after a kill took %v, for %v: %v", longestWait.Round(time.Second/10), slowest, h.runs[slowest])
 	if repeats == 0 {
 		c.t.Error("no fault hit a running task, so this run proves nothing")
 	}

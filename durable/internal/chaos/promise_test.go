@@ -20,7 +20,11 @@ const (
 
 // explains reports whether the fault may have cost the run its result.
 func (f fault) explains(r run) bool {
-	inFlight := r.began.Before(f.ended.Add(margin)) && (r.state == started || r.ended.After(f.began.Add(-margin)))
+	lastStart := f.ended
+	if f.kind == longFreeze {
+		lastStart = lastStart.Add(margin) // it may start what it had fetched before it sees the time
+	}
+	inFlight := r.began.Before(lastStart) && (r.state == started || r.ended.After(f.began.Add(-margin)))
 	switch f.kind {
 	case kill, longFreeze:
 		return inFlight && r.replica == f.replica
