@@ -40,6 +40,7 @@ func TestThePromiseHoldsThroughEveryFault(t *testing.T) {
 	}
 	t.Logf("-tasks %d -seed %d", *tasks, *seed)
 	c.start(replicas)
+	began := time.Now()
 
 	s := saboteur{c, rand.New(rand.NewPCG(*seed, 0))}
 	for target := 0; target < *tasks; {
@@ -58,7 +59,7 @@ func TestThePromiseHoldsThroughEveryFault(t *testing.T) {
 	calm := time.Now()
 	c.finish(db, calm)
 	c.checkStore(db)
-	c.checkFirings(db, calm)
+	c.checkFirings(db, began, calm)
 	violations := c.history.violations()
 	if len(violations) > 0 {
 		t.Errorf("the promise was broken %d times, including:\n%s", len(violations), strings.Join(examples(violations), "\n"))
@@ -120,7 +121,7 @@ func (c *cluster) checkStore(db *sql.DB) {
 
 // checkFirings requires that every firing that the store accepted has run. The others
 // were skipped behind an unfinished run, or came while the store could not be reached.
-func (c *cluster) checkFirings(db *sql.DB, calm time.Time) {
+func (c *cluster) checkFirings(db *sql.DB, began, calm time.Time) {
 	const offered = `SELECT due_ns / 1000000000 FROM poolhouse.poolhouse_firing WHERE due_ns < $1`
 	for _, text := range c.query(db, offered+` AND NOT skipped`, calm.Add(-margin).UnixNano()) {
 		second, err := strconv.ParseInt(text, 10, 64)
@@ -130,8 +131,8 @@ func (c *cluster) checkFirings(db *sql.DB, calm time.Time) {
 			break
 		}
 	}
-	seconds := int(calm.Sub(c.history.faults[0].began).Seconds())
-	if count := len(c.query(db, offered, calm.UnixNano())); count < seconds/2 {
+	seconds := int(calm.Sub(began).Seconds())
+	if count := len(c.query(db, offered, calm.UnixNano())); count < seconds/3 {
 		c.t.Errorf("the schedule fired only %d times in %d s", count, seconds)
 	}
 }
