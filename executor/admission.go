@@ -3,6 +3,7 @@ package executor
 import (
 	"context"
 
+	"github.com/poolhouse/poolhouse/executor/internal/callstack"
 	"github.com/poolhouse/poolhouse/executor/internal/queue"
 )
 
@@ -51,17 +52,22 @@ func (p *Pool) admit(ctx context.Context, r *request) error {
 		if p.sched.dependsOnTimeLocked() {
 			p.sched.advanceLocked() // or r might overtake a task whose alarm is late
 		}
+		tooLate := p.drain.limited && p.comesTooLateLocked(r.job.Ticket)
 		switch {
 		case p.state != Running:
 			return p.refuseAndUnlock(ctx, r, ErrShutdown, "")
+		case tooLate && callstack.DropHandlers() > 0: // giving it up would call the handler again
+			return p.refuseAndUnlock(ctx, r, ErrShutdown, tooLateForDrain)
 		case p.placeLocked(r):
 			p.scheduleAndUnlock()
 			return nil
+		case tooLate: // it is not worth a wait or an eviction
+			return p.refuseAndUnlock(ctx, r, ErrShutdown, tooLateForDrain)
 		case p.settings.QueueCapacity == 0 && p.isDelayedLocked(r.job.Ticket):
 			return p.refuseAndUnlock(ctx, r, ErrRejected, "a delayed task waits in the queue, and queueCapacity is 0")
 		case chosen != nil:
 			return p.overflowAndUnlock(ctx, r, *chosen)
-		case r.joiner() != nil && r.joiner().alwaysWaits:
+		case r.job.Ticket.joiner() != nil && r.job.Ticket.joiner().isBatch:
 			return p.overflowAndUnlock(ctx, r, Block)
 		case p.hooks.onRejection == nil:
 			return p.overflowAndUnlock(ctx, r, p.settings.Policy)
@@ -72,13 +78,6 @@ func (p *Pool) admit(ctx context.Context, r *request) error {
 	}
 }
 
-func (r *request) joiner() *joiner {
-	if t := r.job.Ticket; t != nil && t.promise != nil {
-		return t.promise.joiner
-	}
-	return nil
-}
-
 // placeLocked accepts r's job if there is a way in for it.
 func (p *Pool) placeLocked(r *request) bool {
 	j, t := &r.job, r.job.Ticket
@@ -86,13 +85,14 @@ func (p *Pool) placeLocked(r *request) bool {
 	hasRoom := p.isOpenLocked(r.queueWay()) && !p.keyIsFullLocked(t)
 
 	where := nowhere
-	if mayStart && hasRoom {
+	switch {
+	case mayStart && hasRoom:
 		where = p.whereToStartLocked(fromSubmitter)
-	} else if mayStart && p.isOpenLocked(ontoWorker) {
+	case mayStart && p.isOpenLocked(ontoWorker):
 		where = p.whereToStartLocked(fromOverflow)
-	} else if mayStart && r.callerRuns && p.isOpenLocked(r.callerWay()) {
+	case mayStart && r.callerRuns && p.isOpenLocked(r.callerWay()):
 		where = onCaller
-	} else if !hasRoom {
+	case !hasRoom:
 		return false
 	}
 
@@ -123,6 +123,9 @@ func (p *Pool) isOpenLocked(w way) bool {
 
 // roomLocked returns how many more jobs the queue takes.
 func (p *Pool) roomLocked() int {
+	if p.reporter.isSwampedLocked() {
+		return 0
+	}
 	return min(p.settings.QueueCapacity-p.queue.Len(), p.roomBesideRetriesLocked())
 }
 
@@ -175,7 +178,7 @@ func (p *Pool) enqueueLocked(j *job) {
 	}
 	t := ticketOf(j)
 	delayed := p.isDelayedLocked(t)
-	if delayed && (t.due >= p.drain.horizon() || t.pastOwnHorizonLocked()) {
+	if delayed && (p.drain.limited && t.due >= p.drain.horizon() || t.pastOwnHorizonLocked()) {
 		p.giveUpLocked(*j)
 		return
 	}

@@ -12,7 +12,8 @@ import (
 //
 // It waits for room whatever the pool's policy. At most twice the pool's Max items
 // are in flight, and they take at most half of the queue, so the pool's other users
-// still get in and any number of items takes little memory.
+// still get in and any number of items takes little memory. Since it never fills the
+// queue, it uses workers beyond Core only under [Eager] or without a queue.
 //
 // Only workers call fn, unless ForEach is called by a task of p. That task then
 // calls fn itself rather than wait.
@@ -22,12 +23,13 @@ func ForEach[T any](ctx context.Context, p *Pool, items iter.Seq[T], fn func(con
 		return err
 	}
 	defer b.abort() // in case items panics
+	var failed bool
+	mayGoOn := func() bool { failed = b.decided; return failed || b.hasRoomLocked(b.unfinished) }
 	for item := range items {
 		if addTo(b.taskSet, func(ctx context.Context) (struct{}, error) { return struct{}{}, fn(ctx, item) }, nil) == nil {
 			break
 		}
-		b.await(ctx, wait{atMost: b.window() - 1, untilDecided: true, help: b.nested})
-		if b.hasFailed() {
+		if b.waitUntil(mayGoOn, b.nested); failed {
 			break
 		}
 	}
@@ -56,12 +58,11 @@ func Map[T, R any](ctx context.Context, p *Pool, items iter.Seq[T], fn func(cont
 			if future == nil {
 				break
 			}
-			results.unread = append(results.unread, future)
-			if !results.yieldDownTo(b.window()-1) || b.hasFailed() {
+			if results.unread = append(results.unread, future); !results.yieldUntilThereIsRoom() {
 				break
 			}
 		}
-		if results.yieldDownTo(0); results.unwanted {
+		if results.yieldTheRest(); results.unwanted {
 			return
 		}
 		if err := b.finish(b.nested); err != nil {
@@ -86,31 +87,24 @@ func newBatch(ctx context.Context, p *Pool, nilItems, nilFunction bool) (batch, 
 		return batch{}, endOf(ctx)
 	}
 	b := batch{newTaskSet(ctx, p), p.isCalledByOwnTask(ctx)}
-	b.alwaysWaits = true
+	b.isBatch = true
 	return b, nil
 }
 
 // mostWorkersInBatch stands in for a larger Max, which would leave memory unbounded.
 const mostWorkersInBatch = 4096
 
-// window returns how many items may be in flight. It follows a reload.
-func (b batch) window() int {
-	s := b.pool.Settings()
-	workers := min(s.Max, mostWorkersInBatch)
-	return workers + min(workers, s.QueueCapacity/2)
-}
-
-// hasFailed reports whether a task has failed. The end of the caller's context is
-// left to the next submission, since a batch with no more items is complete.
-func (b batch) hasFailed() bool {
-	_, err := b.decision()
-	return err != nil
+// hasRoomLocked reports whether a batch with that many items in flight takes another.
+func (b batch) hasRoomLocked(inFlight int) bool {
+	workers := min(b.pool.settings.Max, mostWorkersInBatch)
+	places := min(workers, b.pool.settings.QueueCapacity/2)
+	return inFlight < workers+places && b.queued < max(places, 1)
 }
 
 // abort cancels whatever is still in flight, and waits for it.
 func (b batch) abort() {
 	b.cancel(nil)
-	b.await(b.ctx, wait{})
+	b.waitUntil(nil, false)
 }
 
 // orderedResults passes a Map's results on in the order of their items.
@@ -121,17 +115,36 @@ type orderedResults[R any] struct {
 	unwanted bool // the loop over the results has ended
 }
 
-// yieldDownTo yields the results that are there, and waits for more while over
-// atMost are unread. It returns false once no more will be yielded.
-func (o *orderedResults[R]) yieldDownTo(atMost int) bool {
-	for len(o.unread) > 0 && !o.unwanted {
-		next := o.unread[0]
-		if !next.promise.done.isClosed() {
-			if len(o.unread) <= atMost {
-				break
-			}
-			o.batch.await(o.batch.ctx, wait{task: &next.promise, help: o.batch.nested})
+// yieldUntilThereIsRoom reports whether the batch should go on to its next item.
+func (o *orderedResults[R]) yieldUntilThereIsRoom() bool {
+	b := o.batch
+	for o.yieldFinished() {
+		var failed, hasRoom bool
+		b.waitUntil(func() bool {
+			failed, hasRoom = b.decided, b.hasRoomLocked(len(o.unread))
+			return failed || hasRoom || o.nextIsFinished()
+		}, b.nested)
+		if failed || hasRoom {
+			return !failed
 		}
+	}
+	return false
+}
+
+func (o *orderedResults[R]) yieldTheRest() {
+	for o.yieldFinished() && len(o.unread) > 0 {
+		o.batch.waitUntil(o.nextIsFinished, o.batch.nested)
+	}
+}
+
+func (o *orderedResults[R]) nextIsFinished() bool {
+	return len(o.unread) > 0 && o.unread[0].promise.done.isClosed()
+}
+
+// yieldFinished yields the results that are there. It returns false once no more will be.
+func (o *orderedResults[R]) yieldFinished() bool {
+	for !o.unwanted && o.nextIsFinished() {
+		next := o.unread[0]
 		if next.promise.err != nil {
 			return false
 		}

@@ -42,7 +42,8 @@ func (c *cancellation) mark(cause error) {
 	}
 }
 
-// explain tells e why c ended, or which context can say so.
+// explain fills in e's cause. If the submitter's context has it, e gets that context
+// to ask later.
 func (c *cancellation) explain(e *abandonError) {
 	if marked := c.marked.Load(); marked != nil {
 		e.cause = *marked

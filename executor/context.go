@@ -150,8 +150,8 @@ func (c *taskContext) occupiedPools(except *Pool) (pools *poolChain) {
 	}
 	for ; c != nil; c = c.runner.outer {
 		add(c.runner.pool)
-		if c.ticket != nil && c.ticket.promise != nil {
-			for link := c.ticket.promise.awaitedBy; link != nil; link = link.next {
+		if j := c.ticket.joiner(); j != nil {
+			for link := j.awaitedBy; link != nil; link = link.next {
 				add(link.pool)
 			}
 		}

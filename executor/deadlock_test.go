@@ -33,12 +33,12 @@ func TestAWaitThatOnlyTheWaitersCouldEndIsRefused(t *testing.T) {
 		submitters   int
 		words        string
 	}{
-		"two tasks with one key":     {fixed(1, 1, executor.CallerRuns), nil, key, 1, "every worker"},
-		"the key that it holds":      {fixed(4, 1, executor.CallerRuns), key, key, 1, `key "k"`},
-		"that key, under block":      {fixed(4, 1, executor.Block), key, key, 1, `key "k"`},
-		"that key's share":           {executor.Settings{Max: 4, QueueCapacity: 9, QueueCapacityPerKey: 1, Policy: executor.Block}, key, key, 1, `key "k"`},
-		"every worker, under block":  {fixed(4, 1, executor.Block), nil, nil, 4, "every worker"},
-		"delayed, under caller-runs": {fixed(1, 1, executor.CallerRuns), nil, []executor.TaskOption{executor.After(time.Hour)}, 1, "every worker"},
+		"two tasks with one key":    {fixed(1, 1, executor.CallerRuns), nil, key, 1, "every worker"},
+		"the key that it holds":     {fixed(4, 1, executor.CallerRuns), key, key, 1, `key "k"`},
+		"that key, under block":     {fixed(4, 1, executor.Block), key, key, 1, `key "k"`},
+		"that key's share":          {executor.Settings{Max: 4, QueueCapacity: 9, QueueCapacityPerKey: 1, Policy: executor.Block}, key, key, 1, `key "k"`},
+		"every worker, under block": {fixed(4, 1, executor.Block), nil, nil, 4, "every worker"},
+		"delayed, under block":      {fixed(1, 1, executor.Block), nil, []executor.TaskOption{executor.After(time.Hour)}, 1, "every worker"},
 	} {
 		bubble(t, name, func(t *testing.T) {
 			pool := newPool(t, c.settings)
@@ -163,4 +163,116 @@ func TestADropHandlerThatResubmitsToItsFullPoolGetsAnError(t *testing.T) {
 			equal(t, "the outer handlers' errors", errs[1:], slices.Repeat([]error{nil}, 3))
 		})
 	}
+}
+
+// inTask runs fn as a task of the pool, and fails the test if it hangs.
+func inTask(t *testing.T, pool *executor.Pool, fn executor.Task, options ...executor.TaskOption) error {
+	t.Helper()
+	result := make(chan error, 1)
+	ok(t, pool.Execute(t.Context(), func(ctx context.Context) error { result <- fn(ctx); return nil }, options...))
+	select {
+	case err := <-result:
+		return err
+	case <-time.After(time.Hour):
+		t.Fatalf("the task hangs in %+v", pool.Stats())
+		return nil
+	}
+}
+
+func TestATasksWaitThatTimeWillEndIsNotRefused(t *testing.T) {
+	submit := func(count int, options ...executor.TaskOption) func(context.Context, *executor.Pool) error {
+		return func(ctx context.Context, pool *executor.Pool) error {
+			err := pool.Execute(ctx, nothing)
+			for range count {
+				err = errors.Join(err, pool.Execute(ctx, nothing, options...))
+			}
+			return err
+		}
+	}
+	for name, c := range map[string]struct {
+		settings executor.Settings
+		task     func(context.Context, *executor.Pool) error
+	}{
+		"for the rate limit":      {limited(fixed(4, 2, executor.Block), 1, time.Second, 1), submit(200)},
+		"to run a delayed task":   {fixed(1, 1, executor.CallerRuns), submit(1, executor.After(time.Minute))},
+		"to start another worker": {executor.Settings{Core: 1, Max: 4, QueueCapacity: 1, Policy: executor.Block}, submit(1, executor.After(time.Minute))},
+		"for a queued future's deadline": {fixed(1, 1, executor.Block), func(ctx context.Context, pool *executor.Pool) error {
+			request, cancel := context.WithTimeout(ctx, time.Minute)
+			defer cancel()
+			must(executor.Submit(request, pool, returning(1)))
+			return pool.Execute(ctx, nothing)
+		}},
+	} {
+		bubble(t, name, func(t *testing.T) {
+			pool := newPool(t, c.settings)
+			ok(t, inTask(t, pool, func(ctx context.Context) error { return c.task(ctx, pool) }))
+		})
+	}
+}
+
+func TestAKeysHolderWaitsForRoomThatAnotherWorkerWillMake(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool := newPool(t, fixed(2, 1, executor.CallerRuns))
+		ok(t, pool.Execute(t.Context(), withoutValue(after(5, nil))))
+		ok(t, inTask(t, pool, func(ctx context.Context) error {
+			return errors.Join(pool.Execute(ctx, nothing), pool.Execute(ctx, nothing, executor.Key("k")))
+		}, executor.Key("k")))
+	})
+}
+
+func TestADeadlockThroughAWaitForTasksIsEnded(t *testing.T) {
+	key := executor.Key("k")
+	inGroup := func(ctx context.Context, pool *executor.Pool, task executor.Task, options ...executor.TaskOption) error {
+		group := executor.NewGroup(ctx, pool)
+		group.Go(task, options...)
+		return group.Wait()
+	}
+	for name, c := range map[string]struct {
+		task func(ctx context.Context, a, b *executor.Pool) error
+		want error
+	}{
+		"a group behind another task's key": {func(ctx context.Context, a, _ *executor.Pool) error {
+			return errors.Join(a.Execute(ctx, nothing, executor.Key("other")), inGroup(ctx, a, nothing, executor.Key("other")))
+		}, nil},
+		"there and back without the context": {func(_ context.Context, a, b *executor.Pool) error {
+			return inGroup(context.Background(), b, func(context.Context) error { return inGroup(context.Background(), a, nothing) })
+		}, nil},
+		"a group behind its caller's key": {func(ctx context.Context, a, _ *executor.Pool) error {
+			return inGroup(ctx, a, nothing, key)
+		}, executor.ErrRejected},
+		"Join behind its caller's key": {func(ctx context.Context, a, _ *executor.Pool) error {
+			_, err := must(executor.Submit(ctx, a, returning(1), key)).Join(ctx)
+			return err
+		}, executor.ErrRejected},
+		"an awaited task that waits for room": {func(ctx context.Context, a, b *executor.Pool) error {
+			return inGroup(ctx, b, func(ctx context.Context) error {
+				return errors.Join(a.Execute(ctx, nothing), a.Execute(ctx, nothing), a.Execute(ctx, nothing))
+			})
+		}, executor.ErrRejected},
+	} {
+		bubble(t, name, func(t *testing.T) {
+			a, b := newPool(t, fixed(1, 2, executor.Block)), newPool(t, fixed(1, 2, executor.Block))
+			err := inTask(t, a, func(ctx context.Context) error { return c.task(ctx, a, b) }, key)
+			if c.want == nil {
+				ok(t, err)
+			} else {
+				fails(t, err, c.want, "deadlock")
+			}
+		})
+	}
+}
+
+func TestAFutureThatNobodyWaitsForDoesNotLendItsSubmittersWorker(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, b := newPool(t, fixed(1, 5, executor.Abort)), newPool(t, fixed(1, 5, executor.Abort))
+		ok(t, inTask(t, a, func(ctx context.Context) error {
+			_, err := executor.Submit(ctx, b, func(ctx context.Context) ([]int, error) {
+				time.Sleep(time.Second)
+				return executor.InvokeAll(ctx, a, untilCancelled, untilCancelled)
+			})
+			return err
+		}))
+		time.Sleep(time.Minute)
+		equal(t, "running at once with max 1", statsAtRest(t, a).Active, 1)
+	})
 }

@@ -3,6 +3,7 @@ package executor_test
 import (
 	"context"
 	"errors"
+	"math"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -99,5 +100,46 @@ func TestADrainGivesUpWhatTheRateLimitWouldHoldTooLong(t *testing.T) {
 		ok(t, pool.Shutdown(context.Background()))
 		equal(t, "starts, and the end", append(starts.atRest(), time.Since(starts.zero)), seconds(0, 4, 8, 8))
 		equal(t, "given up", inspect.Of(pool).Activity().GivenUp, inspect.Loss{Dropped: 2})
+	})
+}
+
+func TestADrainRefusesAHopelessTaskRatherThanLoopEvictOrWait(t *testing.T) {
+	drain := func(pool *executor.Pool) {
+		inspect.Of(pool).BeginDrain()
+		inspect.Of(pool).GiveUpAfter(10*time.Second, time.Now().Add(time.Minute))
+	}
+	bubble(t, "from a drop handler", func(t *testing.T) {
+		var pool *executor.Pool
+		var results journal[error]
+		pool = newPool(t, fixed(1, 9, executor.Abort), executor.WithDropHandler(func(ctx context.Context, _ executor.TaskInfo, _ error) {
+			results.add(pool.Execute(ctx, nothing, executor.After(time.Minute)))
+		}))
+		ok(t, pool.Execute(t.Context(), nothing, executor.After(time.Minute)))
+		drain(pool)
+		fails(t, only(t, results.atRest()), executor.ErrShutdown, "drain")
+	})
+	bubble(t, "under discard-oldest", func(t *testing.T) {
+		pool := newPool(t, fixed(1, 1, executor.DiscardOldest))
+		hold(t, pool)
+		hold(t, pool)
+		drain(pool)
+		fails(t, pool.Execute(t.Context(), nothing, executor.After(time.Hour)), executor.ErrShutdown)
+		equal(t, "dropped", statsAtRest(t, pool).Dropped, 0)
+	})
+	bubble(t, "waiting for the rate limit", func(t *testing.T) {
+		pool := newPool(t, limited(fixed(1, 0, executor.CallerRuns), 1, time.Hour, 1))
+		ok(t, pool.Execute(t.Context(), nothing))
+		waiting := aside(func() error { return pool.Execute(t.Context(), nothing) })
+		drain(pool)
+		fails(t, <-waiting, executor.ErrShutdown, "drain")
+	})
+}
+
+func TestTheLongestDelayIsKept(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool := newPool(t, fixed(1, 1, executor.Abort))
+		ok(t, pool.Execute(t.Context(), nothing, executor.After(math.MaxInt64)))
+		time.Sleep(time.Hour)
+		equal(t, "stats", statsAtRest(t, pool), executor.Stats{Accepted: 1, Queued: 1, Delayed: 1})
 	})
 }

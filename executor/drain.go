@@ -46,7 +46,8 @@ func (p *Pool) busynessLocked() busyness {
 	}
 }
 
-// notice sees every change, since the shortcuts need a busy worker and leave one.
+// notice tells the watchers of a change. The shortcuts need not call it, because the
+// pool is busy both before and after them.
 func (d *drainWatch) notice(now busyness) {
 	if now != d.heard {
 		d.heard = now
@@ -97,16 +98,26 @@ func addToLoss(loss *inspect.Loss, a abandoned) {
 	}
 }
 
-// giveUpRateLimitedLocked empties the queue if the rate limit allows no start before
-// the horizon, and reports whether it did.
-func (p *Pool) giveUpRateLimitedLocked() bool {
-	if p.queue.Len() == 0 || !p.pace.limited() || p.pace.allows(p.nowLocked()) || p.pace.next() < p.drain.horizon() {
-		return false
-	}
-	for p.queue.Len() > 0 {
+// comesTooLateLocked reports whether a job that was accepted now would be given up.
+func (p *Pool) comesTooLateLocked(t *ticket) bool {
+	horizon := min(p.nowLocked().Add(p.drain.quiet), p.drain.deadline)
+	return p.isDelayedLocked(t) && t.due >= horizon || p.rateHoldsUntilLocked(horizon)
+}
+
+func (p *Pool) rateHoldsUntilLocked(horizon instant) bool {
+	return p.pace.limited() && !p.pace.allows(p.nowLocked()) && p.pace.next() >= horizon
+}
+
+// giveUpRateLimitedLocked ends the waits that the rate limit would drag past the horizon.
+func (p *Pool) giveUpRateLimitedLocked() {
+	for p.queue.Len() > 0 && p.rateHoldsUntilLocked(p.drain.horizon()) {
 		p.giveUpLocked(p.queue.PopAny())
 	}
-	return true
+	if p.comesTooLateLocked(nil) {
+		for w := range p.waiters.all.All {
+			w.decideLocked(p.refusalLocked(ErrShutdown, tooLateForDrain))
+		}
+	}
 }
 
 func (p inspector) BeginDrain() {

@@ -27,6 +27,8 @@ var (
 	ErrDropped = errors.New("task dropped")
 )
 
+const tooLateForDrain = "it could not start before the drain stops the pool"
+
 var errNilContext = errors.New("executor: the context is nil")
 
 // PanicError is a recovered panic.
@@ -105,7 +107,7 @@ func (e *abandonError) Error() string {
 	var why string
 	switch {
 	case e.tooLate:
-		why = "it could not have started before the drain stops the pool"
+		why = tooLateForDrain
 	case e.reason == inspect.Discarded:
 		why = "discarded for lack of room"
 	case e.reason == inspect.Evicted:

@@ -28,11 +28,14 @@ func (f *Future[T]) Get(ctx context.Context) (T, error) {
 // of its own pool without deadlocking it. The same goes for each retry. Join never
 // starts an attempt before it is due, or against a pause or the rate limit.
 //
-// A task with a [Key] is taken only in its turn. Join those in the order
-// submitted, and never from the task that holds their key.
+// A task with a [Key] is taken only in its turn. If that could never come, as when
+// the caller holds the key, Join returns [ErrRejected] and the task stays queued.
 func (f *Future[T]) Join(ctx context.Context) (T, error) {
 	if ctx != nil && !f.promise.done.isClosed() {
-		f.promise.join(ctx)
+		if err := f.promise.join(ctx); err != nil {
+			var none T
+			return none, err
+		}
 	}
 	return f.Get(ctx)
 }

@@ -93,20 +93,22 @@ func checkGroup(ctx context.Context, p *Pool) error {
 
 // taskSet is the tasks of a group or a batch, of which the first to fail cancels the rest.
 type taskSet struct {
-	joiner
+	*joiner
 	ctx context.Context
 }
 
 func newTaskSet(parent context.Context, p *Pool) *taskSet {
 	ctx, cancel := context.WithCancelCause(parent)
-	return &taskSet{ctx: ctx, joiner: joiner{pool: p, cancel: cancel, decides: func(err error) bool { return err != nil }}}
+	s := &taskSet{newJoiner(parent, p), ctx}
+	s.cancel, s.decides = cancel, func(err error) bool { return err != nil }
+	return s
 }
 
 // addTo submits fn as one of the set's tasks. It returns nil if the set has failed,
 // by this submission or before.
 func addTo[T any](s *taskSet, fn func(context.Context) (T, error), options []TaskOption) *Future[T] {
 	if s.ctx.Err() == nil {
-		future, err := submit(s.ctx, s.pool, &s.joiner, fn, options)
+		future, err := submit(s.ctx, s.pool, s.joiner, fn, options)
 		if err == nil {
 			return future
 		}
@@ -119,10 +121,20 @@ func addTo[T any](s *taskSet, fn func(context.Context) (T, error), options []Tas
 	return nil
 }
 
+// waitUntil waits until every task has ended or, if it is given, overLocked is true.
+// If that would deadlock, it fails the set, which frees the tasks that wait.
+func (s *taskSet) waitUntil(overLocked func() bool, help bool) {
+	w := wait{overLocked: overLocked, help: help}
+	for err := s.await(s.ctx, w); err != nil; err = s.await(s.ctx, w) {
+		s.fail(err)
+		w.mustOutlast = true
+	}
+}
+
 // finish waits for the set's tasks, and returns its first error.
 func (s *taskSet) finish(help bool) error {
 	defer s.cancel(nil)
-	s.await(s.ctx, wait{help: help})
+	s.waitUntil(nil, help)
 	_, err := s.decision()
 	return err
 }

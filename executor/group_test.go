@@ -216,13 +216,14 @@ func TestLeavingMapsLoopCancelsTheRestAndWaitsForThem(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		pool := newPool(t, fixed(4, 100, executor.Abort))
 		var read atomic.Int64
-		for range executor.Map(t.Context(), pool, counter(1000, &read), func(ctx context.Context, i int) (int, error) {
+		for _, err := range executor.Map(t.Context(), pool, counter(1000, &read), func(ctx context.Context, i int) (int, error) {
 			if i == 0 {
 				return after(1, nil)(ctx)
 			}
 			defer time.Sleep(time.Second)
 			return untilCancelled(ctx)
 		}) {
+			ok(t, err)
 			time.Sleep(time.Hour)
 			break
 		}
@@ -280,6 +281,21 @@ func TestBatchesRunInFlatMemory(t *testing.T) {
 				}
 				return nil
 			}))
+		})
+	}
+}
+
+func TestABatchTakesAtMostHalfOfTheQueueWhileWorkersAreBusy(t *testing.T) {
+	for name, batch := range batches {
+		bubble(t, name, func(t *testing.T) {
+			pool := newPool(t, fixed(8, 10, executor.Abort))
+			for range 8 {
+				hold(t, pool)
+			}
+			aside(func() error {
+				return batch(t.Context(), pool, upTo(99), func(context.Context, int) error { return nil })
+			})
+			equal(t, "queued", checkedStats(t, pool).Queued, 5)
 		})
 	}
 }

@@ -240,3 +240,51 @@ func TestTerminationWaitsForEveryHook(t *testing.T) {
 		equal(t, "the drop", []any{got.task.Name, got.ctx.Value(requestKey{}), got.ctx.Err()}, []any{"mail", "r1", nil})
 	})
 }
+
+func TestASlowLoggerDoesNotHoldShutdownPastItsContext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool := newPool(t, fixed(1, 0, executor.Abort), executor.WithLogger(slog.New(callingHandler{call: func() { time.Sleep(2 * time.Second) }})))
+		release := hold(t, pool)
+		for range 2 { // the second warning is held back until the pool ends
+			fails(t, pool.Execute(t.Context(), nothing), executor.ErrRejected)
+		}
+		release()
+		synctest.Wait()
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		fails(t, pool.Shutdown(ctx), context.DeadlineExceeded)
+		ok(t, pool.AwaitTermination(t.Context()))
+	})
+}
+
+func TestAStalledDropHandlerCannotFillTheMemory(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		settings := fixed(1, 100, executor.Abort)
+		settings.QueueTimeout = time.Second
+		proceed := make(chan struct{})
+		pool := newPool(t, settings, executor.WithDropHandler(func(context.Context, executor.TaskInfo, error) { <-proceed }))
+		hold(t, pool)
+		var err error
+		for round := 0; round < 200 && err == nil; round++ {
+			for range 100 {
+				err = pool.Execute(t.Context(), nothing)
+			}
+			time.Sleep(2 * time.Second)
+		}
+		fails(t, err, executor.ErrRejected, "drop handlers")
+		close(proceed)
+		synctest.Wait()
+		ok(t, pool.Execute(t.Context(), nothing))
+	})
+}
+
+func TestTheRefusalHandlerHearsOfEachRefusal(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var refusals reports
+		pool := newPool(t, fixed(1, 0, executor.Block), executor.WithRefusalHandler(refusals.handle))
+		hold(t, pool)
+		err := pool.Execute(withRequest(endedContext(), "r1"), nothing, executor.Name("mail"))
+		heard := only(t, refusals.atRest())
+		equal(t, "what it heard", []any{heard.ctx.Value(requestKey{}), heard.task.Name, heard.err, err}, []any{"r1", "mail", context.Canceled, context.Canceled})
+	})
+}

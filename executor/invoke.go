@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,7 +23,7 @@ func InvokeAll[T any](ctx context.Context, p *Pool, tasks ...func(context.Contex
 	if err := checkInvoke(ctx, p, tasks); err != nil {
 		return nil, err
 	}
-	j := &joiner{pool: p}
+	j := newJoiner(ctx, p)
 	futures := make([]*Future[T], 0, len(tasks))
 	for _, task := range tasks {
 		future, err := submit(ctx, p, j, task, nil)
@@ -34,7 +35,9 @@ func InvokeAll[T any](ctx context.Context, p *Pool, tasks ...func(context.Contex
 		}
 		futures = append(futures, future)
 	}
-	j.await(ctx, wait{help: p.isCalledByOwnTask(ctx), interruptible: true})
+	if err := j.await(ctx, wait{help: p.isCalledByOwnTask(ctx), interruptible: true}); err != nil {
+		return nil, cancelAll(ctx, futures, nil, err)
+	}
 
 	values := make([]T, len(futures))
 	for i, future := range futures {
@@ -63,20 +66,21 @@ func InvokeAny[T any](ctx context.Context, p *Pool, tasks ...func(context.Contex
 	}
 	race, endRace := context.WithCancelCause(ctx)
 	defer endRace(nil)
-	j := &joiner{pool: p, decides: func(err error) bool { return err == nil }, cancel: endRace}
+	j := newJoiner(ctx, p)
+	j.cancel, j.decides = endRace, func(err error) bool { return err == nil }
 	futures, refusals := make([]*Future[T], len(tasks)), make([]error, len(tasks))
 	for i := 0; i < len(tasks) && race.Err() == nil; i++ {
 		if futures[i], refusals[i] = submit(race, p, j, tasks[i], nil); race.Err() != nil {
 			refusals[i] = nil // it only stopped waiting for room
 		}
 	}
-	j.await(ctx, wait{help: p.isCalledByOwnTask(ctx), untilDecided: true, interruptible: true})
+	deadlock := j.await(ctx, wait{help: p.isCalledByOwnTask(ctx), overLocked: func() bool { return j.decided }, interruptible: true})
 
 	if winner, _ := j.decision(); winner != nil {
 		_ = cancelAll(ctx, futures, nil, nil) // the losers' failures do not matter
 		return futures[slices.IndexFunc(futures, func(f *Future[T]) bool { return f != nil && &f.promise == winner })].value, nil
 	}
-	return none, cancelAll(ctx, futures, refusals, endOf(ctx))
+	return none, cancelAll(ctx, futures, refusals, cmp.Or(deadlock, endOf(ctx)))
 }
 
 func checkInvoke[T any](ctx context.Context, p *Pool, tasks []func(context.Context) (T, error)) error {
@@ -101,10 +105,14 @@ func cancelAll[T any](ctx context.Context, futures []*Future[T], refusals []erro
 			future.Cancel()
 		}
 	}
-	if len(failures) == 0 {
+	switch {
+	case len(failures) == 0:
 		return reason
+	case reason == nil:
+		return joinErrors(failures)
+	default:
+		return errors.Join(reason, joinErrors(failures))
 	}
-	return errors.Join(reason, joinErrors(failures))
 }
 
 // failuresOf leaves out the tasks that only passed on the end of ctx.

@@ -148,6 +148,7 @@ func TestTheTextOfManyFailuresShowsTenAndACount(t *testing.T) {
 			pool := newPool(t, fixed(2, executor.Unbounded, executor.Abort))
 			err := invoke(t.Context(), pool, append(slices.Repeat([]call{after(0, errTask)}, 999), after(0, errClientLeft))...)
 			fails(t, err, errClientLeft, "task 9:", "990 more", "1000 failures")
+			equal(t, "errors inside", len(err.(interface{ Unwrap() []error }).Unwrap()), 1000)
 			equal(t, "lines", strings.Count(err.Error(), "\n"), 10)
 		})
 	}

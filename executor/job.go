@@ -25,9 +25,9 @@ type ticket struct {
 
 // retries is what a ticket knows of its task's attempts.
 type retries struct {
-	own     Retry // from the option
-	failed  int   // the attempts before the current or next one
-	lastErr error // of the attempt before
+	own     *Retry // from the option, or nil
+	failed  int    // the attempts before the current or next one
+	lastErr error  // of the attempt before
 }
 
 func ticketOf(j *job) *ticket {
@@ -67,6 +67,13 @@ func (t *ticket) attempt() int {
 	return t.retries.failed + 1
 }
 
+func (t *ticket) joiner() *joiner {
+	if t == nil || t.promise == nil {
+		return nil
+	}
+	return t.promise.joiner.Load()
+}
+
 // submission returns nil unless one of poolhouse's own packages submitted the job.
 func (t *ticket) submission() *submission {
 	if t == nil || t.promise == nil {
@@ -101,7 +108,7 @@ func (p *Pool) applyOptions(j *job, options []TaskOption) error {
 			if err := option.retry.validate(); err != nil {
 				return fmt.Errorf("pool %q: Retrying: %w", p.name, err)
 			}
-			ticketOf(j).retriesMade().own = option.retry
+			ticketOf(j).retriesMade().own = new(option.retry)
 		}
 	}
 	return nil

@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/poolhouse/poolhouse/executor/internal/callstack"
 	"github.com/poolhouse/poolhouse/executor/internal/list"
@@ -14,62 +15,78 @@ import (
 type joiner struct {
 	// These never change.
 	pool *Pool
+	// awaitedBy lists the other pools that have a task waiting for these.
+	awaitedBy *poolChain
 	// decides reports whether a task that ends with err makes the others pointless.
 	// cancel then ends the context that they are tied to. Both may be nil.
-	decides     func(err error) bool
-	cancel      context.CancelCauseFunc
-	alwaysWaits bool // its submissions wait for room whatever the policy
+	decides func(err error) bool
+	cancel  context.CancelCauseFunc
+	// A batch waits for room whatever the policy, and hears of each task's progress.
+	isBatch bool
 
 	// Guarded by the pool's locks.
-	unfinished int
-	ready      list.List[promise] // the queued tasks that could start
-	decided    bool
-	decisive   *promise // the task that decided, if one did
-	err        error    // what it was decided with
-	inPool     list.Link[joiner]
+	unfinished, queued int
+	ready              list.List[promise] // the queued tasks that could start
+	decided            bool
+	decisive           *promise // the task that decided, if one did
+	err                error    // what it was decided with
+	inPool             list.Link[joiner]
 
 	// changed is nil while nobody waits. It is closed when the joiner is decided, when
-	// at most wakeAt tasks are unfinished and, if helping, when one becomes ready.
+	// its last task ends and, if helping, when one becomes ready.
 	changed chan struct{}
-	wakeAt  int
 	helping bool
+}
+
+// newJoiner is for tasks that the code with this context will wait for.
+func newJoiner(ctx context.Context, p *Pool) *joiner {
+	return &joiner{pool: p, awaitedBy: enclosingTask(ctx).occupiedPools(p)}
 }
 
 // wait describes one call of [joiner.await].
 type wait struct {
-	// It ends when at most atMost tasks are unfinished or, if given, when task has ended.
-	atMost int
-	task   *promise
-	// It also ends when the joiner is decided, or when the context ends.
-	untilDecided, interruptible bool
-	help                        bool
+	// overLocked can end the wait before every task has ended. It may be nil.
+	overLocked    func() bool
+	interruptible bool // by the end of the context
+	help          bool
+	mustOutlast   bool // it goes on even in a deadlock, since it has done all it can about that
 }
 
-// await waits as w says. Tasks that it runs have the task of ctx as their caller.
-func (j *joiner) await(ctx context.Context, w wait) {
+// await waits as w says. Tasks that it runs have the task of ctx as their caller. It
+// returns an error only if the wait would deadlock.
+func (j *joiner) await(ctx context.Context, w wait) error {
 	var interrupt <-chan struct{}
 	if w.interruptible {
 		interrupt = ctx.Done()
 	}
-	for p := j.pool; ; {
+	for p, deadlock := j.pool, ""; ; {
 		p.lock()
 		if w.help {
 			p.sched.advanceLocked() // for a retry that is due, or a task that has expired
 		}
-		if j.isOverLocked(w) || isClosed(interrupt) {
+		if w.overLocked != nil && w.overLocked() || j.unfinished == 0 || isClosed(interrupt) {
 			j.wakeLocked() // anyone else who waits must look again for themselves
 			p.scheduleAndUnlock()
-			return
+			return nil
 		}
-		if m := j.ready.Front(); w.help && m != nil && p.whereToStartLocked(fromItsCaller) != nowhere {
-			next := p.queue.Remove(m.ticket.entry)
+		if next, found := j.takeLocked(w.help, deadlock != ""); found {
 			r := p.startLocked(&next, onCaller)
 			p.scheduleAndUnlock()
 			r.runOnCaller(ctx)
+			deadlock = ""
 			continue
 		}
-		changed := j.subscribeLocked(w)
+		if deadlock != "" {
+			p.scheduleAndUnlock()
+			return fmt.Errorf("pool %q: %w; waiting for it would deadlock: %s", p.name, ErrRejected, deadlock)
+		}
+		changed := j.subscribeLocked(w.help)
 		p.scheduleAndUnlock()
+
+		if goroutine := stallable(ctx); goroutine != 0 && !w.mustOutlast {
+			deadlock = (&stall{pool: p, joiner: j, over: changed}).wait(goroutine, interrupt)
+			continue
+		}
 		select {
 		case <-changed:
 		case <-interrupt:
@@ -77,19 +94,25 @@ func (j *joiner) await(ctx context.Context, w wait) {
 	}
 }
 
-func (j *joiner) isOverLocked(w wait) bool {
-	return j.unfinished <= w.atMost || w.task != nil && w.task.done.isClosed() || w.untilDecided && j.decided
+// takeLocked removes a job from the queue for the waiting goroutine to run. To end a
+// deadlock it takes any job, such as one whose key the joiner's tasks wait for.
+func (j *joiner) takeLocked(help, deadlocked bool) (job, bool) {
+	switch p := j.pool; {
+	case !help && !deadlocked, p.whereToStartLocked(fromItsCaller) == nowhere:
+	case j.ready.Len() > 0:
+		return p.queue.Remove(j.ready.Front().ticket.entry), true
+	case deadlocked && p.queue.HasReady():
+		return p.queue.Pop(), true
+	}
+	return job{}, false
 }
 
-func (j *joiner) subscribeLocked(w wait) <-chan struct{} {
+func (j *joiner) subscribeLocked(help bool) <-chan struct{} {
 	if j.changed == nil {
 		j.changed = make(chan struct{})
 	}
-	j.wakeAt, j.helping = max(j.wakeAt, w.atMost), j.helping || w.help
-	if w.task != nil {
-		j.wakeAt = Unbounded
-	}
-	if w.help && j.ready.Len() > 0 && !j.inPool.Listed() {
+	j.helping = j.helping || help
+	if help && j.ready.Len() > 0 && !j.inPool.Listed() {
 		j.pool.joiners.PushBack(&j.inPool, j)
 	}
 	return j.changed
@@ -101,19 +124,30 @@ func (j *joiner) wakeLocked() {
 	}
 	if j.changed != nil {
 		close(j.changed)
-		j.changed, j.wakeAt, j.helping = nil, 0, false
+		j.changed, j.helping = nil, false
 	}
 }
 
 func (j *joiner) offerLocked(m *promise) {
-	j.ready.PushBack(&m.linksMade().inJoiner, m)
+	m.inJoiner = new(list.Link[promise])
+	j.ready.PushBack(m.inJoiner, m)
 	if j.helping {
 		j.wakeLocked()
 	}
 }
 
+func (j *joiner) leftQueueLocked(m *promise) {
+	if m.inJoiner != nil {
+		j.ready.Remove(m.inJoiner)
+		m.inJoiner = nil
+	}
+	if j.queued--; j.isBatch {
+		j.wakeLocked()
+	}
+}
+
 func (j *joiner) completedLocked(m *promise) {
-	if j.unfinished--; j.unfinished <= j.wakeAt {
+	if j.unfinished--; j.unfinished == 0 || j.isBatch {
 		j.wakeLocked()
 	}
 	if !j.decided && j.decides != nil && j.decides(m.err) {
@@ -152,11 +186,27 @@ func (p *Pool) isCalledByOwnTask(ctx context.Context) bool {
 	if enclosingTask(ctx).occupies(p) {
 		return true
 	}
-	if callstack.Tasks() == 0 {
+	goroutine := taskGoroutine()
+	if goroutine == 0 {
 		return false
 	}
-	goroutine := inspect.Goroutine()
 	p.lock()
 	defer p.unlock()
 	return p.crew.includes(goroutine)
+}
+
+// taskGoroutine returns the calling goroutine's number if it runs a task of any pool, and else 0.
+func taskGoroutine() uint64 {
+	if callstack.Tasks() == 0 {
+		return 0
+	}
+	return inspect.Goroutine()
+}
+
+// stallable is taskGoroutine for a wait that ctx would not end by a deadline.
+func stallable(ctx context.Context) uint64 {
+	if _, hasDeadline := ctx.Deadline(); hasDeadline {
+		return 0
+	}
+	return taskGoroutine()
 }

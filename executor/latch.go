@@ -12,36 +12,30 @@ import (
 // Yielding before the wait would be quicker still on an idle machine. On a busy
 // one it sends the waiter to the back of the scheduler's queue, for milliseconds.
 type latch struct {
-	open   sync.WaitGroup
-	closed atomic.Bool
-	mu     sync.Mutex // guards made; taken last, after the pool's locks
-	made   chan struct{}
+	open sync.WaitGroup
+	made atomic.Pointer[chan struct{}] // nil, then perhaps an open channel, and in the end &closedChannel
 }
+
+var closedChannel = make(chan struct{})
+
+func init() { close(closedChannel) }
 
 func (l *latch) init() { l.open.Add(1) }
 
 func (l *latch) close() {
-	l.mu.Lock()
-	l.closed.Store(true)
-	if l.made != nil {
-		close(l.made)
+	if made := l.made.Swap(&closedChannel); made != nil {
+		close(*made)
 	}
-	l.mu.Unlock()
 	l.open.Done()
 }
 
-func (l *latch) isClosed() bool { return l.closed.Load() }
+func (l *latch) isClosed() bool { return l.made.Load() == &closedChannel }
 
 func (l *latch) channel() <-chan struct{} {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.made == nil {
-		l.made = make(chan struct{})
-		if l.isClosed() {
-			close(l.made)
-		}
+	if l.made.Load() == nil {
+		l.made.CompareAndSwap(nil, new(make(chan struct{})))
 	}
-	return l.made
+	return *l.made.Load()
 }
 
 // wait returns nil once l is closed, even if ctx has ended too.

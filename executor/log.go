@@ -54,6 +54,15 @@ func (l *poolLog) close() {
 	}
 }
 
+// closeIfNothingIsHeld is close for when that would write no line. It reports whether it could.
+func (l *poolLog) closeIfNothingIsHeld() bool {
+	closed := l.refused.CloseIfEmpty() && l.stuck.CloseIfEmpty()
+	for _, dropped := range l.dropped {
+		closed = closed && dropped.CloseIfEmpty()
+	}
+	return closed
+}
+
 func (l *poolLog) failure(ctx *taskContext, task TaskInfo, err error) {
 	attrs := taskAttrs(ctx.runner.worker, task.Name, task.Key)
 	if ctx.number > 1 {

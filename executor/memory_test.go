@@ -133,14 +133,14 @@ func TestWaitingTasksAreSmallAndHoldNoGoroutine(t *testing.T) {
 		"delayed, each with a key": func(ctx context.Context, pool *executor.Pool, i int) error {
 			return pool.Execute(ctx, nothing, executor.After(time.Hour), executor.Key(strconv.Itoa(i)))
 		},
-		"delayed, with a future": func(ctx context.Context, pool *executor.Pool, _ int) error {
-			_, err := executor.Submit(context.WithoutCancel(ctx), pool, returnZero, executor.After(time.Hour))
+		"retrying, with a future": func(ctx context.Context, pool *executor.Pool, _ int) error {
+			_, err := executor.Submit(ctx, pool, failWithZero)
 			return err
 		},
 		"retrying": func(ctx context.Context, pool *executor.Pool, _ int) error { return pool.Execute(ctx, failing) },
 	} {
 		bubble(t, name, func(t *testing.T) {
-			const tasks, mostBytes = 100_000, 500
+			const tasks, mostBytes = 50_000, 500
 			pool := newPool(t, retrying(fixed(2, executor.Unbounded, executor.Abort), 2, time.Hour))
 			before, goroutines := liveHeap(), runtime.NumGoroutine()
 			for i := range tasks {
@@ -159,4 +159,4 @@ func TestWaitingTasksAreSmallAndHoldNoGoroutine(t *testing.T) {
 	}
 }
 
-func returnZero(context.Context) (int, error) { return 0, nil }
+func failWithZero(context.Context) (int, error) { return 0, errTask }

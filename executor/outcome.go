@@ -52,7 +52,7 @@ func (r *runner) outcomeOfError(ctx *taskContext) outcome {
 	if t.stored() && (cancelled || isClosed(ctx.stopping()) && errors.Is(r.err, ErrShutdown)) {
 		return handedBack
 	}
-	if t != nil && t.retries != nil {
+	if t != nil && t.retries != nil && t.retries.own != nil {
 		retry = t.retries.own.over(retry)
 	}
 	if wait, again := retry.next(t.attempt(), r.err); again && !cancelled {
@@ -67,6 +67,9 @@ func (r *runner) outcomeOfError(ctx *taskContext) outcome {
 // whoever finds the pool idle finds the future complete.
 func (r *runner) finishLocked() {
 	p, j := r.pool, &r.job
+	if j.Ticket.hasKey() {
+		delete(p.crew.byKey, j.Ticket.key)
+	}
 	if r.outcome == skipped {
 		p.reporter.addLocked(p.abandonCancelledLocked(*j))
 		*j = job{}
@@ -116,7 +119,7 @@ func (p *Pool) concludeLocked(t *ticket, err error) {
 	if t.keyed {
 		p.queue.ReleaseKey(t.entry)
 	}
-	p.leftQueueLocked(t)
+	p.stoppedWaitingLocked(t)
 	if t.promise != nil {
 		t.promise.completeLocked(err)
 	}

@@ -82,13 +82,15 @@ func (p *Pool) discardLocked(j *job, policy Policy) abandoned {
 	return evicted
 }
 
-// whyFullLocked explains a refusal for which the pool's load alone would not account.
+// whyFullLocked says why the pool is full, if the numbers of workers and queued tasks do not show it.
 func (p *Pool) whyFullLocked(r *request) string {
 	switch t := r.job.Ticket; {
 	case p.keyIsFullLocked(t):
 		return fmt.Sprintf("key %q has used up its queueCapacityPerKey of %d", t.key, p.settings.QueueCapacityPerKey)
 	case p.roomBesideRetriesLocked() <= 0:
 		return "tasks that wait for a retry fill the pool"
+	case p.reporter.isSwampedLocked():
+		return fmt.Sprintf("%d dropped tasks are still waiting for the drop handlers", p.reporter.unreported)
 	case p.pace.paused:
 		return "the pool is paused"
 	case p.whereToStartLocked(fromItsCaller) == nowhere:

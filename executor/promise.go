@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/poolhouse/poolhouse/executor/internal/list"
 	"github.com/poolhouse/poolhouse/executor/internal/queue"
@@ -14,45 +15,34 @@ type promise struct {
 	pool   *Pool
 	// ctx ends with the submitter's context, Cancel or ShutdownNow. If it ends
 	// before the task starts, the task is dropped.
-	ctx cancellation
-	// awaitedBy lists the other pools whose tasks are thought to wait for this one.
-	awaitedBy  *poolChain
+	ctx        cancellation
 	submission *submission
+	joiner     atomic.Pointer[joiner] // set at most once, and by Join under the locks
 
 	// Guarded by the pool's locks.
-	joiner *joiner
-	links  *promiseLinks
+	inJoiner *list.Link[promise] // while it is in joiner.ready
+	inTie    int32               // its index in its tie, while it is queued
+	queued   bool
 
-	done latch
 	// These are final once done is closed.
-	err            error
 	afterSubmitter bool // the submitter's context had ended by then
-}
-
-// promiseLinks is made when a promise that has a tie or a joiner is first queued.
-type promiseLinks struct {
-	tie             *tie
-	inTie, inJoiner list.Link[promise]
+	err            error
+	done           latch
 }
 
 // init ties the promise to the submitter's context. The owner may be nil.
 func (m *promise) init(submitter context.Context, p *Pool, owner *joiner) {
-	m.ticket.promise, m.pool, m.joiner = m, p, owner
+	m.ticket.promise, m.pool = m, p
+	if owner != nil {
+		m.joiner.Store(owner)
+	}
 	m.done.init()
-	if m.ctx.tieTo(submitter); m.ctx.tied() || owner != nil {
-		m.awaitedBy = enclosingTask(submitter).occupiedPools(p)
-	}
-}
-
-func (m *promise) linksMade() *promiseLinks {
-	if m.links == nil {
-		m.links = new(promiseLinks)
-	}
-	return m.links
+	m.ctx.tieTo(submitter)
 }
 
 func (m *promise) mustNotStartLocked() bool {
-	return m.ctx.ended() || m.joiner != nil && m.joiner.decided
+	j := m.joiner.Load()
+	return m.ctx.ended() || j != nil && j.decided
 }
 
 // cancelledOnItsWay reports whether the runner must skip the task that it was given.
@@ -64,14 +54,14 @@ func (m *promise) cancelledOnItsWay() bool {
 	}
 	m.pool.lock()
 	defer m.pool.unlock()
-	j := m.joiner
+	j := m.joiner.Load()
 	siblingFailed := j != nil && j.decisive != nil && j.err != nil && !j.decisive.afterSubmitter
 	return !siblingFailed || m.pool.state >= Stop
 }
 
 func (m *promise) acceptedLocked() {
-	if m.joiner != nil {
-		m.joiner.unfinished++
+	if j := m.joiner.Load(); j != nil {
+		j.unfinished++
 	}
 	if m.submission != nil {
 		m.submission.acceptedLocked()
@@ -79,35 +69,37 @@ func (m *promise) acceptedLocked() {
 }
 
 func (m *promise) enteredQueueLocked() {
+	m.queued = true
 	if m.ctx.tied() {
 		m.pool.ties.addLocked(m)
+	}
+	if j := m.joiner.Load(); j != nil {
+		j.queued++
 	}
 }
 
 // offerToJoiner is called by the queue for each entry that becomes ready.
 func offerToJoiner(e *queue.Entry[ticket]) {
-	if m := e.Job.Ticket.promise; m != nil && m.joiner != nil {
-		m.joiner.offerLocked(m)
+	if t := e.Job.Ticket; t.joiner() != nil {
+		t.joiner().offerLocked(t.promise)
 	}
 }
 
 func (m *promise) leftQueueLocked() {
-	if m.links == nil {
-		return
-	}
-	if m.links.tie != nil {
+	m.queued = false
+	if m.ctx.tied() {
 		m.pool.ties.removeLocked(m)
 	}
-	if m.links.inJoiner.Listed() {
-		m.joiner.ready.Remove(&m.links.inJoiner)
+	if j := m.joiner.Load(); j != nil {
+		j.leftQueueLocked(m)
 	}
 }
 
 func (m *promise) completeLocked(err error) {
 	m.err, m.afterSubmitter = err, err != nil && m.ctx.submitterEnded()
 	m.done.close()
-	if m.joiner != nil {
-		m.joiner.completedLocked(m)
+	if j := m.joiner.Load(); j != nil {
+		j.completedLocked(m)
 	}
 	if m.ticket.stored() {
 		m.pool.tally.stored--
@@ -120,7 +112,7 @@ func (m *promise) cancel(cause error) {
 	p := m.pool
 	p.lock()
 	m.ctx.mark(cause)
-	if !m.ticket.entry.Queued() {
+	if !m.queued {
 		p.unlock()
 		m.ctx.deliver()
 		return
@@ -131,19 +123,24 @@ func (m *promise) cancel(cause error) {
 }
 
 // join runs the task's attempts on the caller, unless a worker gets to them first,
-// until the task or ctx ends.
-func (m *promise) join(ctx context.Context) {
+// until the task or ctx ends. It returns an error only if that would deadlock.
+func (m *promise) join(ctx context.Context) error {
 	p := m.pool
 	p.lock()
-	if m.joiner == nil && !m.done.isClosed() {
-		m.joiner = &joiner{pool: p, unfinished: 1}
+	j := m.joiner.Load()
+	if j == nil && !m.done.isClosed() {
+		j = &joiner{pool: p, unfinished: 1}
+		m.joiner.Store(j)
+		if m.queued {
+			j.queued = 1
+		}
 		if m.ticket.entry.Ready() {
-			m.joiner.offerLocked(m)
+			j.offerLocked(m)
 		}
 	}
-	j := m.joiner
 	p.unlock()
-	if j != nil {
-		j.await(ctx, wait{help: true, interruptible: true})
+	if j == nil {
+		return nil
 	}
+	return j.await(ctx, wait{help: true, interruptible: true})
 }

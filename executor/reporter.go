@@ -21,6 +21,13 @@ type reporter struct {
 	goroutines int
 }
 
+// isSwampedLocked reports whether the handlers are so far behind that the queue should
+// take no more. The jobs that wait for them would otherwise fill the memory.
+func (r *reporter) isSwampedLocked() bool {
+	const alwaysTolerated = 10_000
+	return r.unreported > alwaysTolerated && r.unreported > r.pool.settings.QueueCapacity
+}
+
 // addLocked has the jobs reported on another goroutine, in their order.
 func (r *reporter) addLocked(jobs ...abandoned) {
 	if len(jobs) > 0 && len(r.pending) == 0 && r.goroutines < mostReporters {

@@ -79,10 +79,14 @@ func (s *scheduler) advanceLocked() {
 	for due := s.expiryLocked(); due != never && due <= p.nowLocked(); due = s.expiryLocked() {
 		p.reporter.addLocked(p.abandonLocked(p.queue.Expire(), inspect.QueueTimeout))
 	}
-	for again := true; again; again = p.drain.limited && p.giveUpRateLimitedLocked() {
-		s.dispatchLocked()
-		if p.waiters.all.Len() > 0 {
-			p.serveWaitersLocked()
+	s.dispatchLocked()
+	if p.drain.limited {
+		p.giveUpRateLimitedLocked()
+	}
+	if p.waiters.all.Len() > 0 {
+		p.serveWaitersLocked()
+		if p.drain.limited { // again, since a waiter may have taken the last start in time
+			p.giveUpRateLimitedLocked()
 		}
 	}
 }

@@ -120,18 +120,18 @@ func (p *Pool) tidyIfDoneLocked() {
 
 func (p *Pool) terminate() {
 	finish := func() {
-		p.log.close()
 		p.lock()
 		defer p.unlock()
 		p.state = Terminated
 		close(p.life.terminated)
 	}
-	if len(p.hooks.onTerminated) == 0 {
+	if p.log.closeIfNothingIsHeld() && len(p.hooks.onTerminated) == 0 {
 		finish()
 		return
 	}
-	go func() { // so that a slow hook cannot hold Shutdown past its context
+	go func() { // so that a slow hook or logger cannot hold Shutdown past its context
 		defer finish()
+		defer p.log.close()
 		for _, hook := range p.hooks.onTerminated {
 			p.survive(context.Background(), "terminated hook", hook)
 		}

@@ -63,7 +63,7 @@ func (p *Pool) startLocked(j *job, where venue) *runner {
 			p.reporter.addLocked(p.abandonCancelledLocked(*j))
 			return nil
 		}
-		p.leftQueueLocked(t)
+		p.stoppedWaitingLocked(t)
 		if t.attempt() > 1 {
 			p.tally.retried++
 		}
@@ -72,7 +72,9 @@ func (p *Pool) startLocked(j *job, where venue) *runner {
 		p.pace.spend(p.nowLocked())
 	}
 	r := p.crew.runnerLocked(where)
-	r.job = *j
+	if r.job = *j; j.Ticket.hasKey() {
+		p.crew.byKey[j.Ticket.key] = r
+	}
 	r.begin(p.nowIfWatchedLocked())
 	if where != onCaller {
 		return nil
@@ -81,13 +83,13 @@ func (p *Pool) startLocked(j *job, where venue) *runner {
 	return r
 }
 
-// leftQueueLocked follows each start and each end of a job, whether or not the job
-// was in the queue.
-func (p *Pool) leftQueueLocked(t *ticket) {
+// stoppedWaitingLocked follows each start and each end of a job. It frees whatever
+// the job may have held while it waited.
+func (p *Pool) stoppedWaitingLocked(t *ticket) {
 	if t.keyed {
 		p.waiters.keyChanged(t.key)
 	}
-	if t.promise != nil {
+	if t.promise != nil && t.promise.queued {
 		t.promise.leftQueueLocked()
 	}
 }

@@ -3,8 +3,6 @@ package executor
 import (
 	"context"
 	"sync/atomic"
-
-	"github.com/poolhouse/poolhouse/executor/internal/list"
 )
 
 // ties watches the submitters' contexts of queued futures, to drop each future when
@@ -13,9 +11,11 @@ import (
 type ties map[<-chan struct{}]*tie
 
 type tie struct {
-	promises list.List[promise]
-	// Starting and stopping the watch call the user's context, so both happen after
-	// unlocking, and in either order. Whichever comes second finds this set.
+	promises    []*promise // in no order
+	hasDeadline atomic.Bool
+	// watch and unwatch call the user's context, so they run after unlocking, and
+	// may do so in either order. Each swaps this pointer. The one that finds it set
+	// has come second, and stops the watch.
 	stop atomic.Pointer[func() bool]
 }
 
@@ -30,16 +30,16 @@ func (all *ties) addLocked(m *promise) {
 		(*all)[done] = t
 		p.sched.afterUnlock(func() { t.watch(m.ctx.submitter, p) })
 	}
-	links := m.linksMade()
-	links.tie = t
-	t.promises.PushBack(&links.inTie, m)
+	m.inTie = int32(len(t.promises))
+	t.promises = append(t.promises, m)
 }
 
 func (all *ties) removeLocked(m *promise) {
-	t := m.links.tie
-	t.promises.Remove(&m.links.inTie)
-	m.links.tie = nil
-	if t.promises.Len() > 0 {
+	t := (*all)[m.ctx.submitterDone]
+	last := len(t.promises) - 1
+	t.promises[last].inTie = m.inTie
+	t.promises[m.inTie], t.promises[last] = t.promises[last], nil
+	if t.promises = t.promises[:last]; last > 0 {
 		return
 	}
 	if delete(*all, m.ctx.submitterDone); len(*all) == 0 {
@@ -48,7 +48,18 @@ func (all *ties) removeLocked(m *promise) {
 	m.pool.sched.afterUnlock(t.unwatch)
 }
 
+func (all *ties) someHaveDeadlines() bool {
+	for _, t := range *all {
+		if t.hasDeadline.Load() {
+			return true
+		}
+	}
+	return false
+}
+
 func (t *tie) watch(submitter context.Context, p *Pool) {
+	_, hasDeadline := submitter.Deadline()
+	t.hasDeadline.Store(hasDeadline)
 	stop := context.AfterFunc(submitter, func() { t.dropAll(p) })
 	if t.stop.Swap(&stop) != nil {
 		stop()
@@ -66,11 +77,11 @@ func (t *tie) dropAll(p *Pool) {
 	const batch = 1000
 	for more := true; more; {
 		p.lock()
-		for range min(batch, t.promises.Len()) {
-			entry := t.promises.Front().ticket.entry
+		for range min(batch, len(t.promises)) {
+			entry := t.promises[len(t.promises)-1].ticket.entry
 			p.reporter.addLocked(p.abandonCancelledLocked(p.queue.Remove(entry)))
 		}
-		more = t.promises.Len() > 0
+		more = len(t.promises) > 0
 		p.scheduleAndUnlock()
 	}
 }

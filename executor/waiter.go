@@ -3,10 +3,6 @@ package executor
 import (
 	"context"
 	"fmt"
-	"time"
-
-	"github.com/poolhouse/poolhouse/executor/internal/callstack"
-	"github.com/poolhouse/poolhouse/internal/inspect"
 )
 
 // waiter is a request that waits for room. Whoever makes room admits it on its
@@ -15,14 +11,16 @@ type waiter struct {
 	request
 	standing
 	pool *Pool
+	// mayRunItself is true under CallerRuns, and for a task that its submitter will wait for.
+	mayRunItself bool
 	// decided closes once request.runner and refusal are final. It is nil if no
-	// goroutine waits: see [inspect.WhenThereIsRoom].
+	// goroutine waits: see inspect.WhenThereIsRoom.
 	decided chan struct{}
 	refusal error
 }
 
 func (p *Pool) waitAndUnlock(ctx context.Context, r *request) error {
-	w := &waiter{request: *r, pool: p, decided: make(chan struct{})}
+	w := &waiter{request: *r, pool: p, decided: make(chan struct{}), mayRunItself: r.callerRuns || r.job.Ticket.joiner() != nil}
 	p.waiters.add(w, !p.isDelayedLocked(w.job.Ticket))
 	p.scheduleAndUnlock()
 
@@ -37,68 +35,64 @@ func (p *Pool) waitAndUnlock(ctx context.Context, r *request) error {
 
 // wait returns once w is decided.
 func (w *waiter) wait(ctx context.Context) {
-	var goroutine uint64 // stays 0 unless the submitter is a task, of any pool
-	if callstack.Tasks() > 0 {
-		goroutine = inspect.Goroutine()
-	}
-	if submitter := enclosingTask(ctx); submitter != nil || goroutine != 0 {
-		w.considerSubmitter(submitter, goroutine)
+	p := w.pool
+	goroutine := taskGoroutine()
+	_, hasDeadline := ctx.Deadline()
+	watched := goroutine != 0 && !hasDeadline
+	// A task's context or its goroutine may show that the submitter is the pool's own.
+	if submitter := enclosingTask(ctx); (submitter != nil || goroutine != 0) && w.mayRunItself {
+		p.lock()
+		switch t := w.job.Ticket; {
+		case !w.inAll.Listed(), !submitter.occupies(p) && !p.crew.includes(goroutine):
+		case !watched && t.hasKey() && submitter.holds(p.queue.Holder(t.key)):
+			w.decideLocked(p.refusalLocked(ErrRejected, fmt.Sprintf("the submitter holds key %q itself, so it cannot wait for it", t.key)))
+		default:
+			w.treatAsOwnTaskLocked()
+		}
+		p.scheduleAndUnlock()
 	}
 
-	var recheck <-chan time.Time
-	_, hasDeadline := ctx.Deadline()
-	mayDeadlock := goroutine != 0 && !hasDeadline
-	if mayDeadlock {
-		stalled.add(goroutine, w)
-		defer stalled.remove(goroutine)
+	for watched {
+		why := (&stall{pool: p, waiter: w, over: w.decided}).wait(goroutine, ctx.Done())
+		if why == "" {
+			break
+		}
+		p.lock()
+		switch {
+		case !w.inAll.Listed():
+		case w.mayRunItself && !w.fromOwnTask:
+			w.treatAsOwnTaskLocked()
+		default:
+			w.decideLocked(p.refusalLocked(ErrRejected, "waiting for room would deadlock: "+why))
+		}
+		p.scheduleAndUnlock()
 	}
-	for {
-		if mayDeadlock {
-			if why := stalled.breakDeadlock(goroutine); why != "" {
-				w.giveUp(func() error { return w.pool.refusalLocked(ErrRejected, why) })
-				return
-			}
-			recheck = time.After(deadlockRecheck)
-		}
-		select {
-		case <-w.decided:
-			return
-		case <-ctx.Done():
-			err := ctx.Err()
-			w.giveUp(func() error { return err })
-			return
-		case <-recheck:
-		}
+
+	select {
+	case <-w.decided:
+	case <-ctx.Done():
+		w.giveUp(ctx.Err())
 	}
 }
 
-// considerSubmitter changes how w waits if its submitter is one of the pool's own
-// tasks, which takes up room itself. Its context or its goroutine may show that.
-func (w *waiter) considerSubmitter(submitter *taskContext, goroutine uint64) {
-	p := w.pool
-	p.lock()
-	defer p.scheduleAndUnlock()
-	helps := w.callerRuns || w.joiner() != nil
-	if !w.inAll.Listed() || !helps || !submitter.occupies(p) && !p.crew.includes(goroutine) {
-		return
-	}
+// treatAsOwnTaskLocked lets the submitter run the job, since it takes up the room
+// that it would wait for. It must be called on the submitter.
+func (w *waiter) treatAsOwnTaskLocked() {
 	w.callerRuns, w.fromOwnTask = true, true
-	if t := w.job.Ticket; t.hasKey() && submitter.holds(p.queue.Holder(t.key)) {
-		w.decideLocked(p.refusalLocked(ErrRejected, fmt.Sprintf("the submitter holds key %q itself, so it cannot wait for it", t.key)))
-	} else if p.queueIfTooDeepLocked(&w.request) {
+	if w.pool.queueIfTooDeepLocked(&w.request) {
 		w.decideLocked(nil)
 	} else {
-		p.waiters.offerWays(w)
+		w.pool.waiters.offerWays(w)
 	}
 }
 
-// giveUp ends the wait with the error that refusalLocked returns. If a decision
-// came first, that stands: the task may be running already.
-func (w *waiter) giveUp(refusalLocked func() error) {
+// giveUp ends the wait. If a decision came first, that stands: the task may be
+// running already.
+func (w *waiter) giveUp(err error) {
 	w.pool.lock()
 	defer w.pool.scheduleAndUnlock()
 	if w.inAll.Listed() {
-		w.decideLocked(refusalLocked())
+		w.decideLocked(err)
 	}
 }
 

@@ -15,7 +15,7 @@ type waitingLine struct {
 	arrivals uint64
 	byWay    waitersByWay
 	aside    map[string]*waitersByWay // by key
-	notDue   heap.Heap[waiter]        // so far, these can only go into the queue
+	notDue   heap.Heap[waiter]        // waiters whose tasks are delayed, and so cannot start yet
 }
 
 type waitersByWay [ways]heap.Heap[waiter]

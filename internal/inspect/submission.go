@@ -70,9 +70,11 @@ type Outcome struct {
 type OutcomeKind int
 
 const (
-	// Succeeded, Failed and Dropped are as in Stats.
+	// Succeeded means that the task returned nil.
 	Succeeded OutcomeKind = iota
+	// Failed means that its last attempt did not.
 	Failed
+	// Dropped means that it never ran.
 	Dropped
 	// Withdrawn means that a task waiting for room was never accepted: it was taken
 	// back, or the pool was shut down.

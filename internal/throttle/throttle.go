@@ -56,6 +56,14 @@ func (t *Throttle[E]) Close() {
 	t.reportAndUnlock()
 }
 
+// CloseIfEmpty is Close if no event is held back, and reports whether that was so.
+func (t *Throttle[E]) CloseIfEmpty() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.closed = t.closed || t.count == 0
+	return t.count == 0
+}
+
 func (t *Throttle[E]) reportAndUnlock() {
 	if t.timer != nil {
 		t.timer.Stop()

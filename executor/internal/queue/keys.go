@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"iter"
 	"maps"
 
 	"github.com/poolhouse/poolhouse/executor/internal/list"
@@ -68,6 +69,15 @@ func (q *Queue[T]) Holder(key string) *Entry[T] {
 		return lane.entries.Front()
 	}
 	return nil
+}
+
+// Behind yields the entries that wait for the key that e holds.
+func (q *Queue[T]) Behind(e *Entry[T]) iter.Seq[*Entry[T]] {
+	return func(yield func(*Entry[T]) bool) {
+		for next := e.inLane.Next(); next != nil && yield(next); {
+			next = next.inLane.Next()
+		}
+	}
 }
 
 // QueuedWithKey returns how many jobs with the key are in the queue.
