@@ -13,59 +13,90 @@ import (
 const boundedQueue = 1024
 
 type contender struct {
-	name       string
-	rival      bool // a library that the ratios are against
-	hasFutures bool
-	// start makes a pool that runs task, adapted beforehand to its own signature.
-	start func(workers int, task func()) pool
+	name  string
+	rival bool   // a library that the ratios are against
+	plays string // the letters of its workloads
+	start func(workers int, job job) pool
 }
 
-type pool struct{ submit, submitAndWait, stop func() }
+// job is what the tasks do, in the two forms that the workloads need.
+type job struct {
+	prebuilt func()                               // adapted once to the pool's own signature
+	handle   func(ctx context.Context, order int) // wrapped in a new closure for each task
+}
+
+type pool struct {
+	submit, submitAndWait func()                               // the prebuilt task
+	serve                 func(ctx context.Context, order int) // as a request's handler would
+	stop                  func()
+}
 
 var contenders = []contender{
-	{name: "poolhouse", hasFutures: true, start: poolhouse{ctx: context.Background()}.start},
-	{name: "poolhouse, request context", hasFutures: true, start: poolhouse{ctx: requestContext()}.start},
-	{name: "poolhouse, many requests' contexts", start: poolhouse{manyRequests: true}.start},
-	{name: "poolhouse, 1024 and block", hasFutures: true, start: poolhouse{ctx: context.Background(), bounded: true}.start},
-	{name: "poolhouse, with metrics", hasFutures: true, start: poolhouse{ctx: context.Background(), observed: true}.start},
-	{name: "pond, unbounded", rival: true, hasFutures: true, start: startPond()},
-	{name: "pond, 1024", rival: true, hasFutures: true, start: startPond(pond.WithQueueSize(boundedQueue))},
-	{name: "gopool", rival: true, start: startGopool},
-	{name: "ants", rival: true, start: startAnts},
-	{name: "errgroup", rival: true, start: startErrgroup},
-	{name: "bare channel, 1024", hasFutures: true, start: startChannel},
+	{name: "poolhouse", plays: "ABCDE", start: poolhouse{ctx: context.Background()}.start},
+	{name: "poolhouse, tied to a request", plays: "E", start: poolhouse{ctx: requestContext()}.start},
+	{name: "poolhouse, 1024", plays: "S", start: poolhouse{bounded: true}.start},
+	{name: "poolhouse, 1024, names and metrics", plays: "S", start: poolhouse{bounded: true, observed: true}.start},
+	{name: "pond, unbounded", rival: true, plays: "SABCDE", start: startPond()},
+	{name: "pond, 1024", rival: true, plays: "SABCDE", start: startPond(pond.WithQueueSize(boundedQueue))},
+	{name: "gopool", rival: true, plays: "SABCD", start: startGopool},
+	{name: "ants", rival: true, plays: "SABCD", start: startAnts},
+	{name: "errgroup", rival: true, plays: "SABCD", start: startErrgroup},
+	{name: "bare channel, 1024", plays: "SABCDE", start: startChannel},
+}
+
+// detached is the closure that a rival needs, so that a task has its request's values
+// and outlives the request.
+func (j job) detached(ctx context.Context, order int) func() {
+	handle, values := j.handle, context.WithoutCancel(ctx)
+	return func() { handle(values, order) }
 }
 
 // startPond submits with Go, which makes no future.
-func startPond(options ...pond.Option) func(int, func()) pool {
-	return func(workers int, task func()) pool {
+func startPond(options ...pond.Option) func(int, job) pool {
+	return func(workers int, j job) pool {
 		p := pond.NewPool(workers, options...)
 		return pool{
-			submit:        func() { check(p.Go(task)) },
-			submitAndWait: func() { check(p.Submit(task).Wait()) },
+			submit:        func() { check(p.Go(j.prebuilt)) },
+			submitAndWait: func() { check(p.Submit(j.prebuilt).Wait()) },
+			serve:         func(ctx context.Context, order int) { check(p.Go(j.detached(ctx, order))) },
 			stop:          p.StopAndWait,
 		}
 	}
 }
 
-func startGopool(workers int, task func()) pool {
+func startGopool(workers int, j job) pool {
 	p := gopool.NewPool("bench", int32(workers), gopool.NewConfig())
-	return pool{submit: func() { p.Go(task) }, stop: func() {}}
+	return pool{
+		submit: func() { p.Go(j.prebuilt) },
+		serve:  func(ctx context.Context, order int) { p.Go(j.detached(ctx, order)) },
+		stop:   func() {},
+	}
 }
 
-func startAnts(workers int, task func()) pool {
+func startAnts(workers int, j job) pool {
 	p := must(ants.NewPool(workers, ants.WithPreAlloc(true), ants.WithDisablePurge(true)))
-	return pool{submit: func() { check(p.Submit(task)) }, stop: p.Release}
+	return pool{
+		submit: func() { check(p.Submit(j.prebuilt)) },
+		serve:  func(ctx context.Context, order int) { check(p.Submit(j.detached(ctx, order))) },
+		stop:   p.Release,
+	}
 }
 
-func startErrgroup(workers int, task func()) pool {
+func startErrgroup(workers int, j job) pool {
 	var group errgroup.Group
 	group.SetLimit(workers)
-	adapted := func() error { task(); return nil } //nolint:unparam // errgroup's signature
-	return pool{submit: func() { group.Go(adapted) }, stop: func() { check(group.Wait()) }}
+	adapted := func() error { j.prebuilt(); return nil } //nolint:unparam // errgroup's signature
+	return pool{
+		submit: func() { group.Go(adapted) },
+		serve: func(ctx context.Context, order int) {
+			handle, values := j.handle, context.WithoutCancel(ctx)
+			group.Go(func() error { handle(values, order); return nil })
+		},
+		stop: func() { check(group.Wait()) },
+	}
 }
 
-func startChannel(workers int, task func()) pool {
+func startChannel(workers int, j job) pool {
 	tasks := make(chan func(), boundedQueue)
 	var running sync.WaitGroup
 	for range workers {
@@ -76,12 +107,13 @@ func startChannel(workers int, task func()) pool {
 		})
 	}
 	return pool{
-		submit: func() { tasks <- task },
+		submit: func() { tasks <- j.prebuilt },
 		submitAndWait: func() {
 			done := make(chan struct{})
-			tasks <- func() { task(); close(done) }
+			tasks <- func() { j.prebuilt(); close(done) }
 			<-done
 		},
-		stop: func() { close(tasks); running.Wait() },
+		serve: func(ctx context.Context, order int) { tasks <- j.detached(ctx, order) },
+		stop:  func() { close(tasks); running.Wait() },
 	}
 }

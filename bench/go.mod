@@ -15,6 +15,7 @@ require (
 	github.com/poolhouse/poolhouse v0.0.0
 	go.uber.org/zap v1.28.0
 	golang.org/x/sync v0.25.0
+	golang.org/x/time v0.16.0
 	modernc.org/sqlite v1.63.0
 )
 

@@ -14,7 +14,7 @@ import (
 
 func main() {
 	rounds := flag.Int("rounds", 15, "how often each contender runs each workload")
-	sections := flag.String("run", "A,B,C,D,E,async,memory,scaling", "a list of what to measure")
+	sections := flag.String("run", "S1,S16,A,B,C,D,E,cores,latency,retries,rates,memory,scaling", "a list of what to measure")
 	contenders := flag.String("only", "", "a regular expression that picks the contenders")
 	profile := flag.String("cpuprofile", "", "write a CPU profile to this file")
 	flag.Parse()

@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -16,9 +17,12 @@ type options struct {
 }
 
 func sectionsNamed(list string) (plan []func(options), err error) {
-	sections := map[string]func(options){"async": compareAsync, "memory": measureMemory, "scaling": measureScaling}
+	sections := map[string]func(options){
+		"cores": acrossCores, "latency": measureLatency, "retries": compareRetries, "rates": compareRates,
+		"memory": measureMemory, "scaling": measureScaling,
+	}
 	for _, w := range workloads {
-		sections[w.letter] = w.compare
+		sections[w.name] = w.compare
 	}
 	for name := range strings.SplitSeq(list, ",") {
 		if sections[name] == nil {
@@ -30,42 +34,48 @@ func sectionsNamed(list string) (plan []func(options), err error) {
 }
 
 // cost is per task.
-type cost struct{ nanoseconds, allocations float64 }
+type cost struct{ nanoseconds, cpuNanoseconds, allocations float64 }
 
 // timed returns the cost of run, which must return only when its tasks have ended.
 func timed(tasks int, run func()) cost {
 	var before, after runtime.MemStats
 	runtime.GC() // so that nobody pays for the last contender's garbage
 	runtime.ReadMemStats(&before)
-	start := time.Now()
+	start, startCPU := time.Now(), cpuTime()
 	run()
-	elapsed := time.Since(start)
+	elapsed, cpu := time.Since(start), cpuTime()-startCPU
 	runtime.ReadMemStats(&after)
-	return cost{float64(elapsed) / float64(tasks), float64(after.Mallocs-before.Mallocs) / float64(tasks)}
+	return cost{float64(elapsed) / float64(tasks), float64(cpu) / float64(tasks), float64(after.Mallocs-before.Mallocs) / float64(tasks)}
+}
+
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	check(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 // medians runs the trials in a new order each round, so that a machine's slow
 // spells hit all alike. A first round warms up and is not counted.
 func (o options) medians(trials []func() cost) []cost {
 	random := rand.New(rand.NewPCG(1, 1))
-	nanoseconds, allocations := make([][]float64, len(trials)), make([][]float64, len(trials))
+	samples := make([]struct{ wall, cpu, allocations []float64 }, len(trials))
 	for round := range o.rounds + 1 {
 		for _, i := range random.Perm(len(trials)) {
-			if c := trials[i](); round > 0 {
-				nanoseconds[i], allocations[i] = append(nanoseconds[i], c.nanoseconds), append(allocations[i], c.allocations)
+			if c, s := trials[i](), &samples[i]; round > 0 {
+				s.wall, s.cpu, s.allocations = append(s.wall, c.nanoseconds), append(s.cpu, c.cpuNanoseconds), append(s.allocations, c.allocations)
 			}
 		}
 	}
 	costs := make([]cost, len(trials))
-	for i := range costs {
-		costs[i] = cost{median(nanoseconds[i]), median(allocations[i])}
+	for i, s := range samples {
+		costs[i] = cost{percentile(s.wall, 50), percentile(s.cpu, 50), percentile(s.allocations, 50)}
 	}
 	return costs
 }
 
-func median(values []float64) float64 {
+func percentile[T float64 | time.Duration](values []T, percent float64) T {
 	slices.Sort(values)
-	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+	return values[int(float64(len(values)-1)*percent/100)]
 }
 
 func printHeader(title string, columns ...string) {

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"sync"
 
 	"go.uber.org/zap"
@@ -17,34 +16,33 @@ import (
 
 // poolhouse is a way to use our pool.
 type poolhouse struct {
-	ctx               context.Context
+	ctx               context.Context // for the prebuilt task
 	bounded, observed bool
-	manyRequests      bool // whether each task has one of many requests' contexts
 }
 
-func (h poolhouse) start(workers int, work func()) pool {
+func (h poolhouse) start(workers int, j job) pool {
 	settings := unbounded(workers)
 	if h.bounded {
 		settings.QueueCapacity, settings.Policy = boundedQueue, executor.Block
 	}
 	pools := newRegistry(1, settings)
-	if h.observed {
-		seam.Of(pools).Observe() // all that metrics and admin add to a task
-	}
-	p := must(pools.Get(""))
-	task := func(context.Context) error { work(); return nil }                         //nolint:unparam // a Task's signature
-	call := func(context.Context) (struct{}, error) { work(); return struct{}{}, nil } //nolint:unparam // Submit's signature
+	unbind := must(async.Bind(pools))
+	p, handle := must(pools.Get("")), j.handle
+	task := func(context.Context) error { j.prebuilt(); return nil }                         //nolint:unparam // a Task's signature
+	call := func(context.Context) (struct{}, error) { j.prebuilt(); return struct{}{}, nil } //nolint:unparam // Submit's signature
 	calls := pool{
 		submit:        func() { check(p.Execute(h.ctx, task)) },
 		submitAndWait: func() { must(must(executor.Submit(h.ctx, p, call)).Get(h.ctx)) },
-		stop:          func() { check(pools.Shutdown(context.Background())) },
+		serve: func(ctx context.Context, order int) {
+			check(async.RunContext(ctx, "pool-0", func(ctx context.Context) error { handle(ctx, order); return nil }))
+		},
+		stop: func() { check(pools.Shutdown(context.Background())); unbind() },
 	}
-	if h.manyRequests {
-		var requests [256]context.Context
-		for i := range requests {
-			requests[i] = requestContext()
+	if h.observed {
+		seam.Of(pools).Observe() // all that metrics, health and admin add to a task
+		calls.serve = func(ctx context.Context, order int) {
+			check(async.RunContext(ctx, "pool-0", func(ctx context.Context) error { handle(ctx, order); return nil }, executor.Name("send-receipt")))
 		}
-		calls.submit = func() { check(p.Execute(requests[rand.N(len(requests))], task)) }
 	}
 	return calls
 }
@@ -74,37 +72,15 @@ func requestContext() context.Context {
 	return ctx
 }
 
+// requests are the contexts that workload S picks from.
+var requests = func() (all [256]context.Context) {
+	for i := range all {
+		all[i] = requestContext()
+	}
+	return all
+}()
+
 func countingDown(done *sync.WaitGroup, tasks int) executor.Task {
 	done.Add(tasks)
 	return func(context.Context) error { done.Done(); return nil }
-}
-
-// compareAsync runs workload A with the pool at hand, and by name among ten.
-func compareAsync(o options) {
-	a := workloads[0]
-	trial := func(byName bool) func() cost {
-		return func() cost {
-			pools := newRegistry(10, unbounded(a.workers))
-			defer must(async.Bind(pools))()
-			defer func() { check(pools.Shutdown(context.Background())) }()
-			p := must(pools.Get("pool-3"))
-			var done sync.WaitGroup
-			task := countingDown(&done, a.tasks)
-			return timed(a.tasks, func() {
-				for range a.tasks {
-					if byName {
-						check(async.Run("pool-3", task))
-					} else {
-						check(p.Execute(context.Background(), task))
-					}
-				}
-				done.Wait()
-			})
-		}
-	}
-	costs := o.medians([]func() cost{trial(false), trial(true)})
-	printHeader("Dispatch by name, on workload A", "call", "ns per task", "allocations per task")
-	for i, name := range []string{"Execute", "async.Run"} {
-		fmt.Printf("| %s | %.0f | %.2f |\n", name, costs[i].nanoseconds, costs[i].allocations)
-	}
 }

@@ -1,26 +1,30 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"runtime"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
 type workload struct {
-	letter, title             string
+	name, title               string // the name starts with the workload's letter
 	producers, workers, tasks int
 	work                      func()
-	waitsForEach              bool
 }
 
 var workloads = []workload{
-	{letter: "A", title: "1 producer, empty task, 8 workers", producers: 1, workers: 8, tasks: 400_000, work: func() {}},
-	{letter: "B", title: "16 producers, empty task, 8 workers", producers: 16, workers: 8, tasks: 400_000, work: func() {}},
-	{letter: "C", title: "1 producer, 1 µs of arithmetic, 2 workers", producers: 1, workers: 2, tasks: 100_000, work: spinFor(time.Microsecond)},
-	{letter: "D", title: "1 producer, 1 ms of sleep, 1,000 workers", producers: 1, workers: 1000, tasks: 100_000, work: func() { time.Sleep(time.Millisecond) }},
-	{letter: "E", title: "submit and wait, 8 workers", producers: 1, workers: 8, tasks: 50_000, work: func() {}, waitsForEach: true},
+	{name: "S1", title: "as a service submits, 1 producer, 8 workers", producers: 1, workers: 8, tasks: 400_000, work: func() {}},
+	{name: "S16", title: "as a service submits, 16 producers, 8 workers", producers: 16, workers: 8, tasks: 400_000, work: func() {}},
+	{name: "A", title: "1 producer, empty task, 8 workers", producers: 1, workers: 8, tasks: 400_000, work: func() {}},
+	{name: "B", title: "16 producers, empty task, 8 workers", producers: 16, workers: 8, tasks: 400_000, work: func() {}},
+	{name: "C", title: "1 producer, 1 µs of arithmetic, 2 workers", producers: 1, workers: 2, tasks: 100_000, work: spinFor(time.Microsecond)},
+	{name: "D", title: "1 producer, 1 ms of sleep, 1,000 workers", producers: 1, workers: 1000, tasks: 100_000, work: func() { time.Sleep(time.Millisecond) }},
+	{name: "E", title: "submit and wait, 8 workers", producers: 1, workers: 8, tasks: 50_000, work: func() {}},
 }
 
 // run times one contender from its first submission to its last completion.
@@ -28,33 +32,48 @@ var workloads = []workload{
 func (w workload) run(c contender) cost {
 	var done sync.WaitGroup
 	done.Add(w.tasks)
-	p := c.start(w.workers, func() { w.work(); done.Done() })
+	p := c.start(w.workers, job{
+		prebuilt: func() { w.work(); done.Done() },
+		handle:   func(context.Context, int) { w.work(); done.Done() },
+	})
 	defer p.stop()
-	submit := p.submit
-	if w.waitsForEach {
-		submit = p.submitAndWait
-	}
 	return timed(w.tasks, func() {
 		var producers sync.WaitGroup
 		for range w.producers {
-			producers.Go(func() {
-				for range w.tasks / w.producers {
-					submit()
-				}
-			})
+			producers.Go(func() { w.produce(p) })
 		}
 		producers.Wait()
 		done.Wait()
 	})
 }
 
-func (w workload) compare(o options) {
-	var field []contender
-	var trials []func() cost
-	for _, c := range contenders {
-		if o.only.MatchString(c.name) && (c.hasFutures || !w.waitsForEach) {
-			field, trials = append(field, c), append(trials, func() cost { return w.run(c) })
+func (w workload) produce(p pool) {
+	for order := range w.tasks / w.producers {
+		switch w.name[0] {
+		case 'S':
+			p.serve(requests[order*101%len(requests)], order) // never the same request twice in a row
+		case 'E':
+			p.submitAndWait()
+		default:
+			p.submit()
 		}
+	}
+}
+
+func (o options) field(letter byte) (field []contender) {
+	for _, c := range contenders {
+		if o.only.MatchString(c.name) && strings.IndexByte(c.plays, letter) >= 0 {
+			field = append(field, c)
+		}
+	}
+	return field
+}
+
+func (w workload) compare(o options) {
+	field := o.field(w.name[0])
+	var trials []func() cost
+	for _, c := range field {
+		trials = append(trials, func() cost { return w.run(c) })
 	}
 	costs := o.medians(trials)
 	fastestRival := math.NaN()
@@ -63,10 +82,36 @@ func (w workload) compare(o options) {
 			fastestRival = costs[i].nanoseconds
 		}
 	}
-	printHeader(w.letter+": "+w.title, "pool", "ns per task", "throughput against the fastest rival library", "allocations per task")
+	printHeader(w.name+": "+w.title, "pool", "ns per task", "throughput against the fastest rival library", "CPU ns per task", "allocations per task")
 	for i, c := range field {
-		fmt.Printf("| %s | %.0f | %.2f× | %.2f |\n", c.name, costs[i].nanoseconds, fastestRival/costs[i].nanoseconds, costs[i].allocations)
+		fmt.Printf("| %s | %.0f | %.2f× | %.0f | %.2f |\n", c.name, costs[i].nanoseconds, fastestRival/costs[i].nanoseconds, costs[i].cpuNanoseconds, costs[i].allocations)
 	}
+}
+
+// acrossCores runs workload S with other numbers of processors, and beside goroutines
+// that keep every processor busy.
+func acrossCores(o options) {
+	w := workloads[1]
+	w.tasks /= 4
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	for _, processors := range []int{1, 2, 8} {
+		runtime.GOMAXPROCS(processors)
+		w.title = fmt.Sprint("GOMAXPROCS ", processors)
+		w.compare(o)
+	}
+
+	runtime.GOMAXPROCS(runtime.NumCPU())
+	var stop atomic.Bool
+	defer stop.Store(true)
+	for range runtime.NumCPU() {
+		go func() {
+			for !stop.Load() {
+				spin(1000)
+			}
+		}()
+	}
+	w.title, w.tasks, o.rounds = "beside goroutines that keep every core busy, whose CPU time is included", w.tasks/5, min(o.rounds, 5)
+	w.compare(o)
 }
 
 // spinFor returns arithmetic that takes about d on this machine.
