@@ -17,7 +17,7 @@ const (
 	schedulesPath = rootPath + ".schedules"
 
 	maxPools     = 10_000
-	maxSchedules = 20_000
+	maxSchedules = 15_000
 )
 
 var simpleName = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)

@@ -63,7 +63,7 @@ func (r *reader) fill(target poolkey.Target, settings section) (valid bool) {
 			r.faults.Add(s.at, s.path, s.unexpanded.Error())
 		}
 		if s.valid {
-			_ = s.key.Set(target, s.text) // it succeeded when the setting was read
+			s.key.SetTried(target, s.text)
 		}
 		valid = valid && s.valid
 	}

@@ -145,3 +145,8 @@ func TestTenThousandSchedulesAreRead(t *testing.T) {
 		t.Errorf("read %d schedules", got)
 	}
 }
+
+func TestTooManySchedulesAreRefusedWithTheLimit(t *testing.T) {
+	_, err := config.Parse([]byte(oneSchedule("fixedRate: 1s") + numbered("    s%[1]d: {fixedRate: 1s}\n", 15_000)))
+	wantError(t, err, "more than 15000 schedules")
+}

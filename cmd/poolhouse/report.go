@@ -4,9 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"strconv"
 	"strings"
-
-	"gopkg.in/yaml.v3"
 
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/internal/describe"
@@ -49,17 +48,16 @@ func newObject(settings []describe.Setting) object {
 	return members
 }
 
-// scalar is a value as YAML spells it.
-type scalar string
-
-// MarshalJSON gives the value the type that it has in YAML: a number, a
-// boolean or a string.
-func (s scalar) MarshalJSON() ([]byte, error) {
-	var value any
-	if err := yaml.Unmarshal([]byte(s), &value); err != nil {
-		return nil, err
+// scalar gives a value the type that it has in YAML: a number, a boolean or a
+// string. The value is as package describe spells it, so it needs no YAML parser.
+func scalar(value string) any {
+	if text, err := strconv.Unquote(value); err == nil {
+		return text
 	}
-	return json.Marshal(value)
+	if json.Valid([]byte(value)) {
+		return json.RawMessage(value)
+	}
+	return value
 }
 
 // printReport prints the outcome of [config.Load].

@@ -19,6 +19,9 @@ func lengthOf(year int, m time.Month) int {
 	return commonLengths[m]
 }
 
+// shape numbers the 28 combinations of length and first weekday, from 0.
+func (m calendarMonth) shape() int { return (m.length-28)*7 + int(m.first) }
+
 func (m calendarMonth) weekday(day int) time.Weekday { return (m.first + time.Weekday(day-1)) % 7 }
 
 // nearestWorkday returns the Monday to Friday that is nearest to a day, within the month.

@@ -97,14 +97,18 @@ func (e *Expression) nextReading(t time.Time) time.Time {
 func (e *Expression) onMatchingDate(t time.Time) time.Time {
 	year, mon, from := t.Date()
 	first := time.Date(year, mon, 1, 0, 0, 0, 0, time.UTC).Weekday()
+	var withoutMatch set // the shapes of month that need not be searched again
 	for {
 		calendar := calendarMonth{lengthOf(year, mon), first}
-		if e.months.has(int(mon)) {
+		if e.months.has(int(mon)) && !withoutMatch.has(calendar.shape()) {
 			if day, found := e.firstDay(calendar, from); found {
 				if start := time.Date(year, mon, day, 0, 0, 0, 0, time.UTC); start.After(t) {
 					return start
 				}
 				return t
+			}
+			if from == 1 {
+				withoutMatch.add(calendar.shape())
 			}
 		}
 		from, first = 1, calendar.weekday(calendar.length+1)

@@ -130,14 +130,7 @@ type Spelling struct {
 // Set reads text into the key's field of t. The error says what was found and
 // what would be right.
 func (s Spelling) Set(t Target, text string) error {
-	value := text
-	var err error
-	if s.inSeconds {
-		value, err = withSeconds(text)
-	}
-	if err == nil {
-		err = s.parse(t, value)
-	}
+	err := s.read(t, text)
 	if err == nil {
 		err = s.check(t)
 	}
@@ -145,6 +138,19 @@ func (s Spelling) Set(t Target, text string) error {
 		return s.refuse(s.Show(text), err)
 	}
 	return nil
+}
+
+// SetTried is [Spelling.Set] for text that [Spelling.Try] has accepted. It does not
+// check the value again, which takes long for a cron expression.
+func (s Spelling) SetTried(t Target, text string) { _ = s.read(t, text) }
+
+func (s Spelling) read(t Target, text string) (err error) {
+	if s.inSeconds {
+		if text, err = withSeconds(text); err != nil {
+			return err
+		}
+	}
+	return s.parse(t, text)
 }
 
 // Try returns the error that [Spelling.Set] would.

@@ -49,7 +49,12 @@ var cronExpression = kind[string]{
 }
 
 // IsSet reports whether a key of a schedule has another value than Go's zero.
-func (s *Schedule) IsSet(key *Key) bool { return key.Format(s) != key.Format(&Schedule{}) }
+func (s *Schedule) IsSet(key *Key) bool {
+	if key == Cron {
+		return s.Cron != "" // without quoting what may be a long text
+	}
+	return key.Format(s) != key.Format(&Schedule{})
+}
 
 // Conflicts returns the conflicts among the schedule's own keys.
 func (s *Schedule) Conflicts() (conflicts []Conflict) {
