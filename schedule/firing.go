@@ -66,8 +66,7 @@ func (s *Scheduler) fireLocked(e *entry, due time.Time) {
 	case e.shared:
 		s.offerLocked(e, due)
 	default:
-		r := s.beginRunLocked(e, due)
-		s.afterUnlock(func() { _ = s.submit(r) }) // submit has counted and logged its error
+		s.unsubmitted[e.when.Pool] = append(s.unsubmitted[e.when.Pool], s.beginRunLocked(e, due))
 	}
 }
 

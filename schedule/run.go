@@ -11,7 +11,7 @@ import (
 	"github.com/poolhouse/poolhouse/internal/inspect"
 )
 
-var errWithdrawn = errors.New("the run still waited for room when its schedule was stopped or moved, or its pool was shut down")
+var errWithdrawn = errors.New("the schedule was stopped or moved, or its pool was shut down, before the pool had accepted the run")
 
 // run is a firing from when it is submitted until its last attempt has ended. On a
 // durable pool it is a single attempt, since the waits in between are in the store.
@@ -33,6 +33,12 @@ func (s *Scheduler) beginRunLocked(e *entry, due time.Time) *run {
 	r := &run{entry: e, pool: e.when.Pool, due: due, ended: make(chan struct{})}
 	s.underWay[e.name] = r
 	return r
+}
+
+func (s *Scheduler) submitAll(runs []*run) {
+	for _, r := range runs {
+		_ = s.submit(r) // it has counted and logged its error
+	}
 }
 
 // submit hands the run to its pool, and does not wait for room.

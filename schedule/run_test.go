@@ -196,3 +196,20 @@ func TestRunNowIsDueInTheSchedulesZone(t *testing.T) {
 		testkit.Equal(t, "due", job.dueTimes()[0].Format(time.RFC3339), "1999-12-31T19:00:00-05:00")
 	})
 }
+
+func TestASlowDecoratorDelaysOnlyItsOwnPoolsSchedules(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		slowOnMain := executor.WithDecorator(func(_ context.Context, task executor.TaskInfo, next executor.Task) executor.Task {
+			if task.Pool == "main" {
+				time.Sleep(5 * time.Second)
+			}
+			return next
+		})
+		a, b := &probe{}, &probe{}
+		newService(t, "main: {}, other: {}", "a: {fixedRate: 1m}, b: {fixedRate: 1m, pool: other}", slowOnMain).
+			start(jobs{"a": a.run, "b": b.run})
+		sleepUntil(70 * time.Second)
+		a.startedAt(t, "5s 1m5s")
+		b.startedAt(t, "0s 1m")
+	})
+}

@@ -54,7 +54,9 @@ type Scheduler struct {
 	// underWay has the unfinished runs in memory, by schedule. It is apart from
 	// entries so that a schedule that is removed and added again cannot overlap itself.
 	underWay map[string]*run
-	shared   sharedFirings
+	// unsubmitted has the runs that began while the lock was held, by pool.
+	unsubmitted map[string][]*run
+	shared      sharedFirings
 }
 
 // Start starts the configured schedules of pools, without fx. jobs has the task
@@ -84,15 +86,16 @@ func attach(pools *registry.Registry) (*Scheduler, error) {
 	}
 	inside := seam.Of(pools)
 	s := &Scheduler{
-		pools:    pools,
-		inside:   inside,
-		log:      inside.Logger(),
-		values:   context.WithValue(context.Background(), inspect.RegistryKey{}, pools),
-		stopping: make(chan struct{}),
-		draining: inside.Draining(),
-		entries:  map[string]*entry{},
-		underWay: map[string]*run{},
-		shared:   newSharedFirings(),
+		pools:       pools,
+		inside:      inside,
+		log:         inside.Logger(),
+		values:      context.WithValue(context.Background(), inspect.RegistryKey{}, pools),
+		stopping:    make(chan struct{}),
+		draining:    inside.Draining(),
+		entries:     map[string]*entry{},
+		underWay:    map[string]*run{},
+		unsubmitted: map[string][]*run{},
+		shared:      newSharedFirings(),
 	}
 	s.agenda.wake = s.fireDue
 	var err error
@@ -132,10 +135,14 @@ func (s *Scheduler) start() error {
 // lock is released. The caller holds the lock, and releases it with unlock.
 func (s *Scheduler) afterUnlock(call func()) { s.deferred = append(s.deferred, call) }
 
-// unlock ends every change: it sets the timer, releases the lock, and makes the
-// calls that were put off.
+// unlock ends every change: it sets the timer, submits the runs that have begun,
+// releases the lock, and makes the calls that were put off.
 func (s *Scheduler) unlock() {
 	s.agenda.setTimer()
+	for _, runs := range s.unsubmitted {
+		go s.submitAll(runs) // a submission calls the pool's decorators, which must not hold up other pools
+	}
+	clear(s.unsubmitted)
 	calls := s.deferred
 	s.deferred = nil
 	s.mu.Unlock()
