@@ -47,9 +47,7 @@ func TestSchemaAgreesWithTheReaderOnEveryKeyAndValue(t *testing.T) {
 	humps := regexp.MustCompile(`([a-z])([A-Z])`)
 	names := []string{"bogus"}
 	for _, key := range poolkey.All {
-		for _, name := range append([]string{key.Name}, key.Aliases...) {
-			names = append(names, name)
-		}
+		names = append(append(names, key.Name), key.Aliases...)
 	}
 	for _, name := range names {
 		spellings := []string{name, strings.ToLower(humps.ReplaceAllString(name, "$1-$2"))}
