@@ -34,11 +34,11 @@ func restore(t *testing.T, db storetest.Database, fixture string) {
 	unzipped, err := gzip.NewReader(file)
 	testkit.NoError(t, err)
 	content, err := io.ReadAll(unzipped)
-	testkit.NoError(t, errors.Join(err, os.WriteFile(strings.TrimPrefix(db.URL, "sqlite:"), content, 0o600)))
+	testkit.NoError(t, errors.Join(err, os.WriteFile(db.File(), content, 0o600)))
 }
 
 func TestStoreInFormat1IsWorkedOff(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnBothEmpty(t, func(t *testing.T, db storetest.Database) {
 		restore(t, db, "format1")
 		var ran seen[string]
 		record := func(ctx context.Context, text string) error {

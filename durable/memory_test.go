@@ -23,7 +23,7 @@ func TestWithoutADurablePoolNoDatabaseIsOpened(t *testing.T) {
 	db := storetest.SQLite(t)
 	s := newService(t, db.YAML("pools: {email: {}}")).start(mail.Handle(new(seen[int]).handle))
 	s.send(1)
-	_, err := os.Stat(db.URL[len("sqlite:"):])
+	_, err := os.Stat(db.File())
 	testkit.Equal(t, "there is no file", errors.Is(err, os.ErrNotExist), true)
 	testkit.Equal(t, "the snapshot's store", s.snapshot().Store, nil)
 

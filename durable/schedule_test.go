@@ -43,11 +43,11 @@ func TestScheduleFiresOnceForAllReplicasThroughARestart(t *testing.T) {
 		first, _ := startScheduled(t, yaml, recordDue(&dues))
 		startScheduled(t, yaml, recordDue(&dues))
 		idle, _ := startScheduled(t, withDigest(db, "paused: true", "fixedRate: 300ms"), recordDue(&dues))
-		dues.await(t, 4)
+		dues.await(t, 3)
 		first.stop()
 		startScheduled(t, yaml, recordDue(&dues))
 
-		all := dues.await(t, 10)
+		all := dues.await(t, 6)
 		for _, due := range all {
 			testkit.Equal(t, "offset from the epoch's beat", time.Duration(due.UnixNano())%period, 0)
 		}

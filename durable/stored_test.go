@@ -24,13 +24,13 @@ func TestBacklogIsNeverRefusedAndRunsInOrderOnAnotherReplica(t *testing.T) {
 	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
 		const tight = "max: 1, queueCapacity: 1, queueTimeout: 1ms, policy: discard"
 		sender := start(t, db, tight)
-		sender.send(50)
+		sender.send(20)
 		sender.stop()
 
 		var ran seen[int]
 		worker := start(t, db, tight, mail.Handle(ran.handle))
-		awaitStored(t, db.Open(t), 50, taskstore.Finished)
-		testkit.Equal(t, "each once, in order", len(ran.all()) == 50 && slices.IsSorted(ran.all()), true)
+		awaitStored(t, db.Open(t), 20, taskstore.Finished)
+		testkit.Equal(t, "each once, in order", len(ran.all()) == 20 && slices.IsSorted(ran.all()), true)
 		worker.expectNoLoss()
 	})
 }

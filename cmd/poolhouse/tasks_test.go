@@ -115,7 +115,7 @@ func TestTasksCancelEndsWaitingTasksAndAsksRunningOnesToStop(t *testing.T) {
 }
 
 func TestTasksCreatesNoStore(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnBothEmpty(t, func(t *testing.T, db storetest.Database) {
 		for range 2 {
 			if cli := newTasksCLI(t, db); db.IsPostgres() {
 				cli.expect("list", exitFailed, "postgres://postgres@127.0.0.1", "no tables of poolhouse")

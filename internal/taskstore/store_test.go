@@ -54,7 +54,7 @@ func record(t *testing.T, store *taskstore.Store, id int64) taskstore.Record {
 }
 
 func TestReplicasThatStartTogetherAllMigrate(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnBothEmpty(t, func(t *testing.T, db storetest.Database) {
 		var replicas sync.WaitGroup
 		for range 6 {
 			store := db.Connect(t)
@@ -255,4 +255,27 @@ func TestLongNamesStayApartAndAreListedInFull(t *testing.T) {
 			t.Errorf("listed %+v", records)
 		}
 	})
+}
+
+func TestFetchReadsFewRowsOfABacklogThatHasOutgrownItsStatistics(t *testing.T) {
+	t.Parallel()
+	db := storetest.Postgres(t)
+	store, route := db.Open(t), taskstore.TaskRoute("email", "mail")
+	db.Exec(t, `ALTER TABLE {schema}river_job SET (autovacuum_enabled = false);
+		INSERT INTO {schema}river_job (args, queue, kind, max_attempts) SELECT '{}', 'email', 'task:mail', 1 FROM generate_series(1, 20000)`)
+	var results []taskstore.Result
+	for _, task := range fetch(t, store, "a#1", route, 100) {
+		results = append(results, task.Succeeded())
+	}
+	settle(t, store, results...)
+	testkit.NoError(t, store.Close()) // a connection reports its counts when it ends
+
+	stats, updated, read := db.SQL(t), 0, 0
+	for deadline := time.Now().Add(time.Minute); updated < 200 && time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+		testkit.NoError(t, stats.QueryRowContext(t.Context(), `SELECT n_tup_upd, seq_tup_read + idx_tup_fetch
+			FROM pg_stat_user_tables WHERE schemaname = $1 AND relname = 'river_job'`, db.Schema).Scan(&updated, &read))
+	}
+	if updated != 200 || read > 1000 {
+		t.Errorf("fetching and finishing 100 tasks updated %d rows and read %d", updated, read)
+	}
 }

@@ -14,8 +14,8 @@ import (
 // Counting takes longer as the backlog grows, so the rest between two surveys grows
 // with it, and they take the same small share of the time.
 const (
-	restPerSurvey = 50
-	longestRest   = time.Minute
+	restPerTask = 10 * time.Microsecond
+	longestRest = time.Minute
 )
 
 // figures is what the last survey found. Replica.mu guards it, and a survey replaces it whole.
@@ -27,17 +27,23 @@ type figures struct {
 // survey gathers in the background what Describe reports.
 func (r *Replica) survey() {
 	for {
-		began := time.Now()
-		rest := r.timing.Beat / 2
 		if err := r.surveyOnce(); err != nil {
 			r.noteFailure("counting the backlog", err)
-		} else {
-			rest = min(max(rest, restPerSurvey*time.Since(began)), longestRest)
 		}
-		if !r.sleep(rest) {
+		if !r.sleep(r.restAfterSurvey()) {
 			return
 		}
 	}
+}
+
+func (r *Replica) restAfterSurvey() time.Duration {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var counted int
+	for _, backlog := range r.figures.backlogs {
+		counted += backlog.Due + backlog.Delayed + backlog.Failed
+	}
+	return min(max(r.timing.Beat/2, time.Duration(counted)*restPerTask), longestRest)
 }
 
 func (r *Replica) surveyOnce() (err error) {

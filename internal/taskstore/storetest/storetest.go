@@ -38,7 +38,7 @@ func Main(m *testing.M) {
 	}
 }
 
-// Database is a store that one test has to itself. It has no tables yet.
+// Database is a store that one test has to itself.
 type Database struct {
 	// URL is for executors.store. Schema is for executors.storeSchema, and is empty on SQLite.
 	URL, Schema string
@@ -58,11 +58,40 @@ func Postgres(t *testing.T) Database {
 }
 
 // OnBoth runs the test once on each database, in parallel with other such tests.
-func OnBoth(t *testing.T, test func(*testing.T, Database)) {
+// The SQLite file has its tables already, because under the race detector creating
+// them takes longer than most tests do.
+func OnBoth(t *testing.T, test func(*testing.T, Database)) { onEach(t, migratedSQLite, test) }
+
+// OnBothEmpty is OnBoth for a test that needs a store without tables.
+func OnBothEmpty(t *testing.T, test func(*testing.T, Database)) { onEach(t, SQLite, test) }
+
+func onEach(t *testing.T, newSQLite func(*testing.T) Database, test func(*testing.T, Database)) {
 	t.Parallel()
-	t.Run("sqlite", func(t *testing.T) { t.Parallel(); test(t, SQLite(t)) })
+	t.Run("sqlite", func(t *testing.T) { t.Parallel(); test(t, newSQLite(t)) })
 	t.Run("postgres", func(t *testing.T) { t.Parallel(); test(t, Postgres(t)) })
 }
+
+// template is the content of an SQLite file with empty tables.
+var template struct {
+	once    sync.Once
+	content []byte
+}
+
+func migratedSQLite(t *testing.T) Database {
+	template.once.Do(func() {
+		first := SQLite(t)
+		testkit.NoError(t, first.Open(t).Close())
+		var err error
+		template.content, err = os.ReadFile(first.File())
+		testkit.NoError(t, err)
+	})
+	db := SQLite(t)
+	testkit.NoError(t, os.WriteFile(db.File(), template.content, 0o600))
+	return db
+}
+
+// File returns the path of a store on SQLite.
+func (d Database) File() string { return strings.TrimPrefix(d.URL, "sqlite:") }
 
 // Drivers returns both drivers.
 func Drivers() []durable.Driver { return []durable.Driver{sqlite.Driver(), postgres.Driver()} }
@@ -101,7 +130,7 @@ func (d Database) SQL(t *testing.T) *sql.DB {
 	t.Helper()
 	driver, source := "pgx", d.URL
 	if !d.IsPostgres() {
-		driver, source = "sqlite", strings.TrimPrefix(d.URL, "sqlite:")+"?_pragma=busy_timeout(5000)&_txlock=immediate"
+		driver, source = "sqlite", d.File()+"?_pragma=busy_timeout(5000)&_txlock=immediate"
 	}
 	db, err := sql.Open(driver, source)
 	testkit.NoError(t, err)
