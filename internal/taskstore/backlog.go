@@ -98,7 +98,8 @@ func (s *Store) handledRoutes(ctx context.Context, lease time.Duration) (map[Rou
 }
 
 func (s *Store) unhandled(ctx context.Context, queue string, handled map[Route]bool, patience time.Duration) (names []string, err error) {
-	kinds, err := collect(ctx, s, s.db.Reports, oneColumn[string], `
+	// This reads as a fetch does, so it needs the same connections to keep to the index.
+	kinds, err := collect(ctx, s, s.db.Tasks, oneColumn[string], `
 		SELECT kind FROM (
 			SELECT kind, scheduled_at FROM {schema}river_job WHERE state = 'available' AND queue = $1
 			ORDER BY priority, scheduled_at LIMIT $2

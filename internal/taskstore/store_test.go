@@ -257,9 +257,10 @@ func TestLongNamesStayApartAndAreListedInFull(t *testing.T) {
 	})
 }
 
-func TestFetchReadsFewRowsOfABacklogThatHasOutgrownItsStatistics(t *testing.T) {
+func TestFetchReadsFewRowsEvenIfThePlannerWouldSortTheBacklog(t *testing.T) {
 	t.Parallel()
 	db := storetest.Postgres(t)
+	db.URL += "&random_page_cost=1000" // misleads the planner, as stale statistics can on a far larger table
 	store, route := db.Open(t), taskstore.TaskRoute("email", "mail")
 	db.Exec(t, `ALTER TABLE {schema}river_job SET (autovacuum_enabled = false);
 		INSERT INTO {schema}river_job (args, queue, kind, max_attempts) SELECT '{}', 'email', 'task:mail', 1 FROM generate_series(1, 20000)`)
