@@ -52,12 +52,13 @@ func Call[T any](ctx context.Context, pool string, fn func(context.Context) (T, 
 }
 
 func execute(ctx context.Context, pools *registry.Registry, pool string, task executor.Task, opts []executor.TaskOption) error {
-	p, err := find(ctx, pools, pool)
-	if err != nil {
-		return err
+	if pools == nil {
+		return refuseUnbound(fmt.Sprintf("pool %q", pool))
 	}
-	seam.Of(pools).WarnIfDurable(pool)
-	if err = p.Execute(ctx, task, opts...); err != nil {
+	p, err := seam.Of(pools).GetForClosure(pool)
+	if err != nil {
+		seam.Of(pools).LogRefusalContext(ctx, pool, err)
+	} else if err = p.Execute(ctx, task, opts...); err != nil {
 		logUnlessPoolDid(ctx, pools, pool, err)
 	}
 	return err

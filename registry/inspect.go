@@ -67,10 +67,15 @@ func (r *Registry) logRefusals(count int, latest refusal) {
 	r.log.Error("tasks could not be submitted", append(fields, latest.fields...)...)
 }
 
-func (r inspector) WarnIfDurable(pool string) {
+func (r inspector) GetForClosure(pool string) (*executor.Pool, error) {
+	m := r.directory.Load().find(pool)
+	if m == nil {
+		return r.Get(pool)
+	}
 	// The Load keeps busy submitters from all writing to the flag.
-	if m := r.directory.Load().find(pool); m != nil && m.warnOfClosures.Load() && m.warnOfClosures.Swap(false) {
+	if m.warnOfClosures.Load() && m.warnOfClosures.Swap(false) {
 		r.log.Warn("a function given to async.Run stays in memory even on a durable pool, and will not survive a crash; "+
 			"use durable.Define for work that must", zap.String("pool", m.name))
 	}
+	return m.pool, nil
 }

@@ -40,9 +40,9 @@ type Registry interface {
 	// OnRefusal has every logged refusal passed to hear as well, unthrottled. Call
 	// it before the registry is used.
 	OnRefusal(hear func(error))
-	// WarnIfDurable says, once for each durable pool, that a closure which was
-	// submitted to it will not survive a crash.
-	WarnIfDurable(pool string)
+	// GetForClosure is Registry.Get for async.Run. It also says, once for each durable
+	// pool, that a closure will not survive a crash.
+	GetForClosure(pool string) (*executor.Pool, error)
 
 	// Observe times the tasks of every pool, present and future, until stop is called.
 	Observe() (stop func())
