@@ -6,6 +6,7 @@ import (
 
 	"go.uber.org/fx"
 
+	"github.com/poolhouse/poolhouse/internal/lasthook"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
@@ -16,7 +17,9 @@ import (
 // [Task.Run] works from the start hook of lifecycle.Module until the pools close.
 // Fetching has a hook of its own, after those of all the handlers' dependencies.
 // So no task is fetched before they have started, and they stop only after the
-// running tasks have ended or have used up the drain's budget.
+// running tasks have ended or have used up the drain's budget. lifecycle.Run puts
+// that hook last of all. With an fx.New of your own, list Module after any fx.Invoke
+// that appends a hook for something that a handler uses.
 func Module(drivers ...Driver) fx.Option {
 	newStore := func(pools *registry.Registry) (*Store, error) { return attach(pools, drivers) }
 	// The store does not depend on the handlers, so they may depend on it. This is
@@ -31,7 +34,7 @@ type hookInputs struct {
 	fx.In
 	Store     *Store
 	Handlers  []Handler `group:"poolhouse"`
-	Lifecycle fx.Lifecycle
+	Lifecycle lasthook.Lifecycle
 }
 
 func appendHook(in hookInputs) error {
