@@ -21,7 +21,8 @@ import (
 // fx skips the remaining stop hooks once its time-out has passed, and the drain
 // may be one of them. Run then stops the pools itself, waits for their drop
 // handlers, and logs what was lost. After a failed start, it drains the tasks that
-// were submitted up to then.
+// were submitted up to then. A signal that comes during the start takes effect when
+// the start is over.
 //
 // Run returns after a clean stop. Otherwise it exits the process, with status 1 or
 // with the code that was given to [fx.Shutdowner].
@@ -42,6 +43,7 @@ func run(cfg *config.Config, opts []fx.Option) (status int) {
 	if h != nil {
 		h.stopTimeout = stopTimeout(app.StopTimeout())
 	}
+	signalled := listen(app)
 
 	// fx logs the errors of Start and Stop, and the drain logs its own.
 	if within(app.StartTimeout(), app.Start) != nil {
@@ -50,15 +52,37 @@ func run(cfg *config.Config, opts []fx.Option) (status int) {
 		}
 		return 1
 	}
+	ready := time.Now()
 
-	signal := <-app.Wait()
-	told := time.Now()
-	h.log.Info("application is stopping", zap.Stringer("signal", signal.Signal), zap.Duration("stopTimeout", app.StopTimeout()))
-	if within(app.StopTimeout(), app.Stop) != nil {
-		h.stopIfSkipped(told)
+	signal := <-signalled
+	stopWithin := app.StopTimeout()
+	if h.gracePeriod > 0 { // the platform has been counting since the signal
+		startOverlap := max(0, ready.Sub(signal.at))
+		stopWithin = max(0, stopWithin-startOverlap)
+	}
+	h.log.Info("application is stopping", zap.Stringer("signal", signal.Signal), zap.Duration("stopTimeout", stopWithin))
+	if within(stopWithin, app.Stop) != nil {
+		h.stopIfSkipped(signal.at)
 		return 1
 	}
 	return signal.ExitCode
+}
+
+// stopSignal is what told the application to stop, and when.
+type stopSignal struct {
+	fx.ShutdownSignal
+	at time.Time
+}
+
+// listen is called before the start. fx.App.Run listens only after it, so a signal
+// in between kills the process, with the tasks that the start hooks have submitted.
+func listen(app *fx.App) <-chan stopSignal {
+	told, signalled := app.Wait(), make(chan stopSignal, 1)
+	go func() {
+		signal := <-told
+		signalled <- stopSignal{signal, time.Now()}
+	}()
+	return signalled
 }
 
 // stopIfSkipped shuts the pools down if fx ran out of time before the module's
@@ -73,8 +97,9 @@ func (h *holder) stopIfSkipped(told time.Time) {
 		"give the slow stop hook a shorter deadline of its own")
 	// The drain gives drop handlers half of its time, so this gives them awaitTermination.
 	left := 2 * max(longestAwait(pools.Config()), time.Second)
-	if h.gracePeriod > 0 {
-		left = time.Until(told.Add(h.gracePeriod))
+	// If the time of the kill has passed, the process is evidently allowed longer.
+	if untilKill := time.Until(told.Add(h.gracePeriod)); untilKill > 0 {
+		left = untilKill
 	}
 	_ = within(left, pools.ShutdownNow) // it logs the loss
 }

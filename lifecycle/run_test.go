@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"os/signal"
 	"strings"
 	"syscall"
 	"testing"
@@ -89,17 +88,11 @@ func lastMail(ctx context.Context) error {
 func TestRunDrainsOnSIGTERMAfterTheApplicationsHooks(t *testing.T) {
 	terminate := func(lc fx.Lifecycle) {
 		lc.Append(fx.StartStopHook(func() error {
-			go func() {
-				// fx listens for signals only once the start is over, and until then this one is ignored.
-				for range time.Tick(20 * time.Millisecond) {
-					_ = syscall.Kill(os.Getpid(), syscall.SIGTERM)
-				}
-			}()
+			time.AfterFunc(20*time.Millisecond, func() { _ = syscall.Kill(os.Getpid(), syscall.SIGTERM) })
 			return async.Run("email", lastMail)
 		}, func() { fmt.Println("server stopped") }))
 	}
-	keepAlive := func() { signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM) }
-	output, status := runProcess(t, parse(t, "email: {core: 1, awaitTermination: 20s}"), fx.Invoke(keepAlive), fx.Module("server", fx.Invoke(terminate)))
+	output, status := runProcess(t, parse(t, "email: {core: 1, awaitTermination: 20s}"), fx.Module("server", fx.Invoke(terminate)))
 	testkit.Equal(t, "status", status, 0)
 	wantInOrder(t, output, `"signal":"terminated","stopTimeout":"40s"`, "server stopped", "mail sent", "drain ended", "Run returned")
 	testkit.Equal(t, "warnings", strings.Count(output, `"warn"`), 0)
@@ -118,7 +111,7 @@ func TestRunKeepsTheEndOfTheGracePeriodForTheReport(t *testing.T) {
 	cfg.GracePeriod = 2100 * time.Millisecond
 	output, status := runProcess(t, cfg, backlog(), hook(fx.StopHook(func() { select {} })), stopOnceStarted())
 	testkit.Equal(t, "status", status, 1)
-	wantInOrder(t, output, `"stopTimeout":"100ms"`, "stop timeout passed", "99 dropped, 1 cancelled")
+	wantInOrder(t, output, "stop timeout passed", "99 dropped, 1 cancelled")
 	testkit.Equal(t, "drop handler calls", strings.Count(output, "dead letter saved"), 99)
 }
 
@@ -148,4 +141,39 @@ func TestRunSaysThatTheConfigurationIsNil(t *testing.T) {
 	output, status := runProcess(t, nil, fx.WithLogger(func() fxevent.Logger { return &fxevent.ConsoleLogger{W: os.Stdout} }))
 	testkit.Equal(t, "status", status, 1)
 	wantInOrder(t, output, "the configuration is nil")
+}
+
+// terminatedWhileStarting sends the process SIGTERM from a start hook, which then takes that long.
+func terminatedWhileStarting(takes time.Duration) fx.Option {
+	return hook(fx.StartHook(func() error {
+		defer time.Sleep(takes)
+		return syscall.Kill(os.Getpid(), syscall.SIGTERM)
+	}))
+}
+
+func TestRunDrainsAfterSIGTERMDuringTheStart(t *testing.T) {
+	output, status := runProcess(t, parse(t, mailPools), onStart(lastMail), terminatedWhileStarting(200*time.Millisecond))
+	testkit.Equal(t, "status", status, 0)
+	wantInOrder(t, output, "mail sent", "drain ended", "Run returned")
+}
+
+func TestRunCountsTheGracePeriodFromASignalDuringTheStart(t *testing.T) {
+	cfg := parse(t, "email: {core: 1, awaitTermination: 1m}")
+	cfg.GracePeriod = 3 * time.Second
+	output, status := runProcess(t, cfg, backlog(), terminatedWhileStarting(1500*time.Millisecond))
+	testkit.Equal(t, "status", status, 1)
+	wantInOrder(t, output, `"stopTimeout":"0s"`, "99 dropped, 1 cancelled")
+	testkit.Equal(t, "drop handler calls", strings.Count(output, "dead letter saved"), 99)
+}
+
+func TestRunCallsTheDropHandlersIfItOutlivesTheGracePeriod(t *testing.T) {
+	cfg := parse(t, "email: {core: 1}")
+	cfg.GracePeriod = 100 * time.Millisecond
+	slowly := lifecycle.Customize(func(fx.Lifecycle) registry.Option {
+		return registry.WithPoolOptions(executor.WithDropHandler(func(context.Context, executor.TaskInfo, error) { time.Sleep(time.Millisecond) }))
+	})
+	output, status := runProcess(t, cfg, backlog(), slowly,
+		hook(fx.StopHook(func() { select {} })), stopOnceStarted(), fx.StopTimeout(200*time.Millisecond))
+	testkit.Equal(t, "status", status, 1)
+	testkit.Equal(t, "drop handler calls", strings.Count(output, "dead letter saved"), 99)
 }

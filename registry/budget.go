@@ -5,29 +5,9 @@ import (
 	"time"
 )
 
-// longestGrace is how long a drain waits for cancelled tasks to return.
-const longestGrace = time.Second
-
-// shutdownState is what all the drains of a registry share. The channels never
-// change, and the other fields are guarded by Registry.mu.
-type shutdownState struct {
-	announced chan struct{} // closed when the budget starts
-	poolsTold chan struct{} // closed when the first drain has told the parts and pools
-	closed    chan struct{} // closed when a Shutdown has closed the pools and parts
-
-	began     time.Time // when the budget started; from then on no setting changes
-	pausedAt  time.Time // when PauseBudget stopped its clock; zero while it runs
-	drained   bool      // whether any drain has begun
-	active    []*drain  // the drains that are waiting
-	cutLogged bool
-	isClosed  bool
-}
-
-func newShutdownState() shutdownState {
-	return shutdownState{announced: make(chan struct{}), poolsTold: make(chan struct{}), closed: make(chan struct{})}
-}
-
-func (s *shutdownState) hasBegun() bool { return !s.began.IsZero() }
+// The budget is the time that the pools get to finish: the longest awaitTermination.
+// One clock counts it for all drains, and for the stop hooks of the scheduler and
+// the store, which run before them.
 
 // startBudget starts the budget's clock, or lets it run again after PauseBudget.
 func (s *shutdownState) startBudget(now time.Time) {
@@ -40,9 +20,18 @@ func (s *shutdownState) startBudget(now time.Time) {
 	}
 }
 
+// keepASecond gives the first drain a second of the budget at least, however long the
+// parts have waited. Otherwise one hung stored task would cost the tasks that end on
+// executor.Stopping, and those that the server submitted last.
+func (s *shutdownState) keepASecond(now time.Time, budget time.Duration) {
+	if most := max(0, budget-time.Second); now.Sub(s.began) > most {
+		s.began = now.Add(-most)
+	}
+}
+
 // deadline returns when a wait of that length ends, counted from the start of the
 // budget. It ends sooner, and cut is true, if it would leave less than a fifth of
-// ctx's remaining time.
+// the time until the limit.
 func (s *shutdownState) deadline(now time.Time, wait time.Duration, limit timeLimit) (deadline time.Time, cut bool) {
 	left := max(0, wait-now.Sub(s.began))
 	if limit.set {
@@ -92,30 +81,6 @@ func (r inspector) PauseBudget() {
 	if s := &r.shutdown; s.hasBegun() && !s.drained && s.pausedAt.IsZero() {
 		s.pausedAt = time.Now()
 	}
-}
-
-func (r inspector) Draining() <-chan struct{} { return r.shutdown.announced }
-func (r inspector) Closed() <-chan struct{}   { return r.shutdown.closed }
-
-func (r inspector) IsClosed() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.shutdown.isClosed
-}
-
-func (r *Registry) markClosed() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if !r.shutdown.isClosed {
-		r.shutdown.isClosed = true
-		close(r.shutdown.closed)
-	}
-}
-
-func (r *Registry) isDraining() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.shutdown.hasBegun()
 }
 
 func earlier(a, b time.Time) time.Time {

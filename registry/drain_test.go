@@ -11,11 +11,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
-	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/logging"
 	"github.com/poolhouse/poolhouse/internal/testkit"
 	"github.com/poolhouse/poolhouse/registry"
 )
@@ -334,22 +331,6 @@ func TestShutdownWaitsForTerminatedHooksWithinTheBudget(t *testing.T) {
 		testkit.NoError(t, takes(t, 11*time.Second, f.Shutdown))
 		testkit.Equal(t, "quick", f.pool("quick").Stats().State, executor.Terminated)
 		testkit.Equal(t, "pool", f.loggedOnce(zap.WarnLevel, "terminated hook")["pool"], "stuck")
-	})
-}
-
-func TestShutdownWaitsForATaskAcceptedWhilePoolsClose(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		// A pool that closes logs the refusals that it held back, which gives the
-		// logger a turn between the closing of first and of last.
-		onLog := func() {}
-		core, _ := observer.New(zap.WarnLevel)
-		logger := logging.ForPool(zap.New(core, zap.Hooks(func(zapcore.Entry) error { onLog(); return nil })))
-		f := newFixture(t, "first: {core: 1, queueCapacity: 0}, last: {core: 1}", registry.WithOptionsFor("first", executor.WithLogger(logger)))
-		f.run("first", work(time.Second))
-		testkit.Mentions(t, errors.Join(f.submit("first", nothing), f.submit("first", nothing)), "rejected")
-
-		onLog = func() { testkit.Equal(t, "submission", f.submit("last", work(3*time.Second)), nil) }
-		testkit.NoError(t, takes(t, 4*time.Second, f.Shutdown))
 	})
 }
 

@@ -2,16 +2,9 @@ package registry
 
 import (
 	"fmt"
-	"time"
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
-)
-
-// The bounds on how long a drain that has ended waits for its logger.
-const (
-	shortestFlush = 100 * time.Millisecond
-	longestFlush  = 5 * time.Second
 )
 
 // drainLog writes a drain's lines in order but on other goroutines, so that a
@@ -33,19 +26,8 @@ func (l *drainLog) enqueue(write func()) {
 		if previous != nil {
 			<-previous
 		}
-		write()
+		survive(write)
 	}()
-}
-
-// flush waits for the lines. It waits briefly even if the limit has passed,
-// because the process may exit as soon as the drain returns.
-func (l *drainLog) flush(limit timeLimit) {
-	timer := time.NewTimer(min(max(limit.halfLeft(time.Now(), longestFlush), shortestFlush), longestFlush))
-	defer timer.Stop()
-	select {
-	case <-l.written:
-	case <-timer.C:
-	}
 }
 
 // logStart records what is at stake, in case the process is killed before the end.
@@ -53,6 +35,9 @@ func (d *drain) logStart() {
 	var busy, paused []string
 	for _, m := range d.members {
 		stats := m.pool.Stats()
+		if stats.Paused { // even if it is empty, since other pools' tasks may submit to it
+			paused = append(paused, m.name)
+		}
 		if stats.Queued+stats.Active == 0 {
 			continue
 		}
@@ -62,13 +47,12 @@ func (d *drain) logStart() {
 		}
 		if stats.Paused {
 			counts += ", paused"
-			paused = append(paused, m.name)
 		}
 		busy = append(busy, counts)
 	}
 	d.log.write(zap.InfoLevel, "drain started", zap.Duration("budget", d.deadline.Sub(d.began)), zap.Strings("busy", busy))
 	for _, name := range paused {
-		d.log.write(zap.WarnLevel, "pool is paused, and the drain does not resume it; its queued tasks are lost unless it is resumed in time",
+		d.log.write(zap.WarnLevel, "pool is paused, and the drain does not resume it; tasks queued there will not run unless it is resumed in time",
 			zap.String("pool", name))
 	}
 }

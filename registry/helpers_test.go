@@ -120,3 +120,8 @@ func within(timeout time.Duration, call func(context.Context) error) func(contex
 		return call(ctx)
 	}
 }
+
+func untilStopping(ctx context.Context) error {
+	<-executor.Stopping(ctx)
+	return nil
+}

@@ -92,7 +92,7 @@ func (d *drain) lossOf(m *member) (loss poolLoss, isNews bool) {
 	return loss, isNews
 }
 
-// isNothing is true for a pool that finished just as it was stopped, too.
+// isNothing can be true for a pool that was stopped, if it finished at that very moment.
 func (l poolLoss) isNothing() bool {
 	return isNothing(l.stop) && isNothing(l.givenUp) && l.refused == 0 && len(l.stillRunning) == 0 && l.unreported == 0
 }

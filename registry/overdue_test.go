@@ -6,8 +6,12 @@ import (
 	"testing/synctest"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/inspect"
+	"github.com/poolhouse/poolhouse/internal/testkit"
 )
 
 // The drain can be held up between finding a pool busy and deciding its fate.
@@ -19,7 +23,7 @@ func TestPoolThatMovedOnSinceTheSurveyIsNotStopped(t *testing.T) {
 				if err != nil {
 					t.Fatal(err)
 				}
-				r, err := New(cfg)
+				r, err := New(cfg, WithLogger(zap.NewNop()))
 				if err != nil {
 					t.Fatal(err)
 				}
@@ -45,4 +49,31 @@ func TestPoolThatMovedOnSinceTheSurveyIsNotStopped(t *testing.T) {
 			})
 		})
 	}
+}
+
+// lastMoment is a pool that gets a call just before it closes.
+type lastMoment struct {
+	inspect.Pool
+	beforeClose func()
+}
+
+func (p lastMoment) Close() {
+	p.beforeClose()
+	p.Pool.Close()
+}
+
+func TestShutdownWaitsForATaskAcceptedWhilePoolsClose(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg, err := config.Parse([]byte("executors: {pools: {email: {core: 1}}}"))
+		testkit.NoError(t, err)
+		r, err := New(cfg, WithLogger(zap.NewNop()))
+		testkit.NoError(t, err)
+		m := r.members()[0]
+		m.inside = lastMoment{m.inside, func() {
+			err := m.pool.Execute(t.Context(), func(context.Context) error { time.Sleep(3 * time.Second); return nil })
+			testkit.Equal(t, "submission", err, nil)
+		}}
+		testkit.NoError(t, r.Shutdown(t.Context()))
+		testkit.Equal(t, "succeeded", m.pool.Stats().Succeeded, 1)
+	})
 }

@@ -215,3 +215,18 @@ func TestFixedDelayWaitsForTheRestartThatMakesItsPoolNonDurable(t *testing.T) {
 	testkit.Equal(t, "fixedRate", inForce.Schedules["poll"].FixedRate, time.Minute)
 	testkit.Equal(t, "warnings", len(f.logged("fixedDelay needs a restart")), 2)
 }
+
+func TestPartsLeaveTheDrainASecondOfItsBudget(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, "email: {core: 2, awaitTermination: 10s}, jobs: {core: 1, awaitTermination: 10s}")
+		inside := seam.Of(f.Registry)
+		f.run("email", untilStopping)
+		time.Sleep(time.Until(inside.StopDeadline(t.Context(), "jobs"))) // the part waits for a hung task
+		inside.PauseBudget()
+
+		f.run("email", work(700*time.Millisecond)) // from the server's last request
+		testkit.NoError(t, takes(t, 700*time.Millisecond, f.Drain))
+		f.run("email", work(time.Hour))
+		testkit.Mentions(t, takes(t, 300*time.Millisecond, f.Shutdown), "1 cancelled")
+	})
+}

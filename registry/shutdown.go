@@ -57,9 +57,7 @@ func (r *Registry) shutDown(ctx context.Context, mode drainMode) error {
 	}
 	d := r.joinDrain(ctx, mode)
 	d.wait()
-	for _, m := range d.members {
-		m.inside.Close()
-	}
+	d.closePools()
 	d.wait() // for tasks accepted just before their pool closed
 	d.awaitTermination()
 	d.log.enqueue(r.refusals.Close)

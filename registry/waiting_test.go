@@ -170,3 +170,15 @@ func TestRefusalIsLoggedWithTheSubmittersFields(t *testing.T) {
 		}
 	})
 }
+
+func TestDrainSaysThatAnEmptyPoolIsPaused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, "email: {core: 1}, audit: {core: 1, paused: true}")
+		f.run("email", func(context.Context) error {
+			time.Sleep(time.Second)
+			return f.submit("audit", nothing)
+		})
+		testkit.Mentions(t, f.Shutdown(t.Context()), `pool "audit": 1 dropped`)
+		testkit.Equal(t, "pool", f.loggedOnce(zap.WarnLevel, "pool is paused")["pool"], "audit")
+	})
+}

@@ -141,8 +141,8 @@ func (p *Pools) Context() context.Context { return async.WithRegistry(p.t.Contex
 func (p *Pools) Registry() *registry.Registry { return p.registry }
 
 // Wait returns when all tasks have ended, including those that they submitted and
-// those that wait for a delay or a retry. It returns the errors of the tasks without
-// a future that failed since the last Wait.
+// those that wait for a delay, a retry or a paused pool's Resume. It returns the errors
+// of the tasks without a future that failed since the last Wait.
 func (p *Pools) Wait() (failures []error) {
 	_ = p.registry.WaitIdle(context.Background()) // fails only when its context ends
 	p.mu.Lock()

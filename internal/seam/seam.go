@@ -31,11 +31,8 @@ type Registry interface {
 	Config() *config.Config
 	// Logger returns the logger that the registry was given.
 	Logger() *zap.Logger
-	// LogRefusal logs, throttled, a submission that failed for a reason that no
-	// pool has logged.
-	LogRefusal(pool string, err error)
-	// LogRefusalContext is LogRefusal with the submitter's context, from which
-	// registry.WithLogFields takes its fields.
+	// LogRefusalContext logs, throttled, a submission that failed for a reason that
+	// no pool has logged. registry.WithLogFields takes its fields from ctx.
 	LogRefusalContext(ctx context.Context, pool string, err error)
 	// OnRefusal has every logged refusal passed to hear as well, unthrottled. Call
 	// it before the registry is used.
@@ -56,7 +53,8 @@ type Registry interface {
 	Part(role Role) Part
 	// StopDeadline is for a part that stops before the drain, in an fx hook of its
 	// own. It returns how long the part may wait for its tasks on that pool. The
-	// first call starts the budget that the drain then shares.
+	// first call starts the budget that the drain then shares. However long the parts
+	// wait, the drain keeps a second of it.
 	StopDeadline(ctx context.Context, pool string) time.Time
 	// PauseBudget is for a part whose stop hook is about to return. It stops the
 	// budget's clock until the next StopDeadline or the drain, so that the hooks in
@@ -91,7 +89,7 @@ type Part interface {
 	// One that is under way when the drain begins may overlap BeginDrain.
 	Apply(cfg *config.Config)
 	// BeginDrain stops feeding the pools, before any pool hears of the drain. It
-	// does not wait for anything.
+	// does not wait for anything. If its logger stalls, the drain goes on without it.
 	BeginDrain()
 	// Close releases what the part holds, once the pools are closed. It may be repeated.
 	Close(ctx context.Context) error
