@@ -49,7 +49,7 @@ func TestPageDrawsWhatTheServerSays(t *testing.T) {
 		"100/s done", "40 ms running 1 ms waiting", "peak 100/s", "charts cover 60 s",
 		"512× charge-card, last panicked 3 s ago card declined", "7× refund, last timed out 60 s ago",
 		"charge-card 512 512 0 40 ms 95 ms", "10 min charge-card (key order-7) on payments-1 main.charge pay.go:12 [select]")
-	b.expectText("#pool-email", "about 25,000 due", "due for 5 min", "12 delayed · 3 failed · no handler for send-invoice",
+	b.expectText("#pool-email", "25,000 due", "due for 5 min", "12 delayed · 3 failed · no handler for send-invoice",
 		"5 delayed · 2 to be retried · 4 waiting for a key · held by the rate limit", "5 attempts · rate limit 20/s · durable")
 	b.expectText("#schedule-cleanup", "cleanup failing failed 30 s ago, after 2 s in 3 h 4")
 	b.expectText("#schedule-digest", "succeeded 10 s ago on another replica")
@@ -231,7 +231,7 @@ func incident() status {
 	audit.verdict, audit.Recent, audit.History = diagnosed(health.Idle, "No task is running."), health.Point{}, nil
 
 	email.verdict = diagnosed(health.Backlogged, "Tasks come due faster than they run.")
-	email.Backlog = &backlogStatus{Due: 25000, Delayed: 12, Failed: 3, Estimated: true, OldestDueSeconds: 300, Unhandled: []string{"send-invoice"}}
+	email.Backlog = &backlogStatus{Due: 25000, Delayed: 12, Failed: 3, OldestDueSeconds: 300, Unhandled: []string{"send-invoice"}}
 	email.Queued, email.Delayed, email.Retrying, email.WaitingForKey, email.RateLimited = 11, 5, 2, 4, true
 	email.Attempts, email.RatePerSecond, email.Durable = 5, 20, true
 

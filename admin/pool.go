@@ -69,7 +69,6 @@ type backlogStatus struct {
 	Due              int      `json:"due"`
 	Delayed          int      `json:"delayed"`
 	Failed           int      `json:"failed"`
-	Estimated        bool     `json:"estimated"`
 	OldestDueSeconds float64  `json:"oldestDueSeconds"`
 	Unhandled        []string `json:"unhandled"`
 }
@@ -156,7 +155,7 @@ func describeBacklog(b *seam.Backlog) *backlogStatus {
 		unhandled = append(unhandled, shorten(name, inspect.MaxNameLength))
 	}
 	return &backlogStatus{
-		Due: b.Due, Delayed: b.Delayed, Failed: b.Failed, Estimated: b.Estimated,
+		Due: b.Due, Delayed: b.Delayed, Failed: b.Failed,
 		OldestDueSeconds: b.OldestDue.Seconds(), Unhandled: unhandled,
 	}
 }

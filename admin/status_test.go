@@ -173,7 +173,7 @@ func TestJSONShowsTheStoreWhereThereIsOne(t *testing.T) {
 		expectJSON(t, h, `{
 			"store": {"location": "postgres://db", "error": "refused", "downSince": "2000-01-01T00:00:00Z"},
 			"pools": [{"accepted": 6, "stored": 4,
-				"backlog": {"due": 40, "delayed": 3, "failed": 2, "estimated": false, "oldestDueSeconds": 60, "unhandled": []}}]}`)
+				"backlog": {"due": 40, "delayed": 3, "failed": 2, "oldestDueSeconds": 60, "unhandled": []}}]}`)
 	})
 }
 

@@ -35,7 +35,7 @@ func (e *exam) backlogged() *finding {
 	if backlog == nil {
 		return nil
 	}
-	symptom := fmt.Sprintf("The store holds %s%s due, the oldest for %s.", when(backlog.Estimated, "about "), tasks(backlog.Due), span(backlog.OldestDue))
+	symptom := fmt.Sprintf("The store holds %s due, the oldest for %s.", tasks(backlog.Due), span(backlog.OldestDue))
 	if len(backlog.Unhandled) > 0 {
 		var names []string
 		for _, name := range backlog.Unhandled[:min(len(backlog.Unhandled), 5)] {

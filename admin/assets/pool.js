@@ -85,7 +85,7 @@ function showBacklog(figure, backlog) {
   if (!backlog) return;
   const part = selector => figure.querySelector(selector);
   figure.dataset.tone = backlog.due > 0 ? "stored" : "quiet";
-  write(part("b"), `${backlog.estimated ? "about " : ""}${whole(backlog.due)} due`);
+  write(part("b"), `${whole(backlog.due)} due`);
   write(part(".oldest"), backlog.due > 0 ? `The oldest has been due for ${duration(backlog.oldestDueSeconds)}.` : "No task is waiting for a replica.");
   write(part(".soft"), phrases(`${whole(backlog.delayed)} delayed`, `${whole(backlog.failed)} failed`,
     backlog.unhandled.length > 0 && "no handler for " + backlog.unhandled.join(", ")));

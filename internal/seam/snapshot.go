@@ -37,8 +37,6 @@ type Backlog struct {
 	// Due tasks wait for a replica. Delayed ones wait for their time or for a retry.
 	// Failed ones are kept for someone to look at.
 	Due, Delayed, Failed int
-	// Estimated is true if there were too many tasks to count them exactly.
-	Estimated bool
 	// OldestDue is how long the oldest due task has been due.
 	OldestDue time.Duration
 	// Unhandled names the due tasks for which no live replica has a handler.
