@@ -8,8 +8,13 @@ import (
 
 // heldByKeys reports whether the queued tasks wait for their keys, not for workers.
 func (e *exam) heldByKeys() bool {
-	return e.WaitingForKey > 0 && (e.WaitingForKey >= e.due() || 3*e.WaitingForBusiestKey >= 2*e.due())
+	held := e.dueBehindKey()
+	return held > 0 && (e.Ready == 0 || 3*min(held, e.WaitingForBusiestKey) >= 2*e.due())
 }
+
+// dueBehindKey counts the queued tasks that only their key holds up. WaitingForKey
+// also counts those that are not yet due.
+func (e *exam) dueBehindKey() int { return e.due() - e.Ready }
 
 // overflowsByKey reports whether keys are why the pool has too much work.
 func (e *exam) overflowsByKey() bool {
@@ -18,7 +23,7 @@ func (e *exam) overflowsByKey() bool {
 		return true
 	}
 	// A few tasks behind their key do not explain a full queue.
-	return e.heldByKeys() && !e.heldByRate() && (counts.NoRoom() == 0 || 2*e.WaitingForKey >= e.Config.QueueCapacity)
+	return e.heldByKeys() && !e.heldByRate() && (counts.NoRoom() == 0 || 2*e.dueBehindKey() >= e.Config.QueueCapacity)
 }
 
 func (e *exam) keyCause() string {
@@ -60,7 +65,7 @@ func (e *exam) keyAdvice(l load) []Advice {
 // some time after the pool first lacked room.
 func (e *exam) keysClearedSinceOverflow() bool {
 	first := e.fair.Start().NoRoom()
-	return e.fair.Last(lately).Any(func(s *history.Sample) bool { return s.WaitingForKey == 0 && s.NoRoom() > first })
+	return e.fair.Last(lately).Any(func(s *history.Sample) bool { return s.DueBehindKey == 0 && s.NoRoom() > first })
 }
 
 // longestOverflow is the most submissions that found no room before the queue was

@@ -117,13 +117,22 @@ func (e *exam) times() string {
 	counts := e.all.Last(recently).Counts()
 	switch {
 	case counts.Started > 0 && counts.Ended > 0:
-		return fmt.Sprintf("Tasks wait %s and run %s.", seconds(counts.Waited/counts.Started), seconds(counts.Ran/counts.Ended))
+		return fmt.Sprintf("Tasks %srun %s.", e.waitAnd(counts.Waited/counts.Started), seconds(counts.Ran/counts.Ended))
 	case counts.Ended > 0:
 		return fmt.Sprintf("Tasks run %s.", seconds(counts.Ran/counts.Ended))
 	case len(e.Running) > 0:
 		return fmt.Sprintf("The oldest running task started %s ago.", span(e.Running[0].Age))
 	}
 	return ""
+}
+
+// waitAnd words a mean wait in the pool's queue, which is given in seconds.
+func (e *exam) waitAnd(wait float64) string {
+	if wait >= time.Millisecond.Seconds() {
+		return "wait " + seconds(wait) + " and "
+	}
+	// Stored tasks do their waiting in the store, where the pool cannot time it.
+	return when(e.Backlog == nil, "start at once and ")
 }
 
 // due counts the queued tasks that do not wait for their time.

@@ -2,9 +2,11 @@ package health
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/poolhouse/poolhouse/health/internal/history"
+	"github.com/poolhouse/poolhouse/internal/describe"
 )
 
 // growthForAdvice is how long a queue or a backlog must grow to get advice. A queue
@@ -81,6 +83,7 @@ func (e *exam) heldByRate() bool {
 }
 
 func (e *exam) rateCause() string {
-	limit := e.Config.RateLimit
-	return fmt.Sprintf("The rateLimit of %s per %s holds them back.", whole(limit.Tasks), span(limit.Per))
+	settings := describe.Settings(e.Config)
+	limit := settings[slices.IndexFunc(settings, func(s describe.Setting) bool { return s.Key == "rateLimit" })]
+	return fmt.Sprintf("The rateLimit of %s holds them back.", limit.Value)
 }

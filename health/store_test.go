@@ -65,6 +65,13 @@ func (s *service) attachStore(took time.Duration) *fakeStore {
 	return store
 }
 
+func TestADurablePoolDoesNotClaimThatTasksStartAtOnce(t *testing.T) {
+	withService(t, "durable: true, max: 4", func(s *service) {
+		s.repeat(fixed(time.Second), s.attachStore(100*ms).add)
+		expect(s.t, s.after(15*time.Second).Diagnosis, health.KeepingUp, "Tasks run 100 ms.")
+	})
+}
+
 func TestStoredBacklogThatGrowsIsCuredByItsAdvice(t *testing.T) {
 	for settings, advice := range map[string]string{
 		"durable: true, core: 1, max: 2":                 "max: 5",

@@ -208,7 +208,7 @@ func TestRetryingQuotesTheErrorAndListsNoFailure(t *testing.T) {
 func TestABatchIsHeldByItsRateLimit(t *testing.T) {
 	withService(t, "core: 4, rateLimit: 5/s", func(s *service) {
 		s.submit(100, s.takes(ms))
-		expect(s.t, s.after(10*time.Second).Diagnosis, health.RateLimited, "rateLimit of 5 per 1 s")
+		expect(s.t, s.after(10*time.Second).Diagnosis, health.RateLimited, "rateLimit of 5/s holds")
 	})
 }
 
@@ -218,5 +218,32 @@ func TestADrainIsShownAndThenThePoolsState(t *testing.T) {
 		s.clients.Go(func() { _ = s.pools.Shutdown(s.ctx) })
 		expect(s.t, s.after(500*ms).Diagnosis, health.Draining, "1 task running and 2 queued")
 		expect(s.t, s.after(5*time.Second).Diagnosis, "terminated")
+	})
+}
+
+func TestTasksThatAreNotDueDoNotPutTheBlameOnTheirKey(t *testing.T) {
+	withService(t, "core: 2", func(s *service) {
+		s.submit(300, s.takes(ms), executor.Key("reminders"), executor.After(time.Hour))
+		s.send(perSecond(25), s.takes(100*ms))
+		got := s.after(30 * time.Second)
+		expect(s.t, got.Diagnosis, health.Queueing, "It keeps growing.")
+		testkit.Equal(s.t, "advice", settingsOf(got.Advice), "max: 4, core: 4")
+	})
+}
+
+func TestAQueueFullOfOneKeysDelayedTasksNeedsRoom(t *testing.T) {
+	withService(t, "core: 2, queueCapacity: 20", func(s *service) {
+		s.send(perSecond(10), s.takes(ms), executor.Key("reminders"), executor.After(5*time.Second))
+		expect(s.t, s.after(10*time.Second).Diagnosis, health.Refusing, "not yet due need room")
+	})
+}
+
+func TestTimesTooShortToMatterAreNotSpeltOut(t *testing.T) {
+	withService(t, "core: 2", func(s *service) {
+		stop := s.send(perSecond(10), s.takes(70*ms))
+		expect(s.t, s.after(15*time.Second).Diagnosis, health.KeepingUp, "Tasks start at once and run 70 ms.")
+		stop()
+		s.send(perSecond(10), s.takes(35*time.Nanosecond))
+		expect(s.t, s.after(15*time.Second).Diagnosis, health.KeepingUp, "Tasks start at once and run under 1 µs.")
 	})
 }

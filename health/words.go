@@ -100,6 +100,8 @@ func seconds(s float64) string {
 	switch {
 	case s <= 0:
 		return "0 s"
+	case s < 1e-6:
+		return "under 1 µs"
 	case s < 0.001:
 		return number(s*1e6) + " µs"
 	case s < 1:

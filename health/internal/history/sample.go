@@ -24,8 +24,9 @@ type Sample struct {
 	At time.Time
 	Counts
 	// Active and Queued are as in Stats. Due leaves out the queued tasks that wait
-	// for their time, and Backlog counts the tasks that are due in the store.
-	Active, Queued, Due, Backlog, Blocked, WaitingForKey int32
+	// for their time, and DueBehindKey is the part of Due that waits for a key.
+	// Backlog counts the tasks that are due in the store.
+	Active, Queued, Due, Backlog, Blocked, DueBehindKey int32
 	// Spike is the most submissions within one ProbeInterval since the last sample.
 	// It is 0 if the pool was not probed.
 	Spike       int32
@@ -70,12 +71,12 @@ func NewSample(at time.Time, pool *seam.Pool) Sample {
 			Ran:            pool.Ran.Seconds,
 			Busy:           pool.Ran.Seconds,
 		},
-		Active:        int32(stats.Active),
-		Queued:        int32(stats.Queued),
-		Due:           int32(stats.Queued - stats.Delayed),
-		Blocked:       int32(pool.Blocked),
-		WaitingForKey: int32(pool.WaitingForKey),
-		RateLimited:   pool.RateLimited,
+		Active:       int32(stats.Active),
+		Queued:       int32(stats.Queued),
+		Due:          int32(stats.Queued - stats.Delayed),
+		Blocked:      int32(pool.Blocked),
+		DueBehindKey: int32(stats.Queued - stats.Delayed - pool.Ready),
+		RateLimited:  pool.RateLimited,
 	}
 	for _, task := range pool.Running {
 		s.Busy += task.Age.Seconds()
