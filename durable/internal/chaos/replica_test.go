@@ -40,7 +40,12 @@ executors:
     tick: {fixedRate: 1s, pool: clock}
 `
 
-var numberedTask = durable.Define[int]("work", "numbered")
+type numbered struct {
+	Number int
+	Stored time.Time
+}
+
+var numberedTask = durable.Define[numbered]("work", "numbered")
 
 func TestMain(m *testing.M) {
 	if os.Getenv(storeVariable) != "" {
@@ -89,18 +94,21 @@ func obey(pools *registry.Registry) {
 			continue
 		}
 		go func() {
-			if numberedTask.Run(context.Background(), c.Store) == nil {
+			if numberedTask.Run(context.Background(), numbered{c.Store, time.Now()}) == nil {
 				report(event{Kind: stored, Work: work{Task: c.Store}})
 			}
 		}()
 	}
 }
 
-func runTask(ctx context.Context, number int) error {
+func runTask(ctx context.Context, task numbered) error {
+	number := task.Number
 	takes := time.Duration(20+rand.New(rand.NewPCG(uint64(number), 0)).IntN(180)) * time.Millisecond
 	switch {
-	case number%5000 == 4000:
-		takes = 20 * time.Second // outlasts a lease
+	case number%1000 == 0:
+		// Its first run outlasts a lease. If every run did, faults would come too often
+		// for it to end, and after five crashes it would rightly be failed.
+		takes = max(takes, time.Until(task.Stored.Add(20*time.Second)))
 	case number%50 == 0:
 		takes = 3 * time.Second // outlasts awaitTermination
 	}
