@@ -10,6 +10,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -56,7 +57,7 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, o options, sections, databases string) error {
+func run(ctx context.Context, o options, sections, databases string) (err error) {
 	known := map[string]section{"throughput": compareThroughput, "latency": compareLatency, "backlog": compareBacklogs}
 	var plan []section
 	for name := range strings.SplitSeq(sections, ",") {
@@ -67,11 +68,11 @@ func run(ctx context.Context, o options, sections, databases string) error {
 	}
 	var engines []*engine
 	for name := range strings.SplitSeq(databases, ",") {
-		e, err := startEngine(name)
-		if err != nil {
-			return fmt.Errorf("-databases: %w", err)
+		e, startErr := startEngine(name)
+		if startErr != nil {
+			return fmt.Errorf("-databases: %w", startErr)
 		}
-		defer e.close()
+		defer func() { err = errors.Join(err, e.close()) }()
 		engines = append(engines, e)
 	}
 
