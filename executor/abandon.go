@@ -46,6 +46,7 @@ func (p *Pool) abandonForLocked(j job, why *abandonError) abandoned {
 	case t.stored():
 		a.kind = inspect.HandedBack
 		p.tally.handedBack++
+		p.reporter.returning++
 	case t.attempt() > 1:
 		why.attempts = t.retries.failed
 		a.kind, a.err = inspect.Failed, &givenUpError{t.retries.lastErr, why}
@@ -66,5 +67,6 @@ func (p *Pool) abandonForLocked(j job, why *abandonError) abandoned {
 // was never accepted.
 func (p *Pool) withdrawnLocked(j job, err error) abandoned {
 	p.reporter.unreported++
+	p.reporter.returning++
 	return abandoned{job: j, kind: inspect.Withdrawn, err: err}
 }

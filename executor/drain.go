@@ -149,8 +149,9 @@ func (p inspector) Activity() inspect.Activity {
 	p.lock()
 	defer p.unlock()
 	activity := inspect.Activity{
-		Idle: p.busynessLocked() == idle, Queued: p.queue.Len(), Active: p.crew.active(), Reporting: p.reporter.unreported,
-		Accepted: p.gate.accepted, GivenUp: p.drain.givenUp,
+		Idle: p.busynessLocked() == idle, Queued: p.queue.Len(), Active: p.crew.active(),
+		Reporting: p.reporter.unreported - p.reporter.returning,
+		Accepted:  p.gate.accepted, GivenUp: p.drain.givenUp,
 		InTerminatedHook: p.state == Tidying && len(p.hooks.onTerminated) > 0,
 	}
 	if p.drain.begun {

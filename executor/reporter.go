@@ -17,6 +17,7 @@ const mostReporters = 8
 type reporter struct {
 	pool       *Pool
 	unreported int
+	returning  int // those of them that go back to their submitters, and so are no loss
 	pending    []abandoned
 	goroutines int
 }
@@ -67,6 +68,9 @@ func (r *reporter) reportFirst(jobs []abandoned) {
 	survived := false
 	defer func() {
 		r.pool.lock()
+		if kind := jobs[0].kind; kind == inspect.HandedBack || kind == inspect.Withdrawn {
+			r.returning--
+		}
 		if r.unreported--; r.unreported == 0 {
 			r.pool.drain.signal() // a drain waits longer for handlers than for cancelled tasks
 		}

@@ -80,6 +80,18 @@ func TestStoredTasksGrowThePoolAndGoBackWithoutATrace(t *testing.T) {
 	})
 }
 
+func TestAStoredTaskOnItsWayBackIsNoUnreportedLoss(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool, proceed := newPool(t, fixed(1, 0, executor.Abort)), make(chan struct{})
+		defer close(proceed)
+		pool.Pause()
+		must(inspect.Of(pool).Submit(t.Context(), inspect.Submission{Admission: inspect.Stored, Task: nothing, Ended: func(inspect.Outcome) { <-proceed }}))
+		inspect.Of(pool).Stop()
+		activity := inspect.Of(pool).Activity()
+		equal(t, "idle, and reporting", []any{activity.Idle, activity.Reporting}, []any{false, 0})
+	})
+}
+
 func TestAStoredTasksRetryIsLeftToTheStore(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		settings := retrying(fixed(1, 0, executor.Abort), 3, time.Second)

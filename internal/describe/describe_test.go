@@ -81,8 +81,8 @@ func TestWarningsAreSortedByPool(t *testing.T) {
 func TestWarningsBeyondOnePool(t *testing.T) {
 	for keys, want := range map[string]string{
 		"gracePeriod: 2s":                                                    "leaves no time for a drain",
-		"gracePeriod: 11s":                                                   "awaitTermination (10s) is cut short",
-		"gracePeriod: 12s":                                                   "",
+		"gracePeriod: 14s":                                                   "awaitTermination (10s) is cut short",
+		"gracePeriod: 15s":                                                   "",
 		"store: 'sqlite:a.db'":                                               "no pool is durable",
 		"store: 'sqlite:a.db', defaults.durable: true":                       "",
 		"schedules.s: {fixedRate: 1s, zone: UTC}":                            "schedule s: zone has no effect",

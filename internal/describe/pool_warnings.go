@@ -83,9 +83,10 @@ func drainSurprises(p poolkey.Pool, gracePeriod time.Duration) (m messages) {
 		"retry.backoff (%s) is longer than awaitTermination (%s), so a shutdown gives up the tasks that have just failed; "+
 			"shorten backoff, raise awaitTermination, or set durable: true",
 		poolkey.Backoff.Format(&p), poolkey.AwaitTermination.Format(&p))
-	m.addIf(gracePeriod > poolkey.ReportingTime && p.AwaitTermination > gracePeriod-poolkey.ReportingTime,
-		"awaitTermination (%s) is cut short, because shutdown ends %v before gracePeriod (%s) does; "+
+	longestDrain := (gracePeriod - poolkey.ReportingTime) / 5 * 4 // a drain leaves a fifth of its time to the later stop hooks
+	m.addIf(longestDrain > 0 && p.AwaitTermination > longestDrain,
+		"awaitTermination (%s) is cut short, because a drain gets at most %v of gracePeriod (%s); "+
 			"lower it, or raise gracePeriod here and on the platform",
-		poolkey.AwaitTermination.Format(&p), poolkey.ReportingTime, poolkey.FormatDuration(gracePeriod))
+		poolkey.AwaitTermination.Format(&p), longestDrain, poolkey.FormatDuration(gracePeriod))
 	return m
 }

@@ -58,7 +58,8 @@ type Pool interface {
 
 // Activity is what a drain needs to know of a pool.
 type Activity struct {
-	// Idle is true when Queued, Active and Reporting are all 0.
+	// Idle is true when Queued, Active and Reporting are all 0, and every submission
+	// has heard of its end.
 	Idle bool
 	// Queued and Active are as in Stats. Reporting counts the tasks that were
 	// dropped or given up, and whose handlers have not returned yet.
