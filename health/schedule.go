@@ -2,6 +2,7 @@ package health
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/poolhouse/poolhouse/internal/seam"
@@ -33,7 +34,7 @@ func diagnoseSchedule(snapshot *seam.Snapshot, s *seam.Schedule) Diagnosis {
 		}
 		return diagnosisOf(verdict,
 			sentences(fmt.Sprintf("A run has waited %s for pool %s, which is full or paused.", span(underWay), quoted(s.Config.Pool)), when(skipping, skips)),
-			Advice{Text: fmt.Sprintf("See to pool %s, or give the schedule a pool of its own.", quoted(s.Config.Pool))})
+			seeToPool(s))
 	case s.LastOutcome == "succeeded" && underWay >= max(defaultStuckAfter, farBeyond*s.LastDuration, s.Period):
 		return diagnosisOf(Stuck,
 			sentences(fmt.Sprintf("A run has been under way for %s, where the last took %s. No other starts until it ends.", span(underWay), span(s.LastDuration)), when(skipping, skips)),
@@ -41,6 +42,10 @@ func diagnoseSchedule(snapshot *seam.Snapshot, s *seam.Schedule) Diagnosis {
 	case s.LastOutcome != "" && s.LastOutcome != "succeeded" && !s.LastSuccess.After(s.LastEnd):
 		return failingSchedule(now, s, when(skipping, skips))
 	case skipping:
+		if wait := waitThatCausesSkips(snapshot, s); wait > 0 {
+			return diagnosisOf(Skipping,
+				sentences(skips, fmt.Sprintf("Runs are held up in pool %s, whose oldest task has waited %s.", quoted(s.Config.Pool), span(wait))), seeToPool(s))
+		}
 		return skippingSchedule(s, underWay, skips)
 	}
 	return diagnosisOf(OnSchedule, sentences(
@@ -48,6 +53,36 @@ func diagnoseSchedule(snapshot *seam.Snapshot, s *seam.Schedule) Diagnosis {
 		when(!s.LastSuccess.IsZero(), fmt.Sprintf("A run last succeeded %s.", ago(now, s.LastSuccess))),
 		when(underWay > 0, fmt.Sprintf("A run has been under way for %s.", span(underWay))),
 		when(s.Next.After(now), fmt.Sprintf("The next is due in %s.", span(s.Next.Sub(now))))))
+}
+
+func seeToPool(s *seam.Schedule) Advice {
+	return Advice{Text: fmt.Sprintf("See to pool %s, or give the schedule a pool of its own.", quoted(s.Config.Pool))}
+}
+
+// waitThatCausesSkips returns how long tasks wait in the schedule's pool, if that
+// takes up much of a period and the job itself would fit. Otherwise it returns 0.
+func waitThatCausesSkips(snapshot *seam.Snapshot, s *seam.Schedule) (wait time.Duration) {
+	i := slices.IndexFunc(snapshot.Pools, func(p seam.Pool) bool { return p.Config.Name == s.Config.Pool })
+	if i < 0 {
+		return 0
+	}
+	pool := &snapshot.Pools[i]
+	for j := range pool.Names {
+		if job := &pool.Names[j]; job.Name == s.Name && job.Ran.Seconds > s.Period.Seconds()*float64(job.Ran.Count()) {
+			return 0
+		}
+	}
+	// Tasks that wait only for their keys hold up no run.
+	if pool.Ready > 0 {
+		wait = pool.OldestQueued
+	}
+	if s.Shared && pool.Backlog != nil && len(pool.Backlog.Unhandled) == 0 {
+		wait = max(wait, pool.Backlog.OldestDue)
+	}
+	if wait < s.Period/2 {
+		return 0
+	}
+	return wait
 }
 
 func failingSchedule(now time.Time, s *seam.Schedule, skips string) Diagnosis {
@@ -66,7 +101,7 @@ func failingSchedule(now time.Time, s *seam.Schedule, skips string) Diagnosis {
 func skippingSchedule(s *seam.Schedule, underWay time.Duration, skips string) Diagnosis {
 	took := max(s.LastDuration, underWay)
 	if took < s.Period && s.Config.Cron == "" {
-		return diagnosisOf(Skipping, sentences(skips, "The run before it had not ended, here or on another replica."))
+		return diagnosisOf(Skipping, sentences(skips, "The run before it had not ended"+when(s.Shared, ", here or on another replica")+"."))
 	}
 	reason := sentences(skips, when(took > 0, fmt.Sprintf("A run takes %s%s, and must end before the next can start.", when(underWay > s.LastDuration, "at least "), span(took))))
 	if s.Config.FixedRate == 0 {

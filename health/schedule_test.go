@@ -68,6 +68,27 @@ func TestScheduleOnCronThatSkipsGetsNoSetting(t *testing.T) {
 	})
 }
 
+func TestQuickJobThatSkipsBehindAQueueBlamesThePool(t *testing.T) {
+	for _, settings := range []string{"fixedRate: 5s", `cron: "*/5 * * * * *"`} {
+		withService(t, "core: 1", func(s *service) {
+			s.startSchedule(settings, s.takes(ms))
+			s.send(perSecond(20), s.takes(100*ms))
+			got := s.scheduleAfter(40 * time.Second)
+			expect(s.t, got, health.Skipping, `held up in pool "work"`)
+			expectNoSetting(s.t, got, "a pool of its own")
+		})
+	}
+}
+
+func TestSlowJobIsBlamedEvenIfOtherTasksQueueBehindIt(t *testing.T) {
+	withService(t, "core: 1", func(s *service) {
+		s.startSchedule("fixedRate: 10s", s.takes(24*time.Second))
+		s.sleep(300 * ms) // so that no task arrives at the very instant of a firing
+		s.send(perSecond(1), s.takes(ms))
+		testkit.Equal(s.t, "advice", settingsOf(s.scheduleAfter(50*time.Second).Advice), "fixedRate: 30s")
+	})
+}
+
 func TestScheduleWaitsForItsPausedPool(t *testing.T) {
 	withService(t, "core: 2, paused: true", func(s *service) {
 		s.startSchedule("fixedRate: 10s", s.takes(ms))

@@ -6,6 +6,8 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"io/fs"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -112,11 +114,15 @@ func (r *tasksRequest) run(ctx context.Context, stdout, stderr io.Writer) error 
 	}
 	defer store.Close()
 	if err := store.Check(ctx); err != nil {
+		if errors.Is(err, fs.ErrNotExist) {
+			err = fmt.Errorf("%w; run this command in the service's working directory, with its environment variables", err)
+		}
 		return fmt.Errorf("poolhouse tasks: cannot open the store at %s: %w", store.Location(), err)
 	}
 	// The store may still hold the tasks of a pool that has left the file.
 	if _, declared := cfg.Pools[r.filter.Pool]; r.filter.Pool != "" && !declared {
-		fmt.Fprintf(stderr, "warning: the configuration has no pool %s\n", fault.Quote(r.filter.Pool))
+		closest := spelling.Suggest(r.filter.Pool, slices.Sorted(maps.Keys(cfg.Pools)))
+		fmt.Fprintln(stderr, spelling.WithHint("warning: the configuration has no pool "+fault.Quote(r.filter.Pool), closest))
 	}
 
 	if r.verb == "list" {

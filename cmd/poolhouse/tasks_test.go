@@ -86,7 +86,7 @@ func TestTasksListSelectsByPoolNameAndState(t *testing.T) {
 		testkit.Equal(t, "lines", strings.Count(table, "\n"), 2)
 		cli.expect("list --json 1", exitOK, `"to": "<a>"`, `"lastError": "no such\nmailbox`)
 		cli.expect("list --limit 1", exitOK, "raise --limit")
-		cli.expect("list --pool emial", exitOK, "no tasks", `no pool "emial"`)
+		cli.expect("list --pool emial", exitOK, "no tasks", `no pool "emial"; did you mean "email"?`)
 		cli.expect("list --json --pool emial", exitOK, `"tasks": []`)
 	})
 }
@@ -120,7 +120,7 @@ func TestTasksCreatesNoStore(t *testing.T) {
 			if cli := newTasksCLI(t, db); db.IsPostgres() {
 				cli.expect("list", exitFailed, "postgres://postgres@127.0.0.1", "no tables of poolhouse")
 			} else {
-				cli.expect("list", exitFailed, db.URL, "no such file")
+				cli.expect("list", exitFailed, db.URL, "no such file", "working directory")
 			}
 		}
 	})
