@@ -1,6 +1,7 @@
 package config
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"maps"
 	"regexp"
@@ -25,7 +26,13 @@ var simpleName = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
 // joinPath extends a dotted key path. It quotes a name that is long, or that has
 // other characters than a pool's name may have.
 func joinPath(path, name string) string {
-	if len(name) > fault.MaxQuoted || !simpleName.MatchString(name) {
+	switch {
+	case len(name) > fault.MaxQuoted:
+		// Quote cuts the name short. Keys are compared by their paths, so a digest
+		// keeps apart two names that begin alike.
+		sum := sha256.Sum256([]byte(name))
+		name = fmt.Sprintf("%s~%x", fault.Quote(name), sum[:6])
+	case !simpleName.MatchString(name):
 		name = fault.Quote(name)
 	}
 	return path + "." + name

@@ -171,3 +171,19 @@ func TestOnlyTheFirstFaultsArePrinted(t *testing.T) {
 	}
 	wantParseError(t, emailPool()+numbered("      k%[1]d: 1\n", 10_001), "stopped after 10000 faults")
 }
+
+func TestLongNamesThatDifferOnlyAtTheEndStayApart(t *testing.T) {
+	long := strings.Repeat("x", 200)
+	t.Setenv("EXECUTORS_POOLS_"+strings.ToUpper(long)+"A_MAX", "3")
+	t.Setenv("EXECUTORS_POOLS_"+strings.ToUpper(long)+"B_MAX", "4")
+	text := "executors:\n  pools: {~a: {core: 1}, ~b: {core: 2}}\n  schedules: {~a: {pool: ~a, fixedRate: 1s}, ~b: {pool: ~b, fixedRate: 2s}}\n"
+	cfg, err := config.Load(writeFile(t, "app.yaml", strings.ReplaceAll(text, "~", long)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantSize(t, cfg.Pools[long+"a"], 1, 3)
+	wantSize(t, cfg.Pools[long+"b"], 2, 4)
+	if len(cfg.Schedules) != 2 {
+		t.Errorf("got %d schedules, want 2", len(cfg.Schedules))
+	}
+}

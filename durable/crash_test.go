@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -36,7 +37,6 @@ var (
 
 func init() {
 	if yaml := os.Getenv(childVariable); yaml != "" {
-		replica.DefaultTiming = timing
 		runChild(yaml)
 	}
 }
@@ -53,7 +53,7 @@ func runChild(yaml string) {
 	pools, err := registry.New(cfg)
 	must(err)
 	var running atomic.Int64
-	_, err = durable.Start(context.Background(), pools, storetest.Drivers(),
+	_, err = durable.Start(replica.WithTiming(context.Background(), timing), pools, storetest.Drivers(),
 		mail.Handle(func(ctx context.Context, _ int) error {
 			fmt.Println("started")
 			<-ctx.Done()
@@ -106,7 +106,21 @@ func startChild(t *testing.T, db storetest.Database, lines *seen[string]) child 
 	return c
 }
 
+// ageHeartbeats ends the leases of children that are dead or frozen, to save the wait.
+// Their last heartbeats may still be on their way, so the caller repeats it.
+func ageHeartbeats(t *testing.T, db storetest.Database, children ...child) {
+	t.Helper()
+	var names []string
+	for _, c := range children {
+		names = append(names, fmt.Sprintf("id LIKE '%%-%d-________'", c.Pid))
+	}
+	if len(names) > 0 {
+		db.Exec(t, `UPDATE {schema}poolhouse_replica SET seen_ms = 0 WHERE `+strings.Join(names, " OR "))
+	}
+}
+
 func TestRealLeaseRestartsADeadReplicasTasksWithin30Seconds(t *testing.T) {
+	realTiming := replica.TimingOf(t.Context())
 	// The slowest case is a replica that starts just as the dead one's lease ends.
 	if slowest := realTiming.Lease + realTiming.Patience + 2*realTiming.Beat; slowest > 30*time.Second {
 		t.Errorf("a restart can take %v", slowest)
@@ -117,11 +131,12 @@ func TestKilledReplicasTaskRestartsAndALiveOnesNever(t *testing.T) {
 	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
 		c := startChild(t, db, new(seen[string]))
 		var attempts seen[int]
-		s := start(t, db, "paused: true", mail.Handle(func(ctx context.Context, _ int) error { return attempts.handle(ctx, executor.Attempt(ctx)) }))
+		s := newService(t, emailPool(db, "paused: true")).withShortLease().
+			start(mail.Handle(func(ctx context.Context, _ int) error { return attempts.handle(ctx, executor.Attempt(ctx)) }))
 		s.send(1)
 		c.lines.await(t, 1)
 		s.email().Resume()
-		time.Sleep(timing.Lease + timing.Patience + 2*timing.Beat)
+		time.Sleep(shortLease.Lease + 4*shortLease.Beat)
 		testkit.Equal(t, "runs while the first replica lives", len(attempts.all()), 0)
 
 		testkit.NoError(t, c.Kill())
@@ -145,7 +160,10 @@ func TestFrozenReplicaCancelsItsLostTaskAndItsResultDoesNotCount(t *testing.T) {
 		time.Sleep(aFewPolls)
 		testkit.NoError(t, lock.Rollback())
 		s.email().Resume()
-		g.started.await(t, 1)
+		await(t, "the task to move", func() bool {
+			ageHeartbeats(t, db, c)
+			return len(g.started.all()) > 0
+		})
 
 		testkit.NoError(t, c.Signal(syscall.SIGCONT))
 		testkit.Equal(t, "the frozen replica's task", c.lines.await(t, 2)[1], "cancelled")
@@ -162,13 +180,15 @@ func TestTaskThatKillsItsProcessRunsAloneAndThenFails(t *testing.T) {
 		testkit.NoError(t, errors.Join(poison.Run(s.ctx, 1), neighbour.Run(s.ctx, 1), neighbour.Run(s.ctx, 2)))
 
 		var lines seen[string]
+		var dead []child
 		c := startChild(t, db, &lines)
 		await(t, "every task to end", func() bool {
 			select {
 			case <-c.exited:
-				c = startChild(t, db, &lines)
+				dead, c = append(dead, c), startChild(t, db, &lines)
 			default:
 			}
+			ageHeartbeats(t, db, dead...)
 			return len(stored(t, store, taskstore.Failed, taskstore.Finished)) == 3
 		})
 

@@ -4,18 +4,25 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/poolhouse/poolhouse/admin"
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/durable"
 	"github.com/poolhouse/poolhouse/internal/pgtest"
 	"github.com/poolhouse/poolhouse/internal/taskstore"
 	"github.com/poolhouse/poolhouse/internal/taskstore/storetest"
 	"github.com/poolhouse/poolhouse/internal/testkit"
+	"github.com/poolhouse/poolhouse/metrics"
 )
 
 func failToStart(t *testing.T, db storetest.Database) error {
@@ -25,17 +32,27 @@ func failToStart(t *testing.T, db storetest.Database) error {
 	return err
 }
 
+// scrape returns the status JSON, and then the metrics.
+func (s *service) scrape() string {
+	metricsRegistry, response := prometheus.NewRegistry(), httptest.NewRecorder()
+	metricsRegistry.MustRegister(metrics.NewCollector(s.pools))
+	request := httptest.NewRequestWithContext(s.ctx, http.MethodGet, "/api", nil)
+	admin.NewHandler(s.pools).ServeHTTP(response, request)
+	promhttp.HandlerFor(metricsRegistry, promhttp.HandlerOpts{}).ServeHTTP(response, request)
+	return response.Body.String()
+}
+
 func TestPoolsRecoverFromAnOutageAndThePasswordIsNeverShown(t *testing.T) {
 	t.Parallel()
 	server := pgtest.New(t, "fsync=off")
 	db := storetest.Database{URL: server.URL(), Schema: "poolhouse"}
 	short, long, slow := newGate(), newGate(), durable.Define[int]("email", "slow")
-	s := start(t, db, "max: 2", mail.Handle(short.handle), slow.Handle(long.handle))
+	s := newService(t, emailPool(db, "max: 2")).withShortLease().start(mail.Handle(short.handle), slow.Handle(long.handle))
 	s.send(1)
 	testkit.NoError(t, slow.Run(s.ctx, 2))
 	short.started.await(t, 1)
 	long.started.await(t, 1)
-	start(t, db, "max: 1") // must not take the outage for the other's death
+	newService(t, emailPool(db, "max: 1")).withShortLease().start() // must not take the outage for the other's death
 
 	testkit.NoError(t, server.Stop())
 	short.open() // its result has to wait
@@ -43,8 +60,8 @@ func TestPoolsRecoverFromAnOutageAndThePasswordIsNeverShown(t *testing.T) {
 	testkit.Mentions(t, runErr, "postgres://postgres@127.0.0.1")
 	testkit.Mentions(t, startErr, "cannot open the store at postgres://postgres@127.0.0.1")
 	s.awaitLog("cannot be reached")
-	down := *s.snapshot().Store
-	testkit.Equal(t, "the snapshot shows it", down.Error != "" && !down.DownSince.IsZero(), true)
+	down := s.scrape()
+	testkit.Mentions(t, errors.New(down), "executor_store_up 0", `"verdict":"store unreachable"`, `"downSince":"2`)
 	testkit.Mentions(t, long.cancelled.await(t, 1)[0], "lost touch with the store")
 	time.Sleep(2 * timing.Beat)
 
@@ -57,7 +74,7 @@ func TestPoolsRecoverFromAnOutageAndThePasswordIsNeverShown(t *testing.T) {
 		testkit.Equal(t, "attempts and crashes", fmt.Sprint(task.Attempts, task.Crashes), "1 0")
 	}
 	testkit.Equal(t, "short tasks", fmt.Sprint(short.started.all()), "[1 3]")
-	testkit.Equal(t, "the outage after it", s.snapshot().Store.Error, "")
+	testkit.Mentions(t, errors.New(s.scrape()), "executor_store_up 1", `"downSince":null`)
 	s.expectNoLoss()
 
 	testkit.NoError(t, server.Stop())
@@ -68,12 +85,12 @@ func TestPoolsRecoverFromAnOutageAndThePasswordIsNeverShown(t *testing.T) {
 func TestLongTransactionOnSQLiteCancelsNoTask(t *testing.T) {
 	t.Parallel()
 	db, g := storetest.SQLite(t), newGate()
-	s := start(t, db, "max: 1", mail.Handle(g.handle))
+	s := newService(t, emailPool(db, "max: 1")).withShortLease().start(mail.Handle(g.handle))
 	s.send(1)
 	g.started.await(t, 1)
 	tx, err := db.SQL(t).BeginTx(t.Context(), nil)
 	testkit.NoError(t, err)
-	time.Sleep(timing.Lease + timing.Beat)
+	time.Sleep(shortLease.Lease + shortLease.Beat)
 	testkit.NoError(t, tx.Commit())
 	g.open()
 	awaitStored(t, db.Open(t), 1, taskstore.Finished)
@@ -143,4 +160,21 @@ func TestRunWithAnEndedContextStoresNothing(t *testing.T) {
 		testkit.Equal(t, "cancelled", errors.Is(mail.Run(ctx, 1), context.Canceled), true)
 		testkit.Equal(t, "stored", len(stored(t, db.Open(t))), 0)
 	})
+}
+
+func TestNoErrorTextBlocksTheResultsOnADatabaseThatIsNotUTF8(t *testing.T) {
+	t.Parallel()
+	db := storetest.Postgres(t)
+	db.Exec(t, "CREATE DATABASE "+db.Schema+" TEMPLATE template0 ENCODING 'SQL_ASCII'") // the default under the C locale
+	db.URL = strings.Replace(db.URL, "/postgres?", "/"+db.Schema+"?", 1)
+	texts := []string{"cut at \xc3", "a\u2028b\u2029c", "a\x00b", "é <😀>"}
+	start(t, db, "max: 4", mail.Handle(func(_ context.Context, n int) error { return errors.New(texts[n-1]) })).send(len(texts))
+	testkit.Equal(t, "error", awaitStored(t, db.Open(t), len(texts), taskstore.Failed)[0].LastError, "é <😀>")
+}
+
+func TestURLGivenAsAnSQLitePathIsRefusedWithoutItsPassword(t *testing.T) {
+	t.Parallel()
+	err := failToStart(t, storetest.Database{URL: "sqlite:postgres://ada:hunter2@127.0.0.1/db"})
+	testkit.Mentions(t, err, "not another URL")
+	testkit.Equal(t, fmt.Sprintf("password shown by %q", err), strings.Contains(fmt.Sprint(err), "hunter2"), false)
 }

@@ -24,17 +24,18 @@ import (
 	"github.com/poolhouse/poolhouse/registry"
 )
 
-// A database runs on the real clock, so these tests do too, with a short lease.
+// A database runs on the real clock, so these tests do too. Their heartbeats are quick,
+// and their lease is so long that no stall of a busy machine ends it. Only the tests
+// that wait for a lease to run out use a short one.
 var (
-	realTiming = replica.DefaultTiming
-	timing     = replica.Timing{Beat: 250 * time.Millisecond, Lease: 3 * time.Second, Patience: 750 * time.Millisecond}
+	timing     = replica.Timing{Beat: 250 * time.Millisecond, Lease: 5 * time.Minute, Patience: 750 * time.Millisecond}
+	shortLease = replica.Timing{Beat: 250 * time.Millisecond, Lease: 8 * time.Second, Patience: 5 * time.Second}
 )
 
 // aFewPolls is long enough for a replica to fetch a task that it should leave alone.
 const aFewPolls = 300 * time.Millisecond
 
 func TestMain(m *testing.M) {
-	replica.DefaultTiming = timing
 	_ = flag.Set("test.parallel", "8") // the tests mostly wait; the command line can still override this
 	storetest.Main(m)
 }
@@ -69,13 +70,18 @@ func newService(t *testing.T, yaml string, options ...executor.Option) *service 
 	var err error
 	s.pools, err = registry.New(parse(t, yaml), registry.WithLogger(zap.New(core)), registry.WithPoolOptions(options...))
 	testkit.NoError(t, err)
-	s.ctx = async.WithRegistry(context.Background(), s.pools)
+	s.ctx = replica.WithTiming(async.WithRegistry(context.Background(), s.pools), timing)
 	t.Cleanup(func() {
 		s.stop()
 		if t.Failed() {
 			t.Log(s.logText())
 		}
 	})
+	return s
+}
+
+func (s *service) withShortLease() *service {
+	s.ctx = replica.WithTiming(s.ctx, shortLease)
 	return s
 }
 

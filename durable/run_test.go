@@ -69,7 +69,7 @@ func TestRunRefusesAndLogsWhatCannotRun(t *testing.T) {
 func TestEveryPoolAndTaskNameWorks(t *testing.T) {
 	inEveryMode(t, func(t *testing.T, yaml func(string) string) {
 		long := strings.Repeat("x", 200)
-		pools := []string{"sendMail", "a--b__", "_", "7", "a" + long, "b" + long}
+		pools := []string{"sendMail", "a--b__", "_", "7", long + "a", long + "b"}
 		var ran seen[string]
 		var tasks []durable.Task[int]
 		var handlers []durable.Handler
@@ -232,5 +232,17 @@ func TestStartFailsForAHandlerThatCannotWork(t *testing.T) {
 		s.start() // a start that failed has left nothing behind
 		_, err := durable.Start(s.ctx, s.pools, storetest.Drivers())
 		testkit.Mentions(t, err, "only one")
+	})
+}
+
+func TestTaskOnTheDefaultPoolStaysWithItsHandlerWhenAReloadChangesTheDefault(t *testing.T) {
+	inEveryMode(t, func(t *testing.T, yaml func(string) string) {
+		var pools seen[string]
+		task := durable.Define[int]("", "mail")
+		s := newService(t, yaml("default: email, pools: {email: {}, other: {}}")).
+			start(task.Handle(func(ctx context.Context, _ int) error { return pools.handle(ctx, executor.PoolName(ctx)) }))
+		testkit.NoError(t, s.pools.Apply(parse(t, yaml("default: other, pools: {email: {}, other: {}}"))))
+		testkit.NoError(t, task.Run(s.ctx, 1))
+		testkit.Equal(t, "pool", pools.await(t, 1)[0], "email")
 	})
 }

@@ -127,3 +127,17 @@ func TestInFxAFiringThatOutlastsTheDrainGoesBackWhicheverModuleIsFirst(t *testin
 		}
 	})
 }
+
+func TestRunThatADeployLeftInAnotherPoolDoesNotStopItsSchedule(t *testing.T) {
+	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+		store, left := db.Open(t), time.Now().Add(-time.Minute).Truncate(time.Second)
+		_, err := store.StoreFiring(t.Context(), "former", "digest", left, time.Hour)
+		testkit.NoError(t, err)
+
+		var dues seen[time.Time]
+		startScheduled(t, withDigest(db, "max: 1", "fixedRate: 100ms"), recordDue(&dues))
+		testkit.Equal(t, "the first run is the one that was left", dues.await(t, 2)[0].Unix(), left.Unix())
+		runs := stored(t, store)
+		testkit.Equal(t, "its pool", runs[len(runs)-1].Pool, "email")
+	})
+}

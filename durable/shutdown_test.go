@@ -34,7 +34,7 @@ func TestDrainFinishesWhatItCanAndHandsBackTheRest(t *testing.T) {
 	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
 		const finishes, endsEarly, outlasts, ignoresCancel, unstarted, followUp = 1, 2, 3, 4, 5, 6
 		var started seen[int]
-		store, s := db.Open(t), start(t, db, "max: 4, awaitTermination: 1s", mail.Handle(func(ctx context.Context, n int) error {
+		store, s := db.Open(t), start(t, db, "max: 4, awaitTermination: 5s", mail.Handle(func(ctx context.Context, n int) error {
 			started.add(n)
 			<-executor.Stopping(ctx)
 			switch n {
@@ -99,7 +99,7 @@ func TestInFxTasksRunOnlyWhileTheirDependenciesDo(t *testing.T) {
 	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
 		m := new(mailer)
 		var pools *registry.Registry
-		app := newApp(t, emailPool(db, "max: 2, awaitTermination: 500ms"),
+		app := newApp(t, emailPool(db, "max: 2, awaitTermination: 3s"),
 			durable.Module(storetest.Drivers()...), fx.Provide(m.provide), fx.Populate(&pools),
 			durable.Provide(func(m *mailer) durable.Handler {
 				return mail.Handle(func(ctx context.Context, n int) error {

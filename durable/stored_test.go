@@ -238,6 +238,22 @@ func TestTasksWithoutAHandlerAreLeftAloneAndWarnedOf(t *testing.T) {
 	})
 }
 
+func TestTasksRunInOrderBehindALargeBacklogThatThisReplicaCannotHandle(t *testing.T) {
+	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+		var ran seen[int]
+		note := durable.Define[int]("email", "note")
+		s := start(t, db, "max: 1, paused: true", mail.Handle(ran.handle), note.Handle(ran.handle))
+		db.Exec(t, `WITH RECURSIVE copies(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n < 1100)
+			INSERT INTO {schema}river_job (args, queue, kind, max_attempts) SELECT '{}', 'email', 'task:fax', 1 FROM copies`)
+		testkit.NoError(t, errors.Join(note.Run(s.ctx, 1), mail.Run(s.ctx, 2), mail.Run(s.ctx, 3), note.Run(s.ctx, 4)))
+		await(t, "the count", func() bool { b := s.snapshot().Pools[0].Backlog; return b != nil && b.Due == 1104 })
+
+		s.email().Resume()
+		awaitStored(t, db.Open(t), 4, taskstore.Finished)
+		testkit.Equal(t, "ran", fmt.Sprint(ran.all()), "[1 2 3 4]")
+	})
+}
+
 func TestSnapshotShowsTheBacklogOfDurablePools(t *testing.T) {
 	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
 		s := newService(t, db.YAML("pools: {email: {durable: true}, idle: {durable: true}, plain: {}}")).

@@ -38,8 +38,9 @@ const largestArgs = 1 << 20
 // Task is a kind of work with arguments of type Args. It comes from [Define].
 type Task[Args any] struct{ pool, name string }
 
-// Define names a task on a pool; "" is the default pool. The two names identify
-// its stored tasks, so changing either leaves those without a handler.
+// Define names a task on a pool; "" is the pool that was the default when the service
+// started. The two names identify its stored tasks, so changing either leaves those
+// without a handler.
 func Define[Args any](pool, name string) Task[Args] { return Task[Args]{pool, name} }
 
 // Run stores the task or, on a pool that is not durable, submits it in memory. It

@@ -6,6 +6,19 @@ var dialect = taskstore.Dialect{
 	Now:    `now()`,
 	Millis: `(extract(epoch FROM %s) * 1000)::bigint`,
 	Token:  `attempted_by[cardinality(attempted_by)]`,
+	// Like River's fetch, this skips the rows that another replica is claiming, and
+	// keeps the latest five tokens.
+	FetchByKind: `
+		UPDATE {schema}river_job SET
+			state = 'running', attempt = attempt + 1, attempted_at = now(),
+			attempted_by = array_append(attempted_by[cardinality(attempted_by) - 3:], $1::text)
+		WHERE id = ANY (ARRAY(
+			SELECT due.id FROM jsonb_array_elements_text($3::jsonb) AS wanted(kind), LATERAL (
+				SELECT id, scheduled_at FROM {schema}river_job
+				WHERE state = 'available' AND finalized_at IS NULL AND queue = $2 AND kind = wanted.kind AND scheduled_at <= now()
+				ORDER BY scheduled_at, id LIMIT $4 FOR UPDATE SKIP LOCKED
+			) AS due ORDER BY due.scheduled_at, due.id LIMIT $4))
+		RETURNING id, kind, attempt, {crashes}, {due_ms}, args`,
 	// The lateral subquery finds each task by its id, whatever the table's statistics
 	// say. It skips a locked row: an application's transaction can hold one for as
 	// long as it likes, and must not hold up the other results.

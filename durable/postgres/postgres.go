@@ -142,7 +142,9 @@ var (
 	}
 	// A backlog can grow far faster than its statistics are refreshed. The planner
 	// would then read and sort all of it for every fetch, instead of using the index.
-	indexesOnly = map[string]string{"enable_sort": "off", "enable_seqscan": "off", "enable_bitmapscan": "off"}
+	indexesOnly = map[string]string{
+		"enable_sort": "off", "enable_incremental_sort": "off", "enable_seqscan": "off", "enable_bitmapscan": "off",
+	}
 )
 
 func open(server *pgx.ConnConfig, connections int, settings map[string]string) *sql.DB {

@@ -65,6 +65,8 @@ func pathOf(storeURL string) (string, error) {
 		return "", errors.New("sqlite: needs a path, as in sqlite:poolhouse.db")
 	case path == ":memory:":
 		return "", errors.New("a database in memory would not survive a crash: give a path, or leave out durable: true")
+	case strings.Contains(path, "://"): // the path is logged, and this one may hold a password
+		return "", errors.New("sqlite: takes a path, not another URL")
 	case strings.Contains(path, "?"):
 		return "", errors.New("sqlite: takes a path without options after it, since poolhouse sets the ones that it needs")
 	}

@@ -5,40 +5,53 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
+	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/poolhouse/poolhouse/internal/seam"
 )
 
-// headOfLine is how many of a queue's oldest due tasks are checked for a handler.
-// Tasks without one end up there, since the others are taken from between them.
-const headOfLine = 1000
+// Backlog is what one queue holds.
+type Backlog struct {
+	seam.Backlog
+	// DueKinds are the kinds that have a due task.
+	DueKinds []string
+}
 
 // Backlogs counts the tasks of every queue that has any. A task is unhandled if it
 // has been due for patience, and no replica heard from within the lease handles it.
-// The counts read an index from end to end, so the caller rations them.
-func (s *Store) Backlogs(ctx context.Context, lease, patience time.Duration) (map[string]seam.Backlog, error) {
-	backlogs := map[string]seam.Backlog{}
+// The counts read an index from end to end, so call this less often as they grow.
+func (s *Store) Backlogs(ctx context.Context, lease, patience time.Duration) (map[string]Backlog, error) {
+	backlogs := map[string]Backlog{}
 	for _, state := range []string{"available", "retryable", "scheduled", "discarded"} {
 		if err := s.count(ctx, state, backlogs); err != nil {
 			return nil, err
 		}
 	}
 
-	var err error
-	var handled map[Route]bool
+	handledRoutes := sync.OnceValues(func() (map[Route]bool, error) { return s.handledRoutes(ctx, lease) })
 	for queue, backlog := range backlogs {
-		if backlog.Due == 0 || backlog.OldestDue < patience {
+		if backlog.Due == 0 {
 			continue
 		}
-		if handled == nil {
-			if handled, err = s.handledRoutes(ctx, lease); err != nil {
+		waited, err := s.dueKinds(ctx, queue)
+		if err != nil {
+			return nil, err
+		}
+		backlog.DueKinds = slices.Sorted(maps.Keys(waited))
+		for _, kind := range backlog.DueKinds {
+			if waited[kind] < patience {
+				continue
+			}
+			handled, err := handledRoutes()
+			if err != nil {
 				return nil, err
 			}
-		}
-		if backlog.Unhandled, err = s.unhandled(ctx, queue, handled, patience); err != nil {
-			return nil, err
+			if route := (Route{queue, kind}); !handled[route] {
+				backlog.Unhandled = append(backlog.Unhandled, route.Name())
+			}
 		}
 		backlogs[queue] = backlog
 	}
@@ -47,7 +60,7 @@ func (s *Store) Backlogs(ctx context.Context, lease, patience time.Duration) (ma
 
 // count adds the tasks in one of River's states to the backlogs. It steps from
 // queue to queue through the index, which is several times faster than GROUP BY.
-func (s *Store) count(ctx context.Context, state string, backlogs map[string]seam.Backlog) error {
+func (s *Store) count(ctx context.Context, state string, backlogs map[string]Backlog) error {
 	const tasks = `FROM {schema}river_job WHERE state = $1 AND queue = next.queue AND priority = 1`
 	query := s.expand.Replace(`
 		SELECT next.queue,
@@ -97,18 +110,25 @@ func (s *Store) handledRoutes(ctx context.Context, lease time.Duration) (map[Rou
 	return handled, nil
 }
 
-func (s *Store) unhandled(ctx context.Context, queue string, handled map[Route]bool, patience time.Duration) (names []string, err error) {
-	// This reads as a fetch does, so it needs the same connections to keep to the index.
-	kinds, err := collect(ctx, s, s.db.Tasks, oneColumn[string], `
-		SELECT kind FROM (
-			SELECT kind, scheduled_at FROM {schema}river_job WHERE state = 'available' AND queue = $1
-			ORDER BY priority, scheduled_at LIMIT $2
-		) AS head GROUP BY kind HAVING {oldest_ms} <= {now_ms} - $3`, queue, headOfLine, patience.Milliseconds())
-	for _, kind := range kinds {
-		if route := (Route{queue, kind}); !handled[route] {
-			names = append(names, route.Name())
+// dueKinds returns how long the oldest task of each kind has been due. It steps from
+// kind to kind through dueIndex, and so reads one row for each.
+func (s *Store) dueKinds(ctx context.Context, queue string) (map[string]time.Duration, error) {
+	query := s.expand.Replace(`
+		SELECT kind, {now_ms} - {due_ms} FROM {schema}river_job {use_due_index}
+		WHERE state = 'available' AND finalized_at IS NULL AND queue = $1 AND kind > $2
+		ORDER BY kind, scheduled_at LIMIT 1`)
+	waited := map[string]time.Duration{}
+	for kind := ""; ; {
+		var millis int64
+		// The connections for tasks have the settings that keep PostgreSQL to the index.
+		err := s.db.Tasks.QueryRowContext(ctx, query, queue, kind).Scan(&kind, &millis)
+		if errors.Is(err, sql.ErrNoRows) {
+			return waited, nil
+		} else if err != nil {
+			return nil, err
+		}
+		if millis >= 0 {
+			waited[kind] = time.Duration(millis) * time.Millisecond
 		}
 	}
-	slices.Sort(names)
-	return names, err
 }

@@ -55,6 +55,13 @@ type Dialect struct {
 	Millis string
 	// Token is the last entry of river_job.attempted_by.
 	Token string
+	// UseDueIndex follows the name river_job in a query that must read the index
+	// poolhouse_due. It is empty if the connections' settings see to that.
+	UseDueIndex string
+	// FetchByKind is the statement behind [Store.FetchByKind]. Its arguments are the
+	// token, the queue, a JSON array of kinds and the limit. It returns each task's
+	// id, kind, attempt, crashes, due time in milliseconds, and envelope.
+	FetchByKind string
 	// Settle is the statement behind [Store.Settle]. Its argument is a JSON array of
 	// [Result], and it returns the id and token of each that it wrote.
 	Settle string

@@ -29,9 +29,7 @@ func (s *Store) StoreFiring(ctx context.Context, pool, schedule string, due time
 			return tx.QueryRowContext(ctx, s.expand.Replace(answer), name, at).Scan(&skipped)
 		}
 
-		// All runs of a schedule share a unique key, so River refuses one while another is unfinished.
-		run := Task{Pool: pool, Name: schedule, Args: args}
-		skipped, err = s.insert(ctx, s.db.River.UnwrapExecutor(tx), FiringRoute(pool, schedule), run, uniqueKey(schedulePrefix, schedule))
+		skipped, err = s.insertRun(ctx, tx, Task{Pool: pool, Name: schedule, Args: args})
 		if err == nil && skipped {
 			err = s.exec(ctx, tx, `UPDATE {schema}poolhouse_firing SET skipped = true WHERE schedule = $1 AND due_ns = $2`, name, at)
 		}
@@ -44,6 +42,22 @@ func (s *Store) StoreFiring(ctx context.Context, pool, schedule string, due time
 		return seam.FiringSkipped, err
 	}
 	return seam.FiringStored, err
+}
+
+// insertRun stores a run of a schedule, unless another is unfinished. All its runs
+// share a unique key, so River makes that decision.
+func (s *Store) insertRun(ctx context.Context, tx *sql.Tx, run Task) (skipped bool, err error) {
+	route := FiringRoute(run.Pool, run.Name)
+	result, err := s.insert(ctx, s.db.River.UnwrapExecutor(tx), route, run, uniqueKey(schedulePrefix, run.Name))
+	if err != nil || !result.UniqueSkippedAsDuplicate {
+		return false, err
+	}
+	if result.Job.Queue != route.Queue {
+		// The schedule has moved to another pool, and its unfinished run must follow. No
+		// replica would fetch it from the old one, and every firing would be skipped.
+		err = s.exec(ctx, tx, `UPDATE {schema}river_job SET queue = $1 WHERE id = $2 AND state <> 'running'`, route.Queue, result.Job.ID)
+	}
+	return true, err
 }
 
 // LastFiring returns the latest time that was offered for the schedule or, if none

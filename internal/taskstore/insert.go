@@ -88,10 +88,10 @@ func (s *Store) Insert(ctx context.Context, task Task) error {
 	return nil
 }
 
-func (s *Store) insert(ctx context.Context, exec riverdriver.Executor, route Route, task Task, key []byte) (duplicate bool, err error) {
+func (s *Store) insert(ctx context.Context, exec riverdriver.Executor, route Route, task Task, key []byte) (*riverdriver.JobInsertFastResult, error) {
 	envelope, err := Marshal(Envelope{Version: formatVersion, Pool: task.Pool, Name: task.Name, Args: string(task.Args), Trace: task.Trace})
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	job := &riverdriver.JobInsertFastParams{
 		Queue: route.Queue, Kind: route.Kind, EncodedArgs: envelope, Metadata: []byte("{}"), Tags: []string{},
@@ -113,7 +113,7 @@ func (s *Store) insert(ctx context.Context, exec riverdriver.Executor, route Rou
 	}
 	inserted, err := exec.JobInsertFastMany(ctx, &riverdriver.JobInsertFastManyParams{Schema: s.db.Schema, Jobs: []*riverdriver.JobInsertFastParams{job}})
 	if err != nil {
-		return false, err
+		return nil, err
 	}
-	return inserted[0].UniqueSkippedAsDuplicate, nil
+	return inserted[0], nil
 }

@@ -44,8 +44,7 @@ func (s *Store) Running(ctx context.Context) ([]Running, error) {
 		return []any{&r.ID, &r.Token, &r.Queue, &r.Kind, &r.Attempt, &r.Crashes, &r.StartedAlone, &r.Cancelled}
 	}
 	return collect(ctx, s, s.db.Leases, columns, `
-		SELECT id, coalesce({token}, ''), queue, kind, attempt,
-			coalesce(cast(metadata ->> 'crashes' AS integer), 0),
+		SELECT id, coalesce({token}, ''), queue, kind, attempt, {crashes},
 			coalesce(metadata ->> 'alone' = {token}, false),
 			metadata ->> 'cancel_attempted_at' IS NOT NULL
 		FROM {schema}river_job WHERE state = 'running'`)

@@ -106,7 +106,10 @@ func recordOf(job *rivertype.JobRow) Record {
 		Created: job.CreatedAt.UTC(), Due: job.ScheduledAt.UTC(),
 	}
 	if envelope, err := openEnvelope(job.EncodedArgs); err == nil && json.Valid([]byte(envelope.Args)) {
-		record.Pool, record.Name, record.Args = envelope.Pool, envelope.Name, json.RawMessage(envelope.Args)
+		record.Name, record.Args = envelope.Name, json.RawMessage(envelope.Args)
+		if QueueOf(envelope.Pool) == job.Queue { // a schedule's run may have moved to another pool
+			record.Pool = envelope.Pool
+		}
 	}
 	if n := len(job.Errors); n > 0 {
 		record.LastError = job.Errors[n-1].Error

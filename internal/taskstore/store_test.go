@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -185,7 +186,7 @@ func TestBacklogsCountByStateAndNameWhatNobodyHandles(t *testing.T) {
 		backlog := func(lease, patience time.Duration) seam.Backlog {
 			backlogs, err := store.Backlogs(t.Context(), lease, patience)
 			testkit.NoError(t, err)
-			return backlogs["email"]
+			return backlogs["email"].Backlog
 		}
 		got := backlog(time.Minute, 0)
 		testkit.Equal(t, "counts", fmt.Sprint(got.Due, got.Delayed, got.Failed, got.Unhandled), "2 2 1 [fax]")
@@ -279,4 +280,90 @@ func TestFetchReadsFewRowsEvenIfThePlannerWouldSortTheBacklog(t *testing.T) {
 	if updated != 200 || read > 1000 {
 		t.Errorf("fetching and finishing 100 tasks updated %d rows and read %d", updated, read)
 	}
+}
+
+// formattedError ignores a verb's precision, as the errors of github.com/pkg/errors do.
+type formattedError string
+
+func (e formattedError) Error() string              { return string(e) }
+func (e formattedError) Format(f fmt.State, _ rune) { fmt.Fprint(f, string(e)) }
+
+func TestLongErrorIsCutHoweverItFormatsItself(t *testing.T) {
+	result := taskstore.Claim{}.Failed(formattedError(strings.Repeat("x", 1<<20)))
+	testkit.Equal(t, "length", len(result.Error.Error), 4000)
+}
+
+// addDue stores that many due tasks of one name in the pool "email", quickly.
+func addDue(t *testing.T, db storetest.Database, name string, count int) {
+	db.Exec(t, fmt.Sprintf(`WITH RECURSIVE copies(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n < %d)
+		INSERT INTO {schema}river_job (args, queue, kind, max_attempts) SELECT '{}', 'email', 'task:%s', 1 FROM copies`, count, name))
+}
+
+func TestUnhandledTaskIsFoundBehindAnyNumberOfOthers(t *testing.T) {
+	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+		store := db.Open(t)
+		addDue(t, db, "fax", 1500)
+		insert(t, store, mail)
+		time.Sleep(20 * time.Millisecond)
+		backlogs, err := store.Backlogs(t.Context(), time.Minute, 0)
+		testkit.NoError(t, err)
+		testkit.Equal(t, "unhandled", fmt.Sprint(backlogs["email"].Unhandled), "[fax mail]")
+	})
+}
+
+func TestFetchByKindClaimsWhatRiversFetchWould(t *testing.T) {
+	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+		store, kinds := db.Open(t), []string{"task:fax", "task:mail"}
+		for i, name := range []string{"other", "mail", "fax", "mail", "other", "fax"} {
+			insert(t, store, taskstore.Task{Pool: "email", Name: name, Args: fmt.Appendf(nil, `"é\u0000%d"`, i)})
+		}
+		insert(t, store, taskstore.Task{Pool: "other", Name: "mail", Args: mail.Args})
+		insert(t, store, taskstore.Task{Pool: "email", Name: "mail", Args: mail.Args})
+		db.Exec(t, `UPDATE {schema}river_job SET scheduled_at = '2999-01-01 00:00:00' WHERE id = 8;
+			UPDATE {schema}river_job SET metadata = '{"crashes": 2}', attempt = 3 WHERE id = 3`)
+
+		describe := func(tasks []taskstore.Fetched, err error) (text string) {
+			testkit.NoError(t, err)
+			for _, task := range tasks {
+				envelope, err := task.Open()
+				testkit.NoError(t, err)
+				text += fmt.Sprintln(task.Claim, task.Due.Round(time.Millisecond).UTC(), envelope)
+				testkit.Equal(t, "written", settle(t, store, task.HandedBack()), 1)
+			}
+			return text
+		}
+		for limit := 6; limit > 0; limit-- { // also fills the list of tokens
+			token := taskstore.Token("a", uint64(limit))
+			got := describe(store.FetchByKind(t.Context(), token, "email", kinds, limit))
+			testkit.Equal(t, "tasks", strings.Count(got, "\n"), min(limit, 4))
+			testkit.Equal(t, "claims", got, describe(store.Fetch(t.Context(), token, "email", kinds, limit)))
+		}
+	})
+}
+
+func TestReplicasThatFetchByKindNeverShareATask(t *testing.T) {
+	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+		stores := []*taskstore.Store{db.Open(t), db.Open(t), db.Open(t)}
+		addDue(t, db, "mail", 100)
+		addDue(t, db, "fax", 100)
+		var claims atomic.Int64
+		var replicas sync.WaitGroup
+		for _, store := range stores {
+			replicas.Go(func() {
+				for {
+					tasks, err := store.FetchByKind(t.Context(), "a#1", "email", []string{"task:fax", "task:mail"}, 7)
+					if err != nil {
+						t.Error(err)
+					}
+					if claims.Add(int64(len(tasks))); len(tasks) == 0 {
+						return
+					}
+				}
+			})
+		}
+		replicas.Wait()
+		running, err := stores[0].Running(t.Context())
+		testkit.NoError(t, err)
+		testkit.Equal(t, "claims and running tasks", fmt.Sprint(claims.Load(), len(running)), "200 200")
+	})
 }

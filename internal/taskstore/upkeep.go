@@ -41,6 +41,7 @@ func (s *Store) StartUpkeep(keep Retention, log slog.Handler) (stop func(context
 		CancelledJobRetentionPeriod: keep.Finished,
 		DiscardedJobRetentionPeriod: keep.Failed,
 		RescueStuckJobsAfter:        never, // heartbeats tell a dead replica from a long task, and River cannot
+		ReindexerIndexNames:         append(river.ReindexerIndexNamesDefault(), dueIndex),
 
 		Workers:             workers,
 		Queues:              map[string]river.QueueConfig{noJob{}.Kind(): {MaxWorkers: 1}},

@@ -35,7 +35,7 @@ func (p *Part) resolve(id taskID) (taskID, *executor.Pool, error) {
 	if id.name == "" || !utf8.ValidString(id.name) || strings.ContainsFunc(id.name, unicode.IsControl) {
 		return id, nil, errors.New("a task needs a name from durable.Define, of text without control characters")
 	}
-	id.pool = cmp.Or(id.pool, p.pools.Config().Default)
+	id.pool = cmp.Or(id.pool, p.defaultPool, p.pools.Config().Default)
 	pool, err := p.pools.Get(id.pool)
 	return id, pool, err
 }

@@ -32,6 +32,9 @@ type Part struct {
 
 	pools   seam.Registry
 	drivers []taskstore.Driver
+	// defaultPool is executors.default as it was at the start. The handlers stay on
+	// that pool when a reload changes the key, so their tasks must too.
+	defaultPool string
 	// blank is the context that every task starts from. It holds only the registry,
 	// so that the task's follow-ups go to the same pools.
 	blank context.Context
@@ -55,6 +58,7 @@ func Attach(pools *registry.Registry, drivers []taskstore.Driver) (*Part, error)
 		pools: seam.Of(pools), drivers: drivers, blank: async.WithRegistry(context.Background(), pools),
 		handlers: map[taskID]Handler{}, inMemory: newMemoryTasks(),
 	}
+	p.defaultPool = p.pools.Config().Default
 	var err error
 	if p.Detach, err = p.pools.Attach(seam.StoreRole, p); err != nil {
 		return nil, fmt.Errorf("durable: %w", err)
@@ -72,7 +76,7 @@ func (p *Part) Start(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("durable: %w", err)
 	}
-	r := replica.New(store, p.pools, p.taskContext)
+	r := replica.New(store, p.pools, replica.TimingOf(ctx), p.taskContext)
 	p.handleStored(r)
 	if err := r.Open(ctx); err != nil {
 		return fmt.Errorf("durable: cannot open the store at %s: %w", store.Location(), errors.Join(err, store.Close()))

@@ -16,6 +16,8 @@ const (
 	pollEvery = 75 * time.Millisecond
 	// afterFailure is how long a loop leaves the database alone after an error.
 	afterFailure = 500 * time.Millisecond
+	// largeBacklog is how many tasks a fetch can step over in about a millisecond.
+	largeBacklog = 1000
 )
 
 // Handler runs the tasks of one route.
@@ -146,13 +148,26 @@ func (r *Replica) feedOnce(f *feeder) (wait time.Duration, err error) {
 	// Close does not cancel a fetch, which might then claim tasks without telling us.
 	ctx, cancel := context.WithTimeout(context.Background(), queryTimeout)
 	defer cancel()
-	fetched, err := r.store.Fetch(ctx, token, taskstore.QueueOf(f.name), kinds, limit)
+	fetch := r.store.Fetch
+	if r.isCrowded(f) {
+		fetch = r.store.FetchByKind
+	}
+	fetched, err := fetch(ctx, token, taskstore.QueueOf(f.name), kinds, limit)
 	f.appetite.took(r.endFetch(f, token, fetched), time.Now())
 	r.submitNext(f)
 	if len(fetched) == largestFetch {
 		return 0, err // there may be more, and room for it
 	}
 	return pollEvery, err
+}
+
+// isCrowded reports whether the last survey found a large backlog in the feeder's
+// pool, with tasks in it that this replica has no handler for.
+func (r *Replica) isCrowded(f *feeder) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	backlog := r.figures.backlogs[taskstore.QueueOf(f.name)]
+	return backlog.Due > largeBacklog && slices.ContainsFunc(backlog.DueKinds, func(kind string) bool { return f.handlers[kind] == nil })
 }
 
 // submitNext submits fetched tasks, and reports whether there were any that it could.

@@ -10,20 +10,6 @@ import (
 	"github.com/poolhouse/poolhouse/internal/taskstore"
 )
 
-// Timing says how soon a dead replica is noticed. All replicas must agree on it.
-type Timing struct {
-	// Beat is the time between two heartbeats.
-	Beat time.Duration
-	// Lease is how long after its last heartbeat a replica keeps its tasks.
-	Lease time.Duration
-	// Patience is how long the others get to show that they are alive, after this
-	// replica has started or has found the database again.
-	Patience time.Duration
-}
-
-// DefaultTiming is what a new replica uses. Only tests change it.
-var DefaultTiming = Timing{Beat: 2 * time.Second, Lease: 15 * time.Second, Patience: 6 * time.Second}
-
 var errLeaseEnded = errors.New("this replica has lost touch with the store, so another may take the task")
 
 // lease is what the replica knows of its standing in the store. Replica.mu guards it.
@@ -37,9 +23,6 @@ type lease struct {
 	outage    error
 	downSince time.Time
 }
-
-// safeFor is how long after a heartbeat the replica's tasks are surely still its own.
-func (t Timing) safeFor() time.Duration { return t.Lease - t.Beat }
 
 func (r *Replica) holdsLeaseLocked() bool { return time.Since(r.lease.renewed) < r.timing.safeFor() }
 

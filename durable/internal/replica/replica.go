@@ -67,11 +67,11 @@ type Replica struct {
 }
 
 // New returns a replica that has started nothing. taskContext gives a task its values.
-func New(store *taskstore.Store, pools seam.Registry, taskContext func(trace map[string]string) context.Context) *Replica {
+func New(store *taskstore.Store, pools seam.Registry, timing Timing, taskContext func(trace map[string]string) context.Context) *Replica {
 	host, _ := os.Hostname() // it only helps people to recognise the replica
 	r := &Replica{
 		id:    fmt.Sprintf("%s-%d-%.8s", host, os.Getpid(), rand.Text()),
-		store: store, pools: pools, log: pools.Logger(), taskContext: taskContext, timing: DefaultTiming,
+		store: store, pools: pools, log: pools.Logger(), taskContext: taskContext, timing: timing,
 		resultsWaiting: newSignal(),
 		feeders:        map[string]*feeder{}, claims: map[taskstore.Ticket]*claim{}, inFlight: map[string]struct{}{},
 	}

@@ -20,11 +20,11 @@ const (
 
 // figures is what the last survey found. Replica.mu guards it, and a survey replaces it whole.
 type figures struct {
-	backlogs  map[string]seam.Backlog // by queue; nil before the first survey
+	backlogs  map[string]taskstore.Backlog // by queue; nil before the first survey
 	successes taskstore.Successes
 }
 
-// survey gathers in the background what Describe reports.
+// survey counts the backlogs in the background, for Describe and for the feeders.
 func (r *Replica) survey() {
 	for {
 		if err := r.surveyOnce(); err != nil {
@@ -93,7 +93,7 @@ func (r *Replica) Describe(snapshot *seam.Snapshot) {
 	}
 	for i, pool := range snapshot.Pools {
 		if pool.Config.Durable && found.backlogs != nil {
-			backlog := found.backlogs[taskstore.QueueOf(pool.Config.Name)]
+			backlog := found.backlogs[taskstore.QueueOf(pool.Config.Name)].Backlog
 			backlog.Unhandled = slices.Clone(backlog.Unhandled)
 			snapshot.Pools[i].Backlog = &backlog
 		}

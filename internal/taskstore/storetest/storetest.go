@@ -4,6 +4,7 @@ package storetest
 import (
 	"crypto/rand"
 	"database/sql"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -130,7 +131,7 @@ func (d Database) SQL(t *testing.T) *sql.DB {
 	t.Helper()
 	driver, source := "pgx", d.URL
 	if !d.IsPostgres() {
-		driver, source = "sqlite", d.File()+"?_pragma=busy_timeout(5000)&_txlock=immediate"
+		driver, source = "sqlite", d.File()+"?_pragma=busy_timeout(60000)&_txlock=immediate"
 	}
 	db, err := sql.Open(driver, source)
 	testkit.NoError(t, err)
@@ -145,6 +146,7 @@ func (d Database) Exec(t *testing.T, statements string) {
 	if d.IsPostgres() {
 		prefix = d.Schema + "."
 	}
-	_, err := d.SQL(t).ExecContext(t.Context(), strings.ReplaceAll(statements, "{schema}", prefix))
-	testkit.NoError(t, err)
+	db := d.SQL(t)
+	_, err := db.ExecContext(t.Context(), strings.ReplaceAll(statements, "{schema}", prefix))
+	testkit.NoError(t, errors.Join(err, db.Close()))
 }

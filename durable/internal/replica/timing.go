@@ -1,0 +1,35 @@
+package replica
+
+import (
+	"context"
+	"time"
+)
+
+// Timing says how soon a dead replica is noticed. All replicas must agree on it.
+type Timing struct {
+	// Beat is the time between two heartbeats.
+	Beat time.Duration
+	// Lease is how long after its last heartbeat a replica keeps its tasks.
+	Lease time.Duration
+	// Patience is how long the others get to show that they are alive, after this
+	// replica has started or has found the database again.
+	Patience time.Duration
+}
+
+// safeFor is how long after a heartbeat the replica's tasks are surely still its own.
+func (t Timing) safeFor() time.Duration { return t.Lease - t.Beat }
+
+type timingKey struct{}
+
+// WithTiming lets a test choose the timing of the replica that it starts with ctx.
+func WithTiming(ctx context.Context, timing Timing) context.Context {
+	return context.WithValue(ctx, timingKey{}, timing)
+}
+
+// TimingOf returns the timing for a replica that is started with ctx.
+func TimingOf(ctx context.Context) Timing {
+	if timing, set := ctx.Value(timingKey{}).(Timing); set {
+		return timing
+	}
+	return Timing{Beat: 2 * time.Second, Lease: 15 * time.Second, Patience: 6 * time.Second}
+}
