@@ -200,6 +200,23 @@ func TestTaskThatKillsItsProcessRunsAloneAndThenFails(t *testing.T) {
 	})
 }
 
+func TestSuspectWaitsForItsNeighboursAndTheLogSaysWhyNothingIsFetched(t *testing.T) {
+	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+		g := newGate()
+		s := start(t, db, "max: 4", mail.Handle(g.handle))
+		s.send(1)
+		g.started.await(t, 1)
+		testkit.NoError(t, mail.Run(s.ctx, 2, durable.After(time.Hour)))
+		db.Exec(t, `UPDATE {schema}river_job SET metadata = '{"crashes": 2}', state = 'available', scheduled_at = created_at WHERE id = 2`)
+		s.awaitLog("must run alone")
+		testkit.NoError(t, mail.Run(s.ctx, 3))
+		time.Sleep(aFewPolls)
+		testkit.Equal(t, "started during the wait", fmt.Sprint(g.started.all()), "[1]")
+		g.open()
+		testkit.Equal(t, "started", fmt.Sprint(g.started.await(t, 3)), "[1 2 3]")
+	})
+}
+
 func TestSuspectThatWasStillWaitingIsNotBlamedForACrash(t *testing.T) {
 	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
 		store, s, route := db.Open(t), start(t, db, "max: 1"), taskstore.TaskRoute("email", "mail")

@@ -137,8 +137,11 @@ var (
 	everyConnection = map[string]string{
 		// A replica that freezes inside a transaction must not keep its locks from the others.
 		"idle_in_transaction_session_timeout": "10s",
-		"default_transaction_isolation":       "read committed",
-		"jit":                                 "off",
+		// Nor must one that freezes while it receives a large reply, or whose machine vanishes.
+		"tcp_user_timeout": "10s", "tcp_keepalives_idle": "10s", "tcp_keepalives_interval": "5s",
+
+		"default_transaction_isolation": "read committed",
+		"jit":                           "off",
 	}
 	// A backlog can grow far faster than its statistics are refreshed. The planner
 	// would then read and sort all of it for every fetch, instead of using the index.

@@ -28,6 +28,9 @@ type claim struct {
 	feeder  *feeder
 	handler *Handler
 
+	// waitLogged is true once a suspect's wait is in the log. Only its feeder uses it.
+	waitLogged bool
+
 	// Replica.mu guards these.
 	submitted bool
 	handle    inspect.Handle    // nil until Submit has returned

@@ -10,8 +10,8 @@ import (
 )
 
 // A task that kills its process takes its neighbours with it, and each of them gets
-// a crash on record. So a task with a few crashes runs alone, and from then on only
-// a crash while it ran alone counts against it.
+// a crash on record. So a task with a few crashes is a suspect: it runs alone, and
+// from then on only a crash while it ran alone counts against it.
 const (
 	crashesToRunAlone = 2
 	crashesToFail     = 5
@@ -37,9 +37,19 @@ func afterCrash(task taskstore.Running) (result taskstore.Result, fails bool) {
 func (r *Replica) startSuspect(f *feeder) error {
 	r.mu.Lock()
 	c := r.suspect
-	ready := c != nil && c.feeder == f && !c.submitted && c.result == nil && len(r.claims) == 1 && len(r.inFlight) == 0
+	waiting := c != nil && c.feeder == f && !c.submitted && c.result == nil
+	others, fetching := len(r.claims)-1, len(r.inFlight) > 0
 	r.mu.Unlock()
-	if !ready {
+	if !waiting {
+		return nil
+	}
+	if !c.waitLogged {
+		// The wait lasts as long as the slowest of the others, and the pools look idle meanwhile.
+		c.waitLogged = true
+		r.log.Warn("a stored task must run alone, because replicas have died under it; this replica fetches no other until it has ended",
+			zap.String("pool", f.name), zap.String("task", c.handler.Name), zap.Int64("id", c.ID), zap.Int("crashes", c.Crashes))
+	}
+	if others > 0 || fetching {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(r.background, queryTimeout)
@@ -48,8 +58,6 @@ func (r *Replica) startSuspect(f *feeder) error {
 	if len(written) == 0 {
 		return err // the next poll tries again, until the heartbeat finds the claim lost
 	}
-	r.log.Warn("a stored task runs alone, because replicas have died under it", zap.String("pool", f.name),
-		zap.String("task", c.handler.Name), zap.Int64("id", c.ID), zap.Int("crashes", c.Crashes))
 	r.submit(c)
 	return nil
 }
