@@ -99,3 +99,13 @@ func TestGoexitInACallerRunTaskOnAWorkerFailsBothTasks(t *testing.T) {
 		equal(t, "stats", statsAtRest(t, pool), executor.Stats{Workers: 1, LargestWorkers: 1, Accepted: 2, Failed: 2, CallerRan: 1})
 	})
 }
+
+func TestTheLogSaysWhyAFailedTaskWasCancelled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log logbook
+		pool := newPool(t, fixed(1, 0, executor.Abort), log.option())
+		ok(t, pool.Execute(t.Context(), func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }))
+		pool.ShutdownNow()
+		logged(t, only(t, log.atRest()), logLine{"error": "context canceled", "cancelled": "pool is shut down"})
+	})
+}

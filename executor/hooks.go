@@ -43,7 +43,8 @@ func (p *Pool) askPolicy(ctx context.Context, info TaskInfo, full error) Policy 
 	return policy
 }
 
-func (p *Pool) reportFailure(ctx *taskContext, info TaskInfo, err error) {
+// reportFailure takes the cause with which the task was cancelled, or nil, for the log.
+func (p *Pool) reportFailure(ctx *taskContext, info TaskInfo, err, cancelled error) {
 	handled := false
 	for _, handle := range p.hooks.onError {
 		p.survive(ctx, "error handler", func() {
@@ -52,7 +53,7 @@ func (p *Pool) reportFailure(ctx *taskContext, info TaskInfo, err error) {
 		})
 	}
 	if !handled {
-		p.log.failure(ctx, info, err)
+		p.log.failure(ctx, info, err, cancelled)
 	}
 }
 

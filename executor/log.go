@@ -63,10 +63,13 @@ func (l *poolLog) closeIfNothingIsHeld() bool {
 	return closed
 }
 
-func (l *poolLog) failure(ctx *taskContext, task TaskInfo, err error) {
+func (l *poolLog) failure(ctx *taskContext, task TaskInfo, err, cancelled error) {
 	attrs := taskAttrs(ctx.runner.worker, task.Name, task.Key)
 	if ctx.number > 1 {
 		attrs = append(attrs, slog.Int("attempts", ctx.number))
+	}
+	if cancelled != nil { // the error itself often says only "context canceled"
+		attrs = append(attrs, slog.Any("cancelled", cancelled))
 	}
 	l.write(ctx, slog.LevelError, "task failed", append(attrs, errorAttrs(err)...))
 }

@@ -42,7 +42,7 @@ func (r *runner) judge(ctx *taskContext) {
 	}
 	// An error is for whoever awaits the task, but a crash is for everyone.
 	if r.outcome != toBeRetried && (!t.awaited() || r.outcome != returned) {
-		p.reportFailure(handlerContext(&r.info, &r.job), p.infoOf(&r.job), r.err)
+		p.reportFailure(handlerContext(&r.info, &r.job), p.infoOf(&r.job), r.err, context.Cause(ctx))
 	}
 }
 

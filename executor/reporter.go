@@ -109,7 +109,7 @@ func (r *reporter) tell(a abandoned) {
 		if !t.awaited() {
 			ctx := handlerContext()
 			ctx.number-- // the attempt that was given up never began
-			p.reportFailure(ctx, p.infoOf(&a.job), a.err)
+			p.reportFailure(ctx, p.infoOf(&a.job), a.err, nil)
 		}
 	}
 }
