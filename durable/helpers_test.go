@@ -25,11 +25,11 @@ import (
 )
 
 // A database runs on the real clock, so these tests do too. Their heartbeats are quick,
-// and their lease is so long that no stall of a busy machine ends it. Only the tests
-// that wait for a lease to run out use a short one.
+// and their limits are so long that no stall of a busy machine reaches them. Only the
+// tests that wait for a lease to run out use a short one.
 var (
-	timing     = replica.Timing{Beat: 250 * time.Millisecond, Lease: 5 * time.Minute, Patience: 750 * time.Millisecond}
-	shortLease = replica.Timing{Beat: 250 * time.Millisecond, Lease: 8 * time.Second, Patience: 5 * time.Second}
+	timing     = replica.Timing{Beat: 250 * time.Millisecond, Lease: 5 * time.Minute, Patience: 750 * time.Millisecond, Query: time.Minute, Close: time.Minute}
+	shortLease = replica.Timing{Beat: 250 * time.Millisecond, Lease: 8 * time.Second, Patience: 5 * time.Second, Query: time.Minute, Close: time.Minute}
 )
 
 // aFewPolls is long enough for a replica to fetch a task that it should leave alone.
@@ -198,7 +198,7 @@ func (g *gate) handle(ctx context.Context, n int) error {
 
 func await(t *testing.T, what string, condition func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(90 * time.Second); !condition(); time.Sleep(40 * time.Millisecond) {
+	for deadline := time.Now().Add(3 * time.Minute); !condition(); time.Sleep(40 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting for %s", what)
 		}

@@ -11,6 +11,7 @@ import (
 	"go.uber.org/fx"
 
 	"github.com/poolhouse/poolhouse/durable"
+	"github.com/poolhouse/poolhouse/durable/internal/replica"
 	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/internal/taskstore"
 	"github.com/poolhouse/poolhouse/internal/taskstore/storetest"
@@ -77,11 +78,13 @@ func TestMissedCronFiringIsMadeUpOnce(t *testing.T) {
 		missed := time.Now().UTC().Add(-10 * time.Minute).Truncate(time.Minute)
 		cron := fmt.Sprintf(`cron: "0 %d %d * * *", zone: UTC`, missed.Minute(), missed.Hour())
 		var dues seen[time.Time]
+		store := db.Open(t)
 		expectNothing := func(when string) {
 			s, _ := startScheduled(t, withDigest(db, "max: 1", when), recordDue(&dues))
+			await(t, "the store to know the schedule", func() bool { return db.Count(t, "poolhouse_schedule") == 1 })
 			time.Sleep(aFewPolls)
 			s.stop()
-			testkit.Equal(t, "runs with "+when, len(dues.all()), 0)
+			testkit.Equal(t, "runs with "+when, len(stored(t, store)), 0)
 		}
 		expectNothing(cron) // the schedule is new
 		db.Exec(t, fmt.Sprint(`UPDATE {schema}poolhouse_schedule SET first_seen_ns = `, missed.AddDate(0, 0, -3).UnixNano()))
@@ -118,7 +121,7 @@ func TestInFxAFiringThatOutlastsTheDrainGoesBackWhicheverModuleIsFirst(t *testin
 				schedule.Job("digest", func(fx.Lifecycle) executor.Task {
 					return func(ctx context.Context) error { return g.handle(ctx, 0) }
 				}))
-			testkit.NoError(t, app.Start(t.Context()))
+			testkit.NoError(t, app.Start(replica.WithTiming(t.Context(), timing)))
 			g.started.await(t, 1)
 			testkit.NoError(t, app.Stop(t.Context()))
 			runs := stored(t, db.Open(t))

@@ -13,6 +13,7 @@ import (
 
 	"github.com/poolhouse/poolhouse/async"
 	"github.com/poolhouse/poolhouse/durable"
+	"github.com/poolhouse/poolhouse/durable/internal/replica"
 	"github.com/poolhouse/poolhouse/durable/postgres"
 	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/internal/taskstore"
@@ -111,7 +112,7 @@ func TestInFxTasksRunOnlyWhileTheirDependenciesDo(t *testing.T) {
 					return ctx.Err()
 				})
 			}))
-		ctx := async.WithRegistry(t.Context(), pools)
+		ctx := replica.WithTiming(async.WithRegistry(t.Context(), pools), timing)
 		testkit.Mentions(t, mail.Run(ctx, 0), "not open yet")
 		testkit.NoError(t, app.Start(ctx))
 		m.events.await(t, 2)

@@ -4,11 +4,9 @@ package taskstore_test
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"net"
 	"net/url"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -53,9 +51,8 @@ func TestReplicaThatFreezesDuringALargeFetchDoesNotKeepItsTasks(t *testing.T) {
 	const count = 16 // of 1 MiB each, which is more than the sockets hold
 	db, route := storetest.Postgres(t), taskstore.TaskRoute("email", "mail")
 	store := db.Open(t)
-	for range count {
-		insert(t, store, taskstore.Task{Pool: "email", Name: "mail", Args: fmt.Appendf(nil, "%q", strings.Repeat("x", 1<<20))})
-	}
+	addDue(t, db, "mail", count)
+	db.Exec(t, `UPDATE {schema}river_job SET args = jsonb_build_object('args', repeat('x', 1 << 20))`)
 
 	relayed, frozen := freezeAfter(t, db, 100_000)
 	doomed := relayed.Connect(t)

@@ -146,7 +146,7 @@ func (r *Replica) feedOnce(f *feeder) (wait time.Duration, err error) {
 		return pollEvery, nil
 	}
 	// Close does not cancel a fetch, which might then claim tasks without telling us.
-	ctx, cancel := context.WithTimeout(context.Background(), queryTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), r.timing.Query)
 	defer cancel()
 	fetch := r.store.Fetch
 	if r.isCrowded(f) {

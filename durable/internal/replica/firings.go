@@ -40,7 +40,7 @@ func dueOf(args []byte) (due time.Time, err error) {
 }
 
 func (r *Replica) recordSuccess(schedule string) {
-	ctx, cancel := context.WithTimeout(context.Background(), queryTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), r.timing.Query)
 	defer cancel()
 	if err := r.store.RecordSuccess(ctx, schedule, time.Now()); err != nil {
 		r.noteFailure("recording a schedule's success", err)

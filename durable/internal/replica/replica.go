@@ -22,15 +22,9 @@ import (
 	"github.com/poolhouse/poolhouse/internal/throttle"
 )
 
-const (
-	// queryTimeout limits every query, in case the database stops answering.
-	queryTimeout = 10 * time.Second
-	// lateReply is how long an insert is awaited after its caller's context has ended.
-	// An insert that is cut short leaves the caller unsure whether the task was stored.
-	lateReply = 250 * time.Millisecond
-	// longestClose is how long Close tries to write the last results.
-	longestClose = 5 * time.Second
-)
+// lateReply is how long an insert is awaited after its caller's context has ended.
+// An insert that is cut short leaves the caller unsure whether the task was stored.
+const lateReply = 250 * time.Millisecond
 
 // Replica is a process that has the store open.
 type Replica struct {
@@ -108,7 +102,7 @@ func (r *Replica) Insert(ctx context.Context, task taskstore.Task) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	patient, cancel := context.WithTimeout(context.WithoutCancel(ctx), queryTimeout)
+	patient, cancel := context.WithTimeout(context.WithoutCancel(ctx), r.timing.Query)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(lateReply, cancel) })()
 	if err := r.store.Insert(patient, task); err != nil {
@@ -145,14 +139,14 @@ func (r *Replica) Close(ctx context.Context) {
 			select {
 			case <-closed:
 			case <-ctx.Done():
-			case <-time.After(longestClose):
+			case <-time.After(r.timing.Close):
 			}
 		}
 	})
 }
 
 func (r *Replica) leave() {
-	ctx, cancel := context.WithTimeout(context.Background(), longestClose)
+	ctx, cancel := context.WithTimeout(context.Background(), r.timing.Close)
 	defer cancel()
 	r.loops.Wait()
 	if left, err := r.writeLastResults(ctx); err != nil {

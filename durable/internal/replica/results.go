@@ -20,7 +20,7 @@ func (r *Replica) writeResults() {
 			return
 		}
 		// Close does not cancel a write, or it could not tell which results are left.
-		ctx, cancel := context.WithTimeout(context.Background(), queryTimeout)
+		ctx, cancel := context.WithTimeout(context.Background(), r.timing.Query)
 		left, err := r.writeOnce(ctx)
 		cancel()
 		again = nil

@@ -52,7 +52,7 @@ func (r *Replica) startSuspect(f *feeder) error {
 	if others > 0 || fetching {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(r.background, queryTimeout)
+	ctx, cancel := context.WithTimeout(r.background, r.timing.Query)
 	defer cancel()
 	written, err := r.store.Settle(ctx, []taskstore.Result{c.StartingAlone()})
 	if len(written) == 0 {

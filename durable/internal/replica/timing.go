@@ -5,7 +5,8 @@ import (
 	"time"
 )
 
-// Timing says how soon a dead replica is noticed. All replicas must agree on it.
+// Timing says how soon a dead replica or database is noticed. All replicas must agree
+// on the first three fields.
 type Timing struct {
 	// Beat is the time between two heartbeats.
 	Beat time.Duration
@@ -14,6 +15,10 @@ type Timing struct {
 	// Patience is how long the others get to show that they are alive, after this
 	// replica has started or has found the database again.
 	Patience time.Duration
+	// Query limits every query, in case the database stops answering.
+	Query time.Duration
+	// Close is how long a replica that closes tries to write its last results.
+	Close time.Duration
 }
 
 // safeFor is how long after a heartbeat the replica's tasks are surely still its own.
@@ -31,5 +36,5 @@ func TimingOf(ctx context.Context) Timing {
 	if timing, set := ctx.Value(timingKey{}).(Timing); set {
 		return timing
 	}
-	return Timing{Beat: 2 * time.Second, Lease: 15 * time.Second, Patience: 6 * time.Second}
+	return Timing{Beat: 2 * time.Second, Lease: 15 * time.Second, Patience: 6 * time.Second, Query: 10 * time.Second, Close: 5 * time.Second}
 }

@@ -142,11 +142,23 @@ func (d Database) SQL(t *testing.T) *sql.DB {
 // Exec runs statements, in which {schema} stands for the prefix of the store's tables.
 func (d Database) Exec(t *testing.T, statements string) {
 	t.Helper()
-	var prefix string
-	if d.IsPostgres() {
-		prefix = d.Schema + "."
-	}
 	db := d.SQL(t)
-	_, err := db.ExecContext(t.Context(), strings.ReplaceAll(statements, "{schema}", prefix))
+	_, err := db.ExecContext(t.Context(), strings.ReplaceAll(statements, "{schema}", d.prefix()))
 	testkit.NoError(t, errors.Join(err, db.Close()))
+}
+
+// Count returns how many rows one of the store's tables has.
+func (d Database) Count(t *testing.T, table string) (rows int) {
+	t.Helper()
+	db := d.SQL(t)
+	err := db.QueryRowContext(t.Context(), "SELECT count(*) FROM "+d.prefix()+table).Scan(&rows)
+	testkit.NoError(t, errors.Join(err, db.Close()))
+	return rows
+}
+
+func (d Database) prefix() string {
+	if d.IsPostgres() {
+		return d.Schema + "."
+	}
+	return ""
 }
