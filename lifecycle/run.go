@@ -2,7 +2,9 @@ package lifecycle
 
 import (
 	"context"
+	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"go.uber.org/fx"
@@ -10,6 +12,7 @@ import (
 
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/internal/lasthook"
+	"github.com/poolhouse/poolhouse/internal/logging"
 	"github.com/poolhouse/poolhouse/internal/seam"
 )
 
@@ -50,6 +53,7 @@ func run(cfg *config.Config, opts []fx.Option) (status int) {
 		if h != nil && !seam.Of(h.pools).IsClosed() {
 			_ = within(app.StopTimeout(), h.stop)
 		}
+		explainSecondModule(app.Err())
 		return 1
 	}
 	ready := time.Now()
@@ -66,6 +70,15 @@ func run(cfg *config.Config, opts []fx.Option) (status int) {
 		return 1
 	}
 	return signal.ExitCode
+}
+
+// explainSecondModule adds the cure to fx's error about a module that is listed twice.
+// That error has no type to look for, and comes before the application's logger is built.
+func explainSecondModule(err error) {
+	if err != nil && strings.Contains(err.Error(), fmt.Sprintf("cannot provide %T", (*holder)(nil))) {
+		logging.Default().Error("remove lifecycle.Module from the options of lifecycle.Run, which adds the module itself; " +
+			"give any registry options to lifecycle.Customize")
+	}
 }
 
 // stopSignal is what told the application to stop, and when.

@@ -177,3 +177,27 @@ func TestRunCallsTheDropHandlersIfItOutlivesTheGracePeriod(t *testing.T) {
 	testkit.Equal(t, "status", status, 1)
 	testkit.Equal(t, "drop handler calls", strings.Count(output, "dead letter saved"), 99)
 }
+
+func TestRunsLogDoesNotEndByDenyingALoss(t *testing.T) {
+	hung := onStart(func(ctx context.Context) error { <-ctx.Done(); return nil })
+	output, status := runProcess(t, parse(t, "email: {core: 1, awaitTermination: 50ms}"),
+		fx.Provide(new(database).open), lifecycle.DrainBefore[*database](), fx.Invoke(func(*database) {}), hung, terminatedWhileStarting(0))
+	testkit.Equal(t, "status", status, 1)
+	wantInOrder(t, output, "1 cancelled", `"lostWork":true`, "drain started", `"lostWork":true`)
+	testkit.Equal(t, "lines that deny the loss", strings.Count(output, `"lostWork":false`), 0)
+}
+
+func TestRunSaysToRemoveTheModule(t *testing.T) {
+	cfg := parse(t, mailPools)
+	output, status := runProcess(t, cfg, fx.Module("app", lifecycle.Module(cfg)), lifecycle.StopTimeout(cfg))
+	testkit.Equal(t, "status", status, 1)
+	wantInOrder(t, output, "remove lifecycle.Module from the options of lifecycle.Run")
+}
+
+func TestRunAcceptsStopTimeout(t *testing.T) {
+	cfg := parse(t, "email: {core: 1, awaitTermination: 20s}")
+	output, status := runProcess(t, cfg, lifecycle.StopTimeout(cfg), stopOnceStarted())
+	testkit.Equal(t, "status", status, 0)
+	wantInOrder(t, output, `"stopTimeout":"40s"`, "Run returned")
+	testkit.Equal(t, "warnings", strings.Count(output, `"warn"`), 0)
+}

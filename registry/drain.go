@@ -184,7 +184,17 @@ func (d *drain) awaitTermination() {
 func (d *drain) finish() error {
 	d.leave()
 	err := d.reportLoss()
-	d.log.write(zap.InfoLevel, "drain ended", zap.Duration("took", time.Since(d.began)), zap.Bool("lostWork", err != nil))
+	lostWork := d.registry.recordLoss(err != nil)
+	d.log.write(zap.InfoLevel, "drain ended", zap.Duration("took", time.Since(d.began)), zap.Bool("lostWork", lostWork))
 	d.awaitLogger(d.log.written)
 	return err
+}
+
+// recordLoss reports whether this drain or an earlier one has lost work. A stop can
+// have several drains, and people judge it by the last line of its log.
+func (r *Registry) recordLoss(lost bool) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.shutdown.lostWork = r.shutdown.lostWork || lost
+	return r.shutdown.lostWork
 }

@@ -13,6 +13,7 @@ type shutdownState struct {
 	pausedAt  time.Time // when PauseBudget stopped its clock; zero while it runs
 	drained   bool      // whether any drain has begun
 	active    []*drain  // the drains that are waiting
+	lostWork  bool      // whether any drain has lost work
 	cutLogged bool
 	isClosed  bool
 }
