@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -364,6 +365,19 @@ func TestHealthyLoadsGetNoAdvice(t *testing.T) {
 				}
 				testkit.Equal(s.t, "tasks rejected", s.pool.Stats().Rejected, 0)
 			})
+		})
+	}
+}
+
+func TestDelayedTasksAreLoadOnlyOnceTheyAreDue(t *testing.T) {
+	for delay, want := range map[time.Duration]string{time.Hour: "26 tasks/s", time.Second: "34 tasks/s"} {
+		withService(t, "core: 2, queueCapacity: 5000", func(s *service) {
+			s.send(perSecond(26), s.takes(200*ms))
+			s.send(perSecond(8), s.takes(200*ms), executor.After(delay))
+			advice := s.after(2 * time.Minute).Advice
+			if len(advice) == 0 || !strings.Contains(advice[0].Text, want) {
+				t.Errorf("with a delay of %v, got the advice %+v, want one for %s", delay, advice, want)
+			}
 		})
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/poolhouse/poolhouse/health/internal/history"
 )
 
-// load is the work that a pool is offered.
+// load is the work that a pool is offered. A delayed task is part of it once it is due.
 type load struct {
 	// rate is in attempts per second. It is steady if they keep coming, and otherwise
 	// the mean of a burst or two over the history.
@@ -43,7 +43,7 @@ func (e *exam) measureLoad() load {
 		}
 	}
 	if !l.steady {
-		l.rate = e.all.Counts().Offered / max(e.all.Duration(), lately).Seconds()
+		l.rate = e.all.Counts().CameDue / max(e.all.Duration(), lately).Seconds()
 	}
 	if counts := e.all.Last(lately).Counts(); counts.Started > counts.Retried {
 		l.rate *= counts.Started / (counts.Started - counts.Retried)
@@ -54,7 +54,7 @@ func (e *exam) measureLoad() load {
 // isSteady reports whether each third of the window has a fair share of its submissions.
 func isSteady(w history.Window) bool {
 	for _, third := range w.Thirds() {
-		if offered := third.Counts().Offered; offered == 0 || third.PerSecond(offered) < offeredRate(w)/2 {
+		if offered := third.Counts().CameDue; offered == 0 || third.PerSecond(offered) < offeredRate(w)/2 {
 			return false
 		}
 	}
@@ -64,11 +64,11 @@ func isSteady(w history.Window) bool {
 // afterFirstOffer leaves out the time before the load began. For bursts, it also
 // leaves a window with as many bursts as gaps, if the window ends with a burst.
 func afterFirstOffer(w history.Window) history.Window {
-	before := w.Start().Offered
-	return w.While(func(s *history.Sample) bool { return s.Offered > before })
+	before := w.Start().CameDue
+	return w.While(func(s *history.Sample) bool { return s.CameDue > before })
 }
 
-func offeredRate(w history.Window) float64 { return w.PerSecond(w.Counts().Offered) }
+func offeredRate(w history.Window) float64 { return w.PerSecond(w.Counts().CameDue) }
 
 // enoughAttempts is how many attempts make a mean that can be trusted.
 const enoughAttempts = 20
@@ -135,7 +135,7 @@ func (e *exam) measureBursts(l load, service float64) (b bursts) {
 	const noise = 2 // a count is off by one at each end of its interval
 	var waiting float64
 	for step := range e.troubled().Steps() {
-		offered, length := step.Counts().Offered, step.Duration().Seconds()
+		offered, length := step.Counts().CameDue, step.Duration().Seconds()
 		// together is the tasks that came at once, as far as the samples can tell.
 		var together float64
 		usual := l.rate * max(length, history.Interval.Seconds())

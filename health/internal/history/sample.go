@@ -37,6 +37,8 @@ type Sample struct {
 type Counts struct {
 	// Offered counts every submission, including those that still wait for room.
 	Offered float64
+	// CameDue is Offered, except that a delayed task counts only once it is due.
+	CameDue float64
 	// Completed includes Failed. Retried counts the attempts that started after a
 	// task's first, and FailedAttempts those that failed and were to be tried again.
 	Completed, Failed, Retried, FailedAttempts float64
@@ -78,6 +80,8 @@ func NewSample(at time.Time, pool *seam.Pool) Sample {
 		DueBehindKey: int32(stats.Queued - stats.Delayed - pool.Ready),
 		RateLimited:  pool.RateLimited,
 	}
+	// Stats.Delayed includes the tasks that wait for a retry, and those have been due before.
+	s.CameDue = s.Offered - float64(max(0, stats.Delayed-pool.Retrying))
 	for _, task := range pool.Running {
 		s.Busy += task.Age.Seconds()
 	}
@@ -95,6 +99,7 @@ func NewSample(at time.Time, pool *seam.Pool) Sample {
 func (c *Counts) since(old *Counts) Counts {
 	return Counts{
 		Offered:        max(0, c.Offered-old.Offered),
+		CameDue:        max(0, c.CameDue-old.CameDue),
 		Completed:      max(0, c.Completed-old.Completed),
 		Failed:         max(0, c.Failed-old.Failed),
 		Retried:        max(0, c.Retried-old.Retried),
