@@ -200,14 +200,96 @@ func TestTaskThatKillsItsProcessRunsAloneAndThenFails(t *testing.T) {
 	})
 }
 
+// sendSuspect stores a mail that has been through two crashes.
+func (s *service) sendSuspect(db storetest.Database, n int) {
+	s.t.Helper()
+	testkit.NoError(s.t, mail.Run(s.ctx, n, durable.After(time.Hour)))
+	db.Exec(s.t, `UPDATE {schema}river_job SET metadata = '{"crashes": 2}', state = 'available', scheduled_at = created_at WHERE state = 'scheduled'`)
+}
+
+// suspectWaits returns how long the replica has been ready to keep a suspect, each time.
+func (s *service) suspectWaits() (waits []time.Duration) {
+	for _, line := range s.logs.FilterMessageSnippet("must run alone").All() {
+		waits = append(waits, line.ContextMap()["wait"].(time.Duration))
+	}
+	return waits
+}
+
+// startBusy starts a replica with room to spare, which runs mail n until the gate opens.
+func startBusy(t *testing.T, db storetest.Database, n int) (*service, *gate) {
+	t.Helper()
+	g := newGate()
+	s := start(t, db, "max: 4", mail.Handle(g.handle))
+	testkit.NoError(t, mail.Run(s.ctx, n))
+	g.started.await(t, 1)
+	return s, g
+}
+
+func TestBusyReplicaLeavesASuspectToAnIdleOneAndGoesOn(t *testing.T) {
+	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+		busy, g := startBusy(t, db, 1)
+		defer g.open()
+		var ran seen[int]
+		idle := start(t, db, "paused: true", mail.Handle(ran.handle))
+		busy.sendSuspect(db, 2)
+		busy.awaitLog("must run alone")
+		idle.email().Resume()
+		testkit.Equal(t, "on the idle replica", ran.await(t, 1)[0], 2)
+		task := awaitStored(t, db.Open(t), 1, taskstore.Finished)[0]
+		testkit.Equal(t, "attempts and crashes", fmt.Sprint(task.Attempts, task.Crashes), "1 2")
+
+		idle.stop()
+		testkit.NoError(t, mail.Run(busy.ctx, 3))
+		testkit.Equal(t, "on the busy replica", fmt.Sprint(g.started.await(t, 2)), "[1 3]")
+	})
+}
+
+func TestLoneBusyReplicaKeepsASuspectForLongerEachTime(t *testing.T) {
+	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+		s, g := startBusy(t, db, 1)
+		s.sendSuspect(db, 2)
+		testkit.NoError(t, mail.Run(s.ctx, 3))
+		await(t, "a third wait", func() bool { return len(s.suspectWaits()) >= 3 })
+		testkit.Equal(t, "waits", fmt.Sprint(s.suspectWaits()[:3]), "[0s 4s 8s]")
+		g.open()
+		testkit.Equal(t, "started", fmt.Sprint(g.started.await(t, 3)), "[1 2 3]")
+	})
+}
+
+func TestSuspectRunsAloneAlthoughEveryReplicaIsKeptBusy(t *testing.T) {
+	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+		var beside seen[int64]
+		var replicas []*service
+		ended := make(chan struct{})
+		defer close(ended)
+		for range 2 {
+			var running atomic.Int64
+			s := newService(t, twoPools(db))
+			replicas = append(replicas, s.start(
+				mail.Handle(func(ctx context.Context, _ int) error { return beside.handle(ctx, running.Load()) }),
+				neighbour.Handle(func(context.Context, int) error {
+					running.Add(1)
+					defer running.Add(-1)
+					select {
+					case <-time.After(7 * time.Second): // longer than the first offer and wait together
+					case <-ended:
+					}
+					return nil
+				})))
+		}
+		for n := range 100 { // more than the replicas can finish before the test gives up
+			testkit.NoError(t, neighbour.Run(replicas[0].ctx, n))
+		}
+		awaitStored(t, db.Open(t), 4, taskstore.Claimed)
+		replicas[0].sendSuspect(db, 1)
+		testkit.Equal(t, "tasks beside the suspect", beside.await(t, 1)[0], 0)
+	})
+}
+
 func TestSuspectWaitsForItsNeighboursAndTheLogSaysWhyNothingIsFetched(t *testing.T) {
 	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
-		g := newGate()
-		s := start(t, db, "max: 4", mail.Handle(g.handle))
-		s.send(1)
-		g.started.await(t, 1)
-		testkit.NoError(t, mail.Run(s.ctx, 2, durable.After(time.Hour)))
-		db.Exec(t, `UPDATE {schema}river_job SET metadata = '{"crashes": 2}', state = 'available', scheduled_at = created_at WHERE id = 2`)
+		s, g := startBusy(t, db, 1)
+		s.sendSuspect(db, 2)
 		s.awaitLog("must run alone")
 		testkit.NoError(t, mail.Run(s.ctx, 3))
 		time.Sleep(aFewPolls)

@@ -330,3 +330,21 @@ func TestNoMoreThanMaxTasksHaveRunWithoutTheStoreKnowing(t *testing.T) {
 	awaitStored(t, db.Open(t), 20, taskstore.Finished)
 	testkit.Equal(t, "started", len(g.started.all()), 20)
 }
+
+func TestFinalFailureIsLoggedOnceWithTheTasksID(t *testing.T) {
+	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+		s := start(t, db, "max: 1, retry: 2", mail.Handle(func(_ context.Context, n int) error {
+			if n == 1 {
+				return nil
+			}
+			return executor.RetryAfter(errors.New("no such mailbox"), time.Millisecond)
+		}))
+		s.send(2)
+		failed := awaitStored(t, db.Open(t), 1, taskstore.Failed)[0]
+		lines := s.logs.FilterMessage("a stored task has failed for good").All()
+		if len(lines) != 1 {
+			t.Fatalf("got %d lines, want 1", len(lines))
+		}
+		testkit.Equal(t, "fields", fmt.Sprint(lines[0].ContextMap()), fmt.Sprintf("map[error:no such mailbox id:%d pool:email task:mail]", failed.ID))
+	})
+}

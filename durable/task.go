@@ -74,7 +74,8 @@ func (t Task[Args]) Run(ctx context.Context, args Args, options ...Option) error
 func (t Task[Args]) run(ctx context.Context, pools seam.Registry, args Args, options []Option) error {
 	store, attached := pools.Part(seam.StoreRole).(*part.Part)
 	if !attached {
-		return errors.New("the registry has no store: add durable.Module, or without fx call durable.Start, or in a test durabletest.Bind")
+		return errors.New("the registry has no store: add durable.Module, or without fx call durable.Start; " +
+			"in a test, give the pools from asynctest their handlers with durabletest.Handle(t, pools, handlers...)")
 	}
 	// The pointer lets a MarshalJSON with a pointer receiver take part, as UnmarshalJSON will.
 	encoded, err := taskstore.Marshal(&args)

@@ -60,3 +60,12 @@ func TestHandleUsesTheServicesSettingsButNotItsStore(t *testing.T) {
 	testkit.NoError(t, err)
 	testkit.Equal(t, "files created", len(files), 0)
 }
+
+func TestRunOnPoolsFromAsynctestSaysToCallHandle(t *testing.T) {
+	cfg, err := config.Parse([]byte("executors: {pools: {email: {max: 1, durable: true}}}"))
+	testkit.NoError(t, err)
+	pools := asynctest.BindConfig(t, cfg)
+	testkit.Mentions(t, sendReceipt.Run(t.Context(), order{}), "durabletest.Handle(t, pools, handlers...)")
+	durabletest.Handle(t, pools, sendReceipt.Handle(func(context.Context, order) error { return nil }))
+	testkit.NoError(t, sendReceipt.Run(t.Context(), order{}))
+}

@@ -28,8 +28,8 @@ type claim struct {
 	feeder  *feeder
 	handler *Handler
 
-	// waitLogged is true once a suspect's wait is in the log. Only its feeder uses it.
-	waitLogged bool
+	// waitingSince is when a suspect began to wait for its neighbours. Only its feeder uses it.
+	waitingSince time.Time
 
 	// Replica.mu guards these.
 	submitted bool
@@ -82,7 +82,6 @@ func (r *Replica) submit(c *claim) {
 func (r *Replica) notSubmitted(c *claim, args []byte, err error) {
 	if !errors.Is(err, executor.ErrShutdown) {
 		// A decorator has panicked. Handed back, the task would be fetched again at once, for ever.
-		r.logFailure(c.Claim, err)
 		r.attemptEnded(c, args, inspect.Outcome{Kind: inspect.Failed, Err: err})
 		return
 	}
@@ -92,7 +91,8 @@ func (r *Replica) notSubmitted(c *claim, args []byte, err error) {
 	r.endLocked(c, c.HandedBack())
 }
 
-// logFailure is for a task that fails outside its pool, which logs all the others.
+// logFailure gives the id that `poolhouse tasks retry` needs, which the task's pool and
+// its error handlers do not know.
 func (r *Replica) logFailure(task taskstore.Claim, err error) {
 	r.log.Error("a stored task has failed for good",
 		zap.String("pool", task.Queue), zap.String("task", task.Name()), zap.Int64("id", task.ID), zap.Error(err))
@@ -105,6 +105,7 @@ func (r *Replica) attemptEnded(c *claim, args []byte, outcome inspect.Outcome) {
 		result, forGood = c.Succeeded(), true
 	case inspect.Failed:
 		result, forGood = c.Failed(outcome.Err), true
+		r.logFailure(c.Claim, outcome.Err)
 	case inspect.RetryLater:
 		result = c.RetryIn(outcome.RetryIn, outcome.Err)
 	}

@@ -189,7 +189,7 @@ func (r *Replica) submitNext(f *feeder) bool {
 func (r *Replica) beginFetch(f *feeder, stats executor.Stats) (token string, kinds []string, limit int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if len(f.handlers) == 0 || len(f.next) > 0 || f.refused || r.suspect != nil || !r.holdsLeaseLocked() {
+	if len(f.handlers) == 0 || len(f.next) > 0 || f.refused || r.yieldsToSuspectLocked() || !r.holdsLeaseLocked() {
 		return "", nil, 0
 	}
 	if limit = f.appetite.room(stats, f.unended, time.Now()); limit == 0 {

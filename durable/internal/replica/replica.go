@@ -56,6 +56,7 @@ type Replica struct {
 	unwritten []*claim
 	// suspect is the claim that runs alone, or waits to. No feeder fetches meanwhile.
 	suspect *claim
+	offers  offers
 	lease   lease
 	figures figures
 }
@@ -67,6 +68,7 @@ func New(store *taskstore.Store, pools seam.Registry, timing Timing, taskContext
 		id:    fmt.Sprintf("%s-%d-%.8s", host, os.Getpid(), rand.Text()),
 		store: store, pools: pools, log: pools.Logger(), taskContext: taskContext, timing: timing,
 		resultsWaiting: newSignal(),
+		offers:         offers{count: map[suspectID]int{}},
 		feeders:        map[string]*feeder{}, claims: map[taskstore.Ticket]*claim{}, inFlight: map[string]struct{}{},
 	}
 	r.failures = throttle.New(func(count int, latest error) {

@@ -3,6 +3,7 @@ package replica
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -16,6 +17,32 @@ const (
 	crashesToRunAlone = 2
 	crashesToFail     = 5
 )
+
+// offerFor is how long a busy replica leaves a suspect to the others. It fetches
+// nothing meanwhile, because the suspect is first in line and would come straight back.
+const offerFor = 2 * time.Second
+
+// offers is what a replica remembers of the suspects that it was too busy to start.
+type offers struct {
+	until time.Time // when the latest offer ends
+	count map[suspectID]int
+}
+
+// suspectID changes with each crash, so that each restart begins with an offer.
+type suspectID struct {
+	task    int64
+	crashes int
+}
+
+// patience is how long the replica keeps the suspect while its other tasks run. It is
+// zero at first, so that the suspect passes quickly through the busy replicas to an
+// idle one. Then it doubles with each offer, so that in the end it outlasts any task.
+func (o *offers) patience(c *claim) time.Duration {
+	if count := o.count[suspectID{c.ID, c.Crashes}]; count > 0 {
+		return offerFor << count
+	}
+	return 0
+}
 
 var errKeepsCrashing = fmt.Errorf("its replica died under it %d times, and the last %d times it was the only stored task running there",
 	crashesToFail, crashesToFail-crashesToRunAlone)
@@ -33,23 +60,29 @@ func afterCrash(task taskstore.Running) (result taskstore.Result, fails bool) {
 	return task.Crashed(nil), false
 }
 
-// startSuspect submits the feeder's suspect, once the replica has no other task.
+// startSuspect submits the feeder's suspect, once the replica has no other task. If
+// that takes too long, it offers the suspect to the other replicas.
 func (r *Replica) startSuspect(f *feeder) error {
 	r.mu.Lock()
 	c := r.suspect
-	waiting := c != nil && c.feeder == f && !c.submitted && c.result == nil
-	others, fetching := len(r.claims)-1, len(r.inFlight) > 0
-	r.mu.Unlock()
-	if !waiting {
+	if c == nil || c.feeder != f || c.submitted || c.result != nil {
+		r.mu.Unlock()
 		return nil
 	}
-	if !c.waitLogged {
-		// The wait lasts as long as the slowest of the others, and the pools look idle meanwhile.
-		c.waitLogged = true
-		r.log.Warn("a stored task must run alone, because replicas have died under it; this replica fetches no other until it has ended",
-			zap.String("pool", f.name), zap.String("task", c.handler.Name), zap.Int64("id", c.ID), zap.Int("crashes", c.Crashes))
+	alone, patience := len(r.claims) == 1 && len(r.inFlight) == 0, r.offers.patience(c)
+	r.mu.Unlock()
+	if c.waitingSince.IsZero() {
+		// The pools look idle during the wait, so the log says why.
+		c.waitingSince = time.Now()
+		r.log.Warn("a stored task must run alone, because replicas have died under it; this replica stops fetching, "+
+			"and offers the task to the others if its own outlast the wait",
+			zap.String("pool", f.name), zap.String("task", c.handler.Name), zap.Int64("id", c.ID), zap.Int("crashes", c.Crashes),
+			zap.Duration("wait", patience))
 	}
-	if others > 0 || fetching {
+	if !alone {
+		if time.Since(c.waitingSince) >= patience {
+			r.offerIfBusy(c)
+		}
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(r.background, r.timing.Query)
@@ -58,6 +91,30 @@ func (r *Replica) startSuspect(f *feeder) error {
 	if len(written) == 0 {
 		return err // the next poll tries again, until the heartbeat finds the claim lost
 	}
+	r.mu.Lock()
+	clear(r.offers.count) // this also forgets the suspects that other replicas took
+	r.mu.Unlock()
 	r.submit(c)
 	return nil
+}
+
+// offerIfBusy hands the suspect back, unless the replica's other tasks have all ended
+// and only their results are still to be written.
+func (r *Replica) offerIfBusy(suspect *claim) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, c := range r.claims {
+		if c != suspect && c.result == nil {
+			r.offers.count[suspectID{suspect.ID, suspect.Crashes}]++
+			r.offers.until = time.Now().Add(offerFor)
+			r.endLocked(suspect, suspect.HandedBack())
+			return
+		}
+	}
+}
+
+// yieldsToSuspectLocked reports whether fetching must wait. A replica whose tasks end
+// during its own offer is free to take the suspect back.
+func (r *Replica) yieldsToSuspectLocked() bool {
+	return r.suspect != nil || len(r.claims) > 0 && time.Now().Before(r.offers.until)
 }
