@@ -109,13 +109,11 @@ func (s *service) after(d time.Duration) health.Pool {
 	return s.monitor.Report().Pools[0]
 }
 
-// sleep returns false if the test ends first.
-func (s *service) sleep(d time.Duration) bool {
+// sleep returns early if the test ends.
+func (s *service) sleep(d time.Duration) {
 	select {
 	case <-time.After(d):
-		return true
 	case <-s.ctx.Done():
-		return false
 	}
 }
 
