@@ -43,6 +43,7 @@ chaos:
 
 bench:
 	go -C bench run .
+	go -C bench run ./durable
 
 $(GOLANGCI_LINT):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)

@@ -158,7 +158,8 @@ func (p *Pool) acceptLocked(j *job) {
 	}
 	if t := j.Ticket; t != nil {
 		if t.keyed {
-			p.queue.ClaimKey(t.entryMade(), t.key)
+			t.entryMade().Job.Ticket = t
+			p.queue.ClaimKey(t.entry, t.key)
 		}
 		if t.promise != nil {
 			t.promise.acceptedLocked()
@@ -176,7 +177,11 @@ func (p *Pool) enqueueLocked(j *job) {
 		p.queue.CatchUp()
 		return
 	}
-	t := ticketOf(j)
+	t := j.Ticket
+	if t == nil {
+		p.queue.Push(&queue.Entry[ticket]{Job: *j})
+		return
+	}
 	delayed := p.isDelayedLocked(t)
 	if delayed && (p.drain.limited && t.due >= p.drain.horizon() || t.pastOwnHorizonLocked()) {
 		p.giveUpLocked(*j)

@@ -9,11 +9,10 @@ import (
 // crew is the goroutines that run a pool's tasks.
 type crew struct {
 	pool    *Pool
-	workers list.List[worker]  // each is idle or has a task
-	idle    list.List[worker]  // longest idle first
-	callers list.List[runner]  // tasks running on their callers
-	byKey   map[string]*runner // those whose tasks have keys
-	hired   int                // workers ever started; the last one's number
+	workers list.List[worker] // each is idle or has a task
+	idle    list.List[worker] // longest idle first
+	callers list.List[runner] // tasks running on their callers
+	hired   int               // workers ever started; the last one's number
 	largest int
 }
 

@@ -144,9 +144,9 @@ func (d *deadlockSearch) follow(s *stall) (why string) {
 
 func (d *deadlockSearch) followWaiterLocked(w *waiter) (why string) {
 	p, t := w.pool, w.job.Ticket
-	if t.hasKey() && isStalled(p.crew.byKey[t.key]) {
+	if t.hasKey() && isStalled(p.runnerWithKeyLocked(t.key)) {
 		if p.keyIsFullLocked(t) {
-			d.reach(p.crew.byKey[t.key])
+			d.reach(p.runnerWithKeyLocked(t.key))
 			return fmt.Sprintf("key %q has used up its queueCapacityPerKey, and the task that holds it is waiting too", t.key)
 		}
 		if holders, behind := p.stalledKeyHoldersLocked(); behind >= p.settings.QueueCapacity {
@@ -242,13 +242,21 @@ func (d *deadlockSearch) reach(runners ...*runner) {
 
 func isStalled(r *runner) bool { return r != nil && stalled.byGoroutine[r.goroutine.Load()] != nil }
 
+// runnerWithKeyLocked returns nil unless a task with the key is running.
+func (p *Pool) runnerWithKeyLocked(key string) *runner {
+	if holder := p.queue.Holder(key); holder != nil {
+		return holder.Job.Ticket.runner
+	}
+	return nil
+}
+
 // stalledKeyHoldersLocked returns the stalled tasks that hold keys, and how many
 // queued tasks are behind them.
 func (p *Pool) stalledKeyHoldersLocked() (holders []*runner, behind int) {
-	for key, r := range p.crew.byKey {
-		if isStalled(r) {
+	for r := range p.crew.running {
+		if r.job.Ticket.hasKey() && isStalled(r) {
 			holders = append(holders, r)
-			behind += p.queue.QueuedWithKey(key)
+			behind += p.queue.QueuedWithKey(r.job.Ticket.key)
 		}
 	}
 	return holders, behind

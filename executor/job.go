@@ -20,6 +20,7 @@ type ticket struct {
 	undecorated Task                 // what ShutdownNow returns; nil in a pool without decorators
 	retries     *retries             // nil without Retrying, until an attempt is retried
 	promise     *promise             // nil unless the task can be cancelled and awaited
+	runner      *runner              // while a task with a key runs
 	entry       *queue.Entry[ticket] // nil until the job has to line up, for a worker or a key
 }
 
@@ -54,7 +55,7 @@ func (t *ticket) entryMade() *queue.Entry[ticket] {
 // The next methods also work on a nil ticket.
 
 // plain reports whether nothing but its place in line decides when the job leaves
-// a FIFO queue, and whether its end concerns nobody else.
+// the queue, and whether its end concerns nobody else.
 func (t *ticket) plain() bool { return t == nil || !t.keyed && t.promise == nil && t.due == 0 }
 
 func (t *ticket) hasKey() bool { return t != nil && t.keyed }

@@ -68,7 +68,7 @@ func (r *runner) outcomeOfError(ctx *taskContext) outcome {
 func (r *runner) finishLocked() {
 	p, j := r.pool, &r.job
 	if j.Ticket.hasKey() {
-		delete(p.crew.byKey, j.Ticket.key)
+		j.Ticket.runner = nil
 	}
 	if r.outcome == skipped {
 		p.reporter.addLocked(p.abandonCancelledLocked(*j))

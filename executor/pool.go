@@ -66,7 +66,6 @@ func New(settings Settings, options ...Option) (*Pool, error) {
 	p.life.stopping, p.life.terminated = make(chan struct{}), make(chan struct{})
 	p.log = newPoolLog(p.name, p.hooks.logger, p.logStuck)
 	p.crew.pool, p.reporter.pool, p.sched.pool = p, p, p
-	p.crew.byKey = map[string]*runner{}
 	p.queue.Init(queue.Order(settings.Order), &p.gate.tail, offerToJoiner)
 	p.gate.fifo, p.gate.timed = settings.Order == FIFO, settings.QueueTimeout > 0
 	p.pace.setRate(settings.RateLimit, 0)

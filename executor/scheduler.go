@@ -47,7 +47,12 @@ func (p *Pool) unlock() {
 // scheduleAndUnlock restores the rules listed at [scheduler], releases the locks,
 // and then does what could not be done under them.
 func (p *Pool) scheduleAndUnlock() {
-	s := &p.sched
+	p.sched.scheduleLocked()
+	p.sched.unlockAndAct()
+}
+
+func (s *scheduler) scheduleLocked() {
+	p := s.pool
 	s.advanceLocked()
 	if j := p.joiners.Front(); j != nil && p.whereToStartLocked(fromItsCaller) != nowhere {
 		j.wakeLocked() // it will come through here too, and wake the next
@@ -57,10 +62,12 @@ func (p *Pool) scheduleAndUnlock() {
 	p.drain.notice(p.busynessLocked())
 	p.tidyIfDoneLocked()
 	s.allowShortcutsLocked()
+}
 
+func (s *scheduler) unlockAndAct() {
 	toWake, toCall := s.toWake, s.toCall
 	s.toWake, s.toCall = nil, nil
-	p.unlock()
+	s.pool.unlock()
 	wakeAll(toWake)
 	for _, call := range toCall {
 		call()

@@ -44,7 +44,10 @@ func (p *Pool) queueOnCredit(j *job) bool {
 // that has ended for the next one, if that is plain too, and reports whether it did.
 func (w *worker) swap() bool {
 	p := w.pool
-	if !p.sched.swapAllowed || !w.job.Ticket.plain() || w.outcome == toBeRetried || !p.queue.NextIsPlain() {
+	if !p.sched.swapAllowed || !w.job.Ticket.plain() || w.outcome == toBeRetried {
+		return false
+	}
+	if entry, found := p.queue.Peek(); !found || entry != nil && !entry.Job.Ticket.plain() {
 		return false
 	}
 	var now instant
@@ -53,7 +56,7 @@ func (w *worker) swap() bool {
 	}
 	p.tally.attemptEnded(&w.runner, now)
 	w.forgetJob()
-	p.queue.PopPlain(&w.job)
+	p.queue.PopInto(&w.job)
 	w.begin(now)
 	return true
 }
@@ -77,17 +80,28 @@ func (s *scheduler) allowShortcutsLocked() {
 	}
 }
 
-// lockPatiently stands back from a held lock for a few microseconds before it
-// queues for it. Workers with tiny tasks then take several turns in a row,
-// instead of passing the queue between their caches for each task.
-func lockPatiently(mu *sync.Mutex) {
-	const tries, pause = 4, 3000
-	for range tries {
-		if mu.TryLock() {
-			return
+// lockForNextJob takes Pool.mu. A worker whose tasks are tiny first stands back from
+// a held lock for a few microseconds. Workers then take several turns in a row instead
+// of passing the queue between their caches for each task, which halves the cost of an
+// empty task. With longer tasks, or on one core, that would only waste time.
+func (w *worker) lockForNextJob() {
+	const tries, pause, memory = 4, 3000, 8
+	p, locked := w.pool, false
+	for try := 0; w.patience > 0 && try < tries; try++ {
+		if locked = p.mu.TryLock(); locked {
+			break
 		}
-		for range pause { // spins, since a yield could cost a busy process milliseconds.
+		for range pause { // spins, since a yield could cost a busy process milliseconds
 		}
 	}
-	mu.Lock()
+	if !locked {
+		p.mu.Lock()
+	}
+	// Its tasks count as tiny for a while if no other task succeeded during its last one.
+	if p.tally.succeeded <= w.succeededBefore+1 && w.hasCompany {
+		w.patience = memory
+	} else if w.patience > 0 {
+		w.patience--
+	}
+	w.succeededBefore = p.tally.succeeded
 }

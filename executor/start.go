@@ -73,7 +73,7 @@ func (p *Pool) startLocked(j *job, where venue) *runner {
 	}
 	r := p.crew.runnerLocked(where)
 	if r.job = *j; j.Ticket.hasKey() {
-		p.crew.byKey[j.Ticket.key] = r
+		j.Ticket.runner = r
 	}
 	r.begin(p.nowIfWatchedLocked())
 	if where != onCaller {

@@ -28,6 +28,14 @@ type tally struct {
 
 // attemptEnded counts the runner's attempt. The time is 0 unless the pool is watched.
 func (t *tally) attemptEnded(r *runner, now instant) {
+	if r.err == nil && now == 0 { // small enough to be inlined
+		t.succeeded++
+	} else {
+		t.countAndTime(r, now)
+	}
+}
+
+func (t *tally) countAndTime(r *runner, now instant) {
 	switch {
 	case r.err == nil:
 		t.succeeded++

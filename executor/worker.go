@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"runtime"
 	"runtime/pprof"
 
 	"github.com/poolhouse/poolhouse/executor/internal/callstack"
@@ -20,12 +21,18 @@ type worker struct {
 	inWorkers, inIdle list.Link[worker]
 	idleSince         instant
 
+	// The worker's own; see lockForNextJob.
+	patience        int
+	succeededBefore uint64
+	hasCompany      bool // whether another goroutine can run at the same time
+
 	nextToWake *worker // belongs to whoever is about to wake the worker
 }
 
 func (w *worker) start() {
 	labels := pprof.WithLabels(context.Background(), pprof.Labels("pool", w.pool.name, "worker", w.worker))
 	w.setInfo(runnerInfo{pool: w.pool, worker: w.worker, labels: labels})
+	w.hasCompany = min(runtime.GOMAXPROCS(0), runtime.NumCPU()) > 1
 	w.work(w.awaitJob)
 }
 
@@ -54,7 +61,7 @@ func (w *worker) wearLabels() { pprof.SetGoroutineLabels(w.info.labels) }
 // worker has retired instead.
 func (w *worker) nextJob() bool {
 	p := w.pool
-	lockPatiently(&p.mu)
+	w.lockForNextJob()
 	if w.swap() {
 		p.mu.Unlock()
 		return true
@@ -66,8 +73,14 @@ func (w *worker) nextJob() bool {
 	}
 	p.crew.restLocked(w)
 	w.finishLocked()
-	p.scheduleAndUnlock()
-	return w.awaitJob()
+	p.sched.scheduleLocked()
+	if p.sched.toWake != w {
+		p.sched.unlockAndAct()
+		return w.awaitJob()
+	}
+	p.sched.toWake, w.nextToWake = w.nextToWake, nil // it is awake already
+	p.sched.unlockAndAct()
+	return w.job.Task != nil
 }
 
 func (w *worker) awaitJob() bool {

@@ -134,14 +134,25 @@ func (q *Queue[T]) makeReady(e *Entry[T]) {
 // Pop removes the ready job that is next in the queue's order. There must be one.
 func (q *Queue[T]) Pop() Job[T] { return q.popOlder(q.nextEntry()) }
 
-// NextIsPlain reports whether Pop would return a plain job.
-func (q *Queue[T]) NextIsPlain() bool {
-	return q.plain.len() > 0 && (q.entries == 0 || q.plainIsOlder(q.nextEntry()))
+// Peek reports whether Pop has a job to return, and gives its entry if it has one.
+func (q *Queue[T]) Peek() (entry *Entry[T], found bool) {
+	if q.entries == 0 {
+		return nil, q.plain.len() > 0
+	}
+	if entry = q.nextEntry(); q.plainIsOlder(entry) {
+		return nil, true
+	}
+	return entry, entry != nil
 }
 
-// PopPlain is Pop for when the next job is plain. It fills an empty job, because
-// copying one would take a third of a worker's time.
-func (q *Queue[T]) PopPlain(empty *Job[T]) { q.plain.pop(empty) }
+// PopInto is Pop without the copying, which would take a third of a worker's time.
+func (q *Queue[T]) PopInto(empty *Job[T]) {
+	if q.entries == 0 {
+		q.plain.pop(empty)
+	} else {
+		*empty = q.Pop()
+	}
+}
 
 func (q *Queue[T]) nextEntry() *Entry[T] {
 	if q.order == LIFO {
@@ -187,6 +198,6 @@ func (q *Queue[T]) Remove(e *Entry[T]) Job[T] {
 		}
 	}
 	job := e.Job
-	e.Job = Job[T]{} // a future may keep the entry for long
+	e.Job = Job[T]{Ticket: job.Ticket} // a future may keep the entry for long
 	return job
 }

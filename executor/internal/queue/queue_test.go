@@ -114,9 +114,9 @@ func TestPlainJobsAndEntriesKeepTheirOrderAcrossChunks(t *testing.T) {
 func TestTheQueueSeesItsTailOnlyAfterCatchingUp(t *testing.T) {
 	l := newLine(queue.FIFO)
 	l.tail.Push(&queue.Job[ticket]{Name: "a"})
-	equal(t, "before", l.NextIsPlain(), false)
+	equal(t, "before", l.HasReady(), false)
 	l.CatchUp()
-	equal(t, "after", l.NextIsPlain(), true)
+	equal(t, "after", l.HasReady(), true)
 }
 
 func TestAKeyIsHeldFromItsClaimToItsRelease(t *testing.T) {
