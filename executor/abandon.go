@@ -19,17 +19,18 @@ type abandoned struct {
 
 // abandonLocked gives up an accepted job that is not in the queue. The caller must
 // pass the result to the reporter.
-func (p *Pool) abandonLocked(j job, reason inspect.DropReason) abandoned {
-	return p.abandonForLocked(j, p.causeLocked(reason))
+func (r *reporter) abandonLocked(j job, reason inspect.DropReason) abandoned {
+	return r.abandonForLocked(j, r.causeLocked(reason))
 }
 
-func (p *Pool) abandonCancelledLocked(j job) abandoned {
-	why := p.causeLocked(inspect.Cancelled)
+func (r *reporter) abandonCancelledLocked(j job) abandoned {
+	why := r.causeLocked(inspect.Cancelled)
 	j.Ticket.promise.ctx.explain(why)
-	return p.abandonForLocked(j, why)
+	return r.abandonForLocked(j, why)
 }
 
-func (p *Pool) causeLocked(reason inspect.DropReason) *abandonError {
+func (r *reporter) causeLocked(reason inspect.DropReason) *abandonError {
+	p := r.pool
 	why := &abandonError{pool: p.name, reason: reason, queueTimeout: p.settings.QueueTimeout, load: p.loadLocked()}
 	switch reason {
 	case inspect.QueueTimeout:
@@ -40,13 +41,14 @@ func (p *Pool) causeLocked(reason inspect.DropReason) *abandonError {
 	return why
 }
 
-func (p *Pool) abandonForLocked(j job, why *abandonError) abandoned {
+func (r *reporter) abandonForLocked(j job, why *abandonError) abandoned {
+	p := r.pool
 	a, t := abandoned{job: j, err: why, reason: why.reason}, j.Ticket
 	switch {
 	case t.stored():
 		a.kind = inspect.HandedBack
 		p.tally.handedBack++
-		p.reporter.returning++
+		r.returning++
 	case t.attempt() > 1:
 		why.attempts = t.retries.failed
 		a.kind, a.err = inspect.Failed, &givenUpError{t.retries.lastErr, why}
@@ -55,7 +57,7 @@ func (p *Pool) abandonForLocked(j job, why *abandonError) abandoned {
 		a.kind = inspect.Dropped
 		p.tally.dropped[why.reason]++
 	}
-	p.reporter.unreported++
+	r.unreported++
 	if t != nil {
 		t.undecorated = nil
 		p.concludeLocked(t, a.err)
@@ -65,8 +67,8 @@ func (p *Pool) abandonForLocked(j job, why *abandonError) abandoned {
 
 // withdrawnLocked is abandonLocked for a job that waited without a goroutine, and
 // was never accepted.
-func (p *Pool) withdrawnLocked(j job, err error) abandoned {
-	p.reporter.unreported++
-	p.reporter.returning++
+func (r *reporter) withdrawnLocked(j job, err error) abandoned {
+	r.unreported++
+	r.returning++
 	return abandoned{job: j, kind: inspect.Withdrawn, err: err}
 }

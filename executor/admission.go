@@ -7,6 +7,12 @@ import (
 	"github.com/poolhouse/poolhouse/executor/internal/queue"
 )
 
+// admission decides which submissions a pool accepts, and keeps those that wait for room.
+type admission struct {
+	pool    *Pool
+	waiters waitingLine
+}
+
 // request is a job that asks to be admitted.
 type request struct {
 	job          job
@@ -44,7 +50,8 @@ func (r *request) callerWay() way {
 }
 
 // admit finds room for r, or applies the policy.
-func (p *Pool) admit(ctx context.Context, r *request) error {
+func (a *admission) admit(ctx context.Context, r *request) error {
+	p := a.pool
 	// The rejection handler runs unlocked, so admission starts over when it returns.
 	var chosen *Policy
 	for {
@@ -52,51 +59,52 @@ func (p *Pool) admit(ctx context.Context, r *request) error {
 		if p.sched.dependsOnTimeLocked() {
 			p.sched.advanceLocked() // or r might overtake a task whose alarm is late
 		}
-		tooLate := p.drain.limited && p.comesTooLateLocked(r.job.Ticket)
+		tooLate := p.drain.limited && p.drain.comesTooLateLocked(r.job.Ticket)
 		switch {
 		case p.state != Running:
-			return p.refuseAndUnlock(ctx, r, ErrShutdown, "")
+			return a.refuseAndUnlock(ctx, r, ErrShutdown, "")
 		case tooLate && callstack.DropHandlers() > 0: // giving it up would call the handler again
-			return p.refuseAndUnlock(ctx, r, ErrShutdown, tooLateForDrain)
-		case p.placeLocked(r):
+			return a.refuseAndUnlock(ctx, r, ErrShutdown, tooLateForDrain)
+		case a.placeLocked(r):
 			p.scheduleAndUnlock()
 			return nil
 		case tooLate: // it is not worth a wait or an eviction
-			return p.refuseAndUnlock(ctx, r, ErrShutdown, tooLateForDrain)
+			return a.refuseAndUnlock(ctx, r, ErrShutdown, tooLateForDrain)
 		case p.settings.QueueCapacity == 0 && p.isDelayedLocked(r.job.Ticket):
-			return p.refuseAndUnlock(ctx, r, ErrRejected, "a delayed task waits in the queue, and queueCapacity is 0")
+			return a.refuseAndUnlock(ctx, r, ErrRejected, "a delayed task waits in the queue, and queueCapacity is 0")
 		case chosen != nil:
-			return p.overflowAndUnlock(ctx, r, *chosen)
+			return a.overflowAndUnlock(ctx, r, *chosen)
 		case r.job.Ticket.joiner() != nil && r.job.Ticket.joiner().isBatch:
-			return p.overflowAndUnlock(ctx, r, Block)
+			return a.overflowAndUnlock(ctx, r, Block)
 		case p.hooks.onRejection == nil:
-			return p.overflowAndUnlock(ctx, r, p.settings.Policy)
+			return a.overflowAndUnlock(ctx, r, p.settings.Policy)
 		}
-		full := p.refusalLocked(ErrRejected, p.whyFullLocked(r))
+		full := p.refusalLocked(ErrRejected, a.whyFullLocked(r))
 		p.scheduleAndUnlock()
-		chosen = new(p.askPolicy(ctx, p.infoOf(&r.job), full))
+		chosen = new(p.hooks.askPolicy(ctx, p.infoOf(&r.job), full))
 	}
 }
 
 // placeLocked accepts r's job if there is a way in for it.
-func (p *Pool) placeLocked(r *request) bool {
+func (a *admission) placeLocked(r *request) bool {
+	p := a.pool
 	j, t := &r.job, r.job.Ticket
 	mayStart := !p.isDelayedLocked(t) && (!t.hasKey() || p.queue.Holder(t.key) == nil)
-	hasRoom := p.isOpenLocked(r.queueWay()) && !p.keyIsFullLocked(t)
+	hasRoom := a.isOpenLocked(r.queueWay()) && !a.keyIsFullLocked(t)
 
 	where := nowhere
 	switch {
 	case mayStart && hasRoom:
 		where = p.whereToStartLocked(fromSubmitter)
-	case mayStart && p.isOpenLocked(ontoWorker):
+	case mayStart && a.isOpenLocked(ontoWorker):
 		where = p.whereToStartLocked(fromOverflow)
-	case mayStart && r.callerRuns && p.isOpenLocked(r.callerWay()):
+	case mayStart && r.callerRuns && a.isOpenLocked(r.callerWay()):
 		where = onCaller
 	case !hasRoom:
 		return false
 	}
 
-	p.acceptLocked(j)
+	a.acceptLocked(j)
 	if where == nowhere {
 		p.enqueueLocked(j)
 	} else if r.runner = p.startLocked(j, where); r.runner != nil {
@@ -106,33 +114,36 @@ func (p *Pool) placeLocked(r *request) bool {
 }
 
 // isOpenLocked reports whether a job that is due and has no key could take that way.
-func (p *Pool) isOpenLocked(w way) bool {
+func (a *admission) isOpenLocked(w way) bool {
+	p := a.pool
 	switch w {
 	case intoQueue:
-		return p.roomLocked() > 0
+		return a.roomLocked() > 0
 	case intoUnpausedQueue:
-		return p.roomLocked() > 0 && !p.pace.paused
+		return a.roomLocked() > 0 && !p.pace.paused
 	case ontoWorker:
-		return p.roomBesideRetriesLocked() > 0 && p.whereToStartLocked(fromOverflow) != nowhere
+		return a.roomBesideRetriesLocked() > 0 && p.whereToStartLocked(fromOverflow) != nowhere
 	case ontoCaller:
-		return p.roomBesideRetriesLocked() > 0 && p.whereToStartLocked(fromItsCaller) != nowhere
+		return a.roomBesideRetriesLocked() > 0 && p.whereToStartLocked(fromItsCaller) != nowhere
 	default:
 		return p.whereToStartLocked(fromItsCaller) != nowhere
 	}
 }
 
 // roomLocked returns how many more jobs the queue takes.
-func (p *Pool) roomLocked() int {
+func (a *admission) roomLocked() int {
+	p := a.pool
 	if p.reporter.isSwampedLocked() {
 		return 0
 	}
-	return min(p.settings.QueueCapacity-p.queue.Len(), p.roomBesideRetriesLocked())
+	return min(p.settings.QueueCapacity-p.queue.Len(), a.roomBesideRetriesLocked())
 }
 
 // roomBesideRetriesLocked returns how many more jobs the whole pool takes. A retry
 // is never refused and frees its worker, so without this limit a pool whose tasks
 // all fail would take new ones for ever.
-func (p *Pool) roomBesideRetriesLocked() int {
+func (a *admission) roomBesideRetriesLocked() int {
+	p := a.pool
 	s := p.settings
 	if p.queue.Count(queue.Retry) == 0 || s.Max > Unbounded-s.QueueCapacity {
 		return Unbounded
@@ -140,7 +151,8 @@ func (p *Pool) roomBesideRetriesLocked() int {
 	return s.Max + s.QueueCapacity - p.queue.Len() - p.crew.busyWorkers()
 }
 
-func (p *Pool) keyIsFullLocked(t *ticket) bool {
+func (a *admission) keyIsFullLocked(t *ticket) bool {
+	p := a.pool
 	share := p.settings.QueueCapacityPerKey
 	return t.hasKey() && share > 0 && p.queue.QueuedWithKey(t.key) >= share
 }
@@ -151,7 +163,8 @@ func (p *Pool) isDelayedLocked(t *ticket) bool {
 
 // acceptLocked counts j and puts it in line for its key. The caller must then
 // start, queue or abandon it.
-func (p *Pool) acceptLocked(j *job) {
+func (a *admission) acceptLocked(j *job) {
+	p := a.pool
 	p.gate.accepted++
 	if p.gate.timed {
 		j.Since = p.nowLocked()
@@ -166,7 +179,7 @@ func (p *Pool) acceptLocked(j *job) {
 		}
 	}
 	if p.drain.begun {
-		p.acceptedWhileDrainingLocked()
+		p.drain.acceptedLocked()
 	}
 }
 
@@ -184,7 +197,7 @@ func (p *Pool) enqueueLocked(j *job) {
 	}
 	delayed := p.isDelayedLocked(t)
 	if delayed && (p.drain.limited && t.due >= p.drain.horizon() || t.pastOwnHorizonLocked()) {
-		p.giveUpLocked(*j)
+		p.drain.giveUpLocked(*j)
 		return
 	}
 	e := t.entryMade()

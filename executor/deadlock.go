@@ -1,87 +1,6 @@
 package executor
 
-import (
-	"fmt"
-	"sync"
-	"time"
-)
-
-// A task that waits, for room or for other tasks, keeps its worker and its key
-// meanwhile. If only such tasks could end one another's waits, they would wait for
-// ever. This file finds that out, and picks one of them to act.
-
-// deadlockRecheck is how often a stalled task looks again. Nearly every deadlock is
-// found at once, by the last task to join it. A few arise later, as when Max is lowered.
-const deadlockRecheck = time.Second
-
-// stall is a wait without a deadline, by a goroutine that runs a task.
-type stall struct {
-	pool *Pool
-	// One of these says what it waits for in that pool.
-	waiter *waiter
-	joiner *joiner
-
-	over      <-chan struct{}
-	lookAgain chan struct{}
-}
-
-// stalled is shared by all pools, because the tasks of one can wait for another.
-var stalled = struct {
-	mu          sync.Mutex // taken before any pool's locks
-	byGoroutine map[uint64]*stall
-}{byGoroutine: map[uint64]*stall{}}
-
-// wait returns "" when s is over or interrupt closes. If s is in a deadlock and is
-// the one to act, wait returns the reason instead.
-func (s *stall) wait(goroutine uint64, interrupt <-chan struct{}) (deadlock string) {
-	s.lookAgain = make(chan struct{}, 1)
-	defer func() {
-		stalled.mu.Lock()
-		defer stalled.mu.Unlock()
-		delete(stalled.byGoroutine, goroutine)
-	}()
-	for {
-		if why := s.mustAct(goroutine); why != "" {
-			return why
-		}
-		select {
-		case <-s.over:
-			return ""
-		case <-interrupt:
-			return ""
-		case <-s.lookAgain:
-		case <-time.After(deadlockRecheck):
-		}
-	}
-}
-
-// mustAct counts the goroutine as stalled, unless it returns a reason to act. So the
-// others in the deadlock see that it will move, and only one of them acts.
-func (s *stall) mustAct(goroutine uint64) (why string) {
-	stalled.mu.Lock()
-	defer stalled.mu.Unlock()
-	stalled.byGoroutine[goroutine] = s
-
-	var search deadlockSearch
-	why = search.follow(s)
-	for i := 0; why != "" && i < len(search.found); i++ {
-		if search.follow(search.found[i]) == "" {
-			return ""
-		}
-	}
-	switch {
-	case why == "" || !search.reached[goroutine]: // the deadlock, if any, is among others
-		return ""
-	case search.best != s:
-		select {
-		case search.best.lookAgain <- struct{}{}:
-		default:
-		}
-		return ""
-	}
-	delete(stalled.byGoroutine, goroutine)
-	return why
-}
+import "fmt"
 
 // remedy is what a stalled task can do about a deadlock. Higher is better.
 type remedy int
@@ -144,16 +63,16 @@ func (d *deadlockSearch) follow(s *stall) (why string) {
 
 func (d *deadlockSearch) followWaiterLocked(w *waiter) (why string) {
 	p, t := w.pool, w.job.Ticket
-	if t.hasKey() && isStalled(p.runnerWithKeyLocked(t.key)) {
-		if p.keyIsFullLocked(t) {
-			d.reach(p.runnerWithKeyLocked(t.key))
+	if t.hasKey() && isStalled(p.crew.runnerWithKeyLocked(t.key)) {
+		if p.admission.keyIsFullLocked(t) {
+			d.reach(p.crew.runnerWithKeyLocked(t.key))
 			return fmt.Sprintf("key %q has used up its queueCapacityPerKey, and the task that holds it is waiting too", t.key)
 		}
-		if holders, behind := p.stalledKeyHoldersLocked(); behind >= p.settings.QueueCapacity {
+		if holders, behind := p.crew.stalledKeyHoldersLocked(); behind >= p.settings.QueueCapacity {
 			d.reach(holders...)
 			return fmt.Sprintf("the task that holds key %q is waiting too, and no queued task can start before it ends", t.key)
 		}
-	} else if p.isDelayedLocked(t) && (w.callerRuns || p.isOpenLocked(ontoWorker)) {
+	} else if p.isDelayedLocked(t) && (w.callerRuns || p.admission.isOpenLocked(ontoWorker)) {
 		return "" // it can start once it is due
 	}
 	if !d.reachWorkersLocked(p) {
@@ -179,7 +98,7 @@ func (d *deadlockSearch) followJoinerLocked(j *joiner) (why string) {
 		return "the tasks are waiting too"
 	}
 
-	holders, _ := p.stalledKeyHoldersLocked()
+	holders, _ := p.crew.stalledKeyHoldersLocked()
 	behind := 0
 	for _, r := range holders {
 		for e := range p.queue.Behind(r.job.Ticket.entry) {
@@ -243,8 +162,8 @@ func (d *deadlockSearch) reach(runners ...*runner) {
 func isStalled(r *runner) bool { return r != nil && stalled.byGoroutine[r.goroutine.Load()] != nil }
 
 // runnerWithKeyLocked returns nil unless a task with the key is running.
-func (p *Pool) runnerWithKeyLocked(key string) *runner {
-	if holder := p.queue.Holder(key); holder != nil {
+func (c *crew) runnerWithKeyLocked(key string) *runner {
+	if holder := c.pool.queue.Holder(key); holder != nil {
 		return holder.Job.Ticket.runner
 	}
 	return nil
@@ -252,11 +171,11 @@ func (p *Pool) runnerWithKeyLocked(key string) *runner {
 
 // stalledKeyHoldersLocked returns the stalled tasks that hold keys, and how many
 // queued tasks are behind them.
-func (p *Pool) stalledKeyHoldersLocked() (holders []*runner, behind int) {
-	for r := range p.crew.running {
+func (c *crew) stalledKeyHoldersLocked() (holders []*runner, behind int) {
+	for r := range c.running {
 		if r.job.Ticket.hasKey() && isStalled(r) {
 			holders = append(holders, r)
-			behind += p.queue.QueuedWithKey(r.job.Ticket.key)
+			behind += c.pool.queue.QueuedWithKey(r.job.Ticket.key)
 		}
 	}
 	return holders, behind

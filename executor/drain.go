@@ -12,6 +12,7 @@ import (
 
 // drainWatch is what a pool keeps for the registry's drain.
 type drainWatch struct {
+	pool         *Pool
 	begun        bool
 	lastAccepted instant
 	warning      string
@@ -72,20 +73,22 @@ func (d *drainWatch) horizon() instant {
 	return min(d.lastAccepted.Add(d.quiet), d.deadline)
 }
 
-func (p *Pool) acceptedWhileDrainingLocked() {
-	p.drain.lastAccepted = p.nowLocked()
-	if warning := p.drain.warning; warning != "" {
-		p.drain.warning = ""
+func (d *drainWatch) acceptedLocked() {
+	p := d.pool
+	d.lastAccepted = p.nowLocked()
+	if warning := d.warning; warning != "" {
+		d.warning = ""
 		p.sched.afterUnlock(func() { p.log.warn(context.Background(), warning) })
 	}
 }
 
 // giveUpLocked abandons a job that could not start before the horizon.
-func (p *Pool) giveUpLocked(j job) {
-	why := p.causeLocked(inspect.Shutdown)
+func (d *drainWatch) giveUpLocked(j job) {
+	p := d.pool
+	why := p.reporter.causeLocked(inspect.Shutdown)
 	why.tooLate = true
-	a := p.abandonForLocked(j, why)
-	addToLoss(&p.drain.givenUp, a)
+	a := p.reporter.abandonForLocked(j, why)
+	addToLoss(&d.givenUp, a)
 	p.reporter.addLocked(a)
 }
 
@@ -99,22 +102,25 @@ func addToLoss(loss *inspect.Loss, a abandoned) {
 }
 
 // comesTooLateLocked reports whether a job that was accepted now would be given up.
-func (p *Pool) comesTooLateLocked(t *ticket) bool {
-	horizon := min(p.nowLocked().Add(p.drain.quiet), p.drain.deadline)
-	return p.isDelayedLocked(t) && t.due >= horizon || p.rateHoldsUntilLocked(horizon)
+func (d *drainWatch) comesTooLateLocked(t *ticket) bool {
+	p := d.pool
+	horizon := min(p.nowLocked().Add(d.quiet), d.deadline)
+	return p.isDelayedLocked(t) && t.due >= horizon || d.rateHoldsUntilLocked(horizon)
 }
 
-func (p *Pool) rateHoldsUntilLocked(horizon instant) bool {
+func (d *drainWatch) rateHoldsUntilLocked(horizon instant) bool {
+	p := d.pool
 	return p.pace.limited() && !p.pace.allows(p.nowLocked()) && p.pace.next() >= horizon
 }
 
 // giveUpRateLimitedLocked ends the waits that the rate limit would drag past the horizon.
-func (p *Pool) giveUpRateLimitedLocked() {
-	for p.queue.Len() > 0 && p.rateHoldsUntilLocked(p.drain.horizon()) {
-		p.giveUpLocked(p.queue.PopAny())
+func (d *drainWatch) giveUpRateLimitedLocked() {
+	p := d.pool
+	for p.queue.Len() > 0 && d.rateHoldsUntilLocked(d.horizon()) {
+		d.giveUpLocked(p.queue.PopAny())
 	}
-	if p.comesTooLateLocked(nil) {
-		for w := range p.waiters.all.All {
+	if d.comesTooLateLocked(nil) {
+		for w := range p.admission.waiters.all.All {
 			w.decideLocked(p.refusalLocked(ErrShutdown, tooLateForDrain))
 		}
 	}
@@ -141,7 +147,7 @@ func (p inspector) GiveUpAfter(quiet time.Duration, deadline time.Time) {
 	late := p.queue.DelayedUntil(d.horizon())
 	slices.SortFunc(late, func(a, b *queue.Entry[ticket]) int { return cmp.Compare(a.Job.Since, b.Job.Since) })
 	for _, entry := range late {
-		p.giveUpLocked(p.queue.Remove(entry))
+		p.drain.giveUpLocked(p.queue.Remove(entry))
 	}
 }
 
@@ -189,7 +195,7 @@ func (p inspector) Stop() (loss inspect.Loss) {
 	for _, a := range jobs {
 		addToLoss(&loss, a)
 	}
-	loss.Cancelled = slices.DeleteFunc(p.describeRunningLocked(), func(task inspect.Task) bool { return task.Stored })
+	loss.Cancelled = slices.DeleteFunc(p.crew.describeRunningLocked(), func(task inspect.Task) bool { return task.Stored })
 	p.reporter.addLocked(jobs...)
 	p.scheduleAndUnlock()
 	sortLongestFirst(loss.Cancelled)

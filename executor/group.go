@@ -47,7 +47,7 @@ func (g *Group) Wait() error {
 		return err
 	}
 	set := g.set()
-	err := set.finish(g.pool.isCalledByOwnTask(g.ctx))
+	err := set.finish(g.pool.crew.isCalledByOwnTask(g.ctx))
 
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -19,14 +19,15 @@ func try(call func()) (err error) {
 }
 
 // survive calls a hook whose panic can only be logged.
-func (p *Pool) survive(ctx context.Context, hook string, call func()) {
+func (h *hooks) survive(ctx context.Context, hook string, call func()) {
 	if err := try(call); err != nil {
-		p.log.hookPanic(ctx, hook, err)
+		h.pool.log.hookPanic(ctx, hook, err)
 	}
 }
 
-func (p *Pool) decorate(ctx context.Context, info TaskInfo, task Task) (Task, error) {
-	for _, decorate := range slices.Backward(p.hooks.decorators) {
+func (h *hooks) decorate(ctx context.Context, info TaskInfo, task Task) (Task, error) {
+	p := h.pool
+	for _, decorate := range slices.Backward(h.decorators) {
 		if err := try(func() { task = decorate(ctx, info, task) }); err != nil {
 			return nil, fmt.Errorf("pool %q: decorator: %w", p.name, err)
 		}
@@ -37,30 +38,31 @@ func (p *Pool) decorate(ctx context.Context, info TaskInfo, task Task) (Task, er
 	return task, nil
 }
 
-func (p *Pool) askPolicy(ctx context.Context, info TaskInfo, full error) Policy {
+func (h *hooks) askPolicy(ctx context.Context, info TaskInfo, full error) Policy {
 	policy := Abort
-	p.survive(ctx, "rejection handler", func() { policy = p.hooks.onRejection(ctx, info, full) })
+	h.survive(ctx, "rejection handler", func() { policy = h.onRejection(ctx, info, full) })
 	return policy
 }
 
 // reportFailure takes the cause with which the task was cancelled, or nil, for the log.
-func (p *Pool) reportFailure(ctx *taskContext, info TaskInfo, err, cancelled error) {
+func (h *hooks) reportFailure(ctx *taskContext, info TaskInfo, err, cancelled error) {
 	handled := false
-	for _, handle := range p.hooks.onError {
-		p.survive(ctx, "error handler", func() {
+	for _, handle := range h.onError {
+		h.survive(ctx, "error handler", func() {
 			handle(ctx, info, err)
 			handled = true
 		})
 	}
 	if !handled {
-		p.log.failure(ctx, info, err, cancelled)
+		h.pool.log.failure(ctx, info, err, cancelled)
 	}
 }
 
 // reportRefusal gives err to the handlers, and its longer form to the log.
-func (p *Pool) reportRefusal(ctx context.Context, j *job, err, logged error) {
+func (h *hooks) reportRefusal(ctx context.Context, j *job, err, logged error) {
+	p := h.pool
 	p.log.refused.Add(1, logEvent{j.Values, logged})
-	for _, handle := range p.hooks.onRefusal {
-		p.survive(ctx, "refusal handler", func() { handle(ctx, p.infoOf(j), err) })
+	for _, handle := range h.onRefusal {
+		h.survive(ctx, "refusal handler", func() { handle(ctx, p.infoOf(j), err) })
 	}
 }

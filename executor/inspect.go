@@ -28,9 +28,9 @@ type inspector struct{ *Pool }
 func (p inspector) WarnIfStuck(after time.Duration) {
 	p.lock()
 	defer p.scheduleAndUnlock()
-	if after != p.tally.stuck.after {
-		p.tally.stuck = stuckWatch{after, p.nowLocked()}
-		p.retimeLocked()
+	if after != p.stuck.after {
+		p.stuck.after, p.stuck.nextCheck = after, p.nowLocked()
+		p.tally.retimeLocked()
 	}
 }
 
@@ -39,7 +39,7 @@ func (p inspector) Observe() (stop func()) {
 		p.lock()
 		defer p.scheduleAndUnlock()
 		p.tally.observers += observers
-		p.retimeLocked()
+		p.tally.retimeLocked()
 	}
 	add(1)
 	return sync.OnceFunc(func() { add(-1) })
@@ -56,8 +56,8 @@ func (p inspector) Snapshot() (Settings, Stats, inspect.Details) {
 	t := &p.tally
 	settings, stats := *p.settings, p.statsLocked()
 	d := inspect.Details{
-		Dropped: t.dropped, Waited: t.waited, Ran: t.ran, Running: p.describeRunningLocked(),
-		Blocked: p.waiters.blocked, StuckAfter: t.stuck.after, Draining: p.drain.begun,
+		Dropped: t.dropped, Waited: t.waited, Ran: t.ran, Running: p.crew.describeRunningLocked(),
+		Blocked: p.admission.waiters.blocked, StuckAfter: p.stuck.after, Draining: p.drain.begun,
 		Overflowed: t.overflowed, OverflowedKey: t.overflowedKey, RanOnSubmitter: t.ranOnSubmitter,
 		Ready: p.queue.Ready(), Retrying: p.queue.Count(queue.Retry), RateLimited: p.pace.awaited,
 		Stored: t.stored, Names: t.names.sorted(),
@@ -71,9 +71,9 @@ func (p inspector) Snapshot() (Settings, Stats, inspect.Details) {
 	return settings, stats, d
 }
 
-func (p *Pool) describeRunningLocked() (tasks []inspect.Task) {
-	now := p.nowIfWatchedLocked()
-	for r := range p.crew.running {
+func (c *crew) describeRunningLocked() (tasks []inspect.Task) {
+	now := c.pool.tally.nowIfWatchedLocked()
+	for r := range c.running {
 		tasks = append(tasks, r.describe(now))
 	}
 	return tasks

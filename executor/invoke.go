@@ -35,7 +35,7 @@ func InvokeAll[T any](ctx context.Context, p *Pool, tasks ...func(context.Contex
 		}
 		futures = append(futures, future)
 	}
-	if err := j.await(ctx, wait{help: p.isCalledByOwnTask(ctx), interruptible: true}); err != nil {
+	if err := j.await(ctx, wait{help: p.crew.isCalledByOwnTask(ctx), interruptible: true}); err != nil {
 		return nil, cancelAll(ctx, futures, nil, err)
 	}
 
@@ -74,7 +74,7 @@ func InvokeAny[T any](ctx context.Context, p *Pool, tasks ...func(context.Contex
 			refusals[i] = nil // it only stopped waiting for room
 		}
 	}
-	deadlock := j.await(ctx, wait{help: p.isCalledByOwnTask(ctx), overLocked: func() bool { return j.decided }, interruptible: true})
+	deadlock := j.await(ctx, wait{help: p.crew.isCalledByOwnTask(ctx), overLocked: func() bool { return j.decided }, interruptible: true})
 
 	if winner, _ := j.decision(); winner != nil {
 		_ = cancelAll(ctx, futures, nil, nil) // the losers' failures do not matter

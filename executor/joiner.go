@@ -4,9 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/poolhouse/poolhouse/executor/internal/callstack"
 	"github.com/poolhouse/poolhouse/executor/internal/list"
-	"github.com/poolhouse/poolhouse/internal/inspect"
 )
 
 // joiner is a set of tasks that someone waits for: those of Join, InvokeAll,
@@ -182,7 +180,8 @@ func (j *joiner) decision() (*promise, error) {
 // isCalledByOwnTask reports whether waiting here would keep one of the pool's own
 // tasks waiting. The context shows that, even through other pools. Without the
 // task's context, the goroutine does.
-func (p *Pool) isCalledByOwnTask(ctx context.Context) bool {
+func (c *crew) isCalledByOwnTask(ctx context.Context) bool {
+	p := c.pool
 	if enclosingTask(ctx).occupies(p) {
 		return true
 	}
@@ -192,21 +191,5 @@ func (p *Pool) isCalledByOwnTask(ctx context.Context) bool {
 	}
 	p.lock()
 	defer p.unlock()
-	return p.crew.includes(goroutine)
-}
-
-// taskGoroutine returns the calling goroutine's number if it runs a task of any pool, and else 0.
-func taskGoroutine() uint64 {
-	if callstack.Tasks() == 0 {
-		return 0
-	}
-	return inspect.Goroutine()
-}
-
-// stallable is taskGoroutine for a wait that ctx would not end by a deadline.
-func stallable(ctx context.Context) uint64 {
-	if _, hasDeadline := ctx.Deadline(); hasDeadline {
-		return 0
-	}
-	return taskGoroutine()
+	return c.includes(goroutine)
 }

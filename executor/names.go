@@ -57,7 +57,8 @@ func shorten(text string, most int) string {
 }
 
 // noteFailure keeps the text of an attempt's error for the status page.
-func (p *Pool) noteFailure(name string, err error, retried, timedOut bool) {
+func (t *tally) noteFailure(name string, err error, retried, timedOut bool) {
+	p := t.pool
 	// Unlike a direct call, fmt survives an Error method that panics.
 	failure := inspect.Failure{Time: time.Now(), Error: strings.Clone(shorten(fmt.Sprint(err), inspect.MaxErrorLength)), TimedOut: timedOut}
 	failure.Stack = strings.Clone(shorten(stackOf(err), inspect.MaxStackLength))
@@ -65,11 +66,11 @@ func (p *Pool) noteFailure(name string, err error, retried, timedOut bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
-	case p.tally.observers == 0:
+	case t.observers == 0:
 	case retried:
-		p.tally.names.entry(name).LastRetried = failure
+		t.names.entry(name).LastRetried = failure
 	default:
-		p.tally.names.entry(name).LastFailure = failure
+		t.names.entry(name).LastFailure = failure
 	}
 }
 

@@ -17,6 +17,7 @@ type Option struct{ apply func(*hooks) }
 type handler = func(context.Context, TaskInfo, error)
 
 type hooks struct {
+	pool                       *Pool
 	onError, onDrop, onRefusal []handler
 	onRejection                func(context.Context, TaskInfo, error) Policy
 	decorators                 []func(context.Context, TaskInfo, Task) Task

@@ -38,11 +38,11 @@ func (r *runner) judge(ctx *taskContext) {
 	}
 	if p.tally.watched.Load() {
 		_, timedOut := context.Cause(ctx).(*taskTimeoutError) //nolint:errorlint // only the pool's own cause counts
-		p.noteFailure(r.job.Name, r.err, r.outcome == toBeRetried, timedOut)
+		p.tally.noteFailure(r.job.Name, r.err, r.outcome == toBeRetried, timedOut)
 	}
 	// An error is for whoever awaits the task, but a crash is for everyone.
 	if r.outcome != toBeRetried && (!t.awaited() || r.outcome != returned) {
-		p.reportFailure(handlerContext(&r.info, &r.job), p.infoOf(&r.job), r.err, context.Cause(ctx))
+		p.hooks.reportFailure(handlerContext(&r.info, &r.job), p.infoOf(&r.job), r.err, context.Cause(ctx))
 	}
 }
 
@@ -71,11 +71,11 @@ func (r *runner) finishLocked() {
 		j.Ticket.runner = nil
 	}
 	if r.outcome == skipped {
-		p.reporter.addLocked(p.abandonCancelledLocked(*j))
+		p.reporter.addLocked(p.reporter.abandonCancelledLocked(*j))
 		*j = job{}
 		return
 	}
-	p.tally.attemptEnded(r, p.nowIfWatchedLocked())
+	p.tally.attemptEnded(r, p.tally.nowIfWatchedLocked())
 	if r.outcome == toBeRetried && !j.Ticket.stored() {
 		r.retryLocked()
 		*j, r.err = job{}, nil
@@ -106,9 +106,9 @@ func (r *runner) retryLocked() {
 	j.Since = t.due
 	switch {
 	case p.state >= Stop:
-		p.reporter.addLocked(p.abandonLocked(*j, inspect.Shutdown))
+		p.reporter.addLocked(p.reporter.abandonLocked(*j, inspect.Shutdown))
 	case t.promise != nil && t.promise.mustNotStartLocked():
-		p.reporter.addLocked(p.abandonCancelledLocked(*j))
+		p.reporter.addLocked(p.reporter.abandonCancelledLocked(*j))
 	default:
 		p.enqueueLocked(j)
 	}

@@ -17,77 +17,81 @@ const (
 )
 
 // overflowAndUnlock applies the policy to a request that found the pool full.
-func (p *Pool) overflowAndUnlock(ctx context.Context, r *request, policy Policy) error {
+func (a *admission) overflowAndUnlock(ctx context.Context, r *request, policy Policy) error {
+	p := a.pool
 	p.tally.overflowed++
-	if p.roomLocked() > 0 && p.keyIsFullLocked(r.job.Ticket) {
+	if a.roomLocked() > 0 && a.keyIsFullLocked(r.job.Ticket) {
 		p.tally.overflowedKey++
 	}
 	switch policy {
 	case CallerRuns:
 		r.callerRuns = true
-		if p.queueIfTooDeepLocked(r) || p.placeLocked(r) {
+		if a.queueIfTooDeepLocked(r) || a.placeLocked(r) {
 			p.scheduleAndUnlock()
 			r.runner.runOnCaller(ctx)
 			return nil
 		}
-		return p.waitAndUnlock(ctx, r)
+		return a.waitAndUnlock(ctx, r)
 	case Block:
-		return p.waitAndUnlock(ctx, r)
+		return a.waitAndUnlock(ctx, r)
 	case Discard, DiscardOldest:
 		if p.reporter.unreported >= deepestDropHandler && callstack.DropHandlers() >= deepestDropHandler {
-			return p.refuseAndUnlock(ctx, r, ErrRejected, "a drop handler keeps submitting to the full pool, which would drop a task each time")
+			return a.refuseAndUnlock(ctx, r, ErrRejected, "a drop handler keeps submitting to the full pool, which would drop a task each time")
 		}
-		dropped := p.discardLocked(&r.job, policy)
+		dropped := a.discardLocked(&r.job, policy)
 		p.scheduleAndUnlock()
 		p.reporter.report(dropped)
 		return nil
 	default:
-		return p.refuseAndUnlock(ctx, r, ErrRejected, p.whyFullLocked(r))
+		return a.refuseAndUnlock(ctx, r, ErrRejected, a.whyFullLocked(r))
 	}
 }
 
 // queueIfTooDeepLocked must be called on r's submitter. The cheap test comes first,
 // since tasks cannot be nested deeply unless many of them run on callers.
-func (p *Pool) queueIfTooDeepLocked(r *request) bool {
+func (a *admission) queueIfTooDeepLocked(r *request) bool {
+	p := a.pool
 	if p.crew.callers.Len() < deepestCallerRun-1 || callstack.Tasks() < deepestCallerRun {
 		return false
 	}
-	p.acceptLocked(&r.job)
+	a.acceptLocked(&r.job)
 	p.enqueueLocked(&r.job)
 	return true
 }
 
 // discardLocked accepts j into a full pool by dropping one task: j or another.
-func (p *Pool) discardLocked(j *job, policy Policy) abandoned {
+func (a *admission) discardLocked(j *job, policy Policy) abandoned {
+	p := a.pool
 	var victim job
 	var found bool
 	switch t := j.Ticket; {
 	case t != nil && t.promise != nil && t.promise.mustNotStartLocked():
-		p.acceptLocked(j)
-		return p.abandonCancelledLocked(*j) // a task that cannot run displaces none
+		a.acceptLocked(j)
+		return p.reporter.abandonCancelledLocked(*j) // a task that cannot run displaces none
 	case policy == Discard:
-	case p.keyIsFullLocked(t):
+	case a.keyIsFullLocked(t):
 		victim, found = p.queue.EvictWithKey(t.key)
 	case t != nil:
 		victim, found = p.queue.Evict(t.priority)
 	default:
 		victim, found = p.queue.Evict(0)
 	}
-	p.acceptLocked(j)
+	a.acceptLocked(j)
 	if !found {
-		return p.abandonLocked(*j, inspect.Discarded)
+		return p.reporter.abandonLocked(*j, inspect.Discarded)
 	}
-	evicted := p.abandonLocked(victim, inspect.Evicted)
+	evicted := p.reporter.abandonLocked(victim, inspect.Evicted)
 	p.enqueueLocked(j)
 	return evicted
 }
 
 // whyFullLocked says why the pool is full, if the numbers of workers and queued tasks do not show it.
-func (p *Pool) whyFullLocked(r *request) string {
+func (a *admission) whyFullLocked(r *request) string {
+	p := a.pool
 	switch t := r.job.Ticket; {
-	case p.keyIsFullLocked(t):
+	case a.keyIsFullLocked(t):
 		return fmt.Sprintf("key %q has used up its queueCapacityPerKey of %d", t.key, p.settings.QueueCapacityPerKey)
-	case p.roomBesideRetriesLocked() <= 0:
+	case a.roomBesideRetriesLocked() <= 0:
 		return "tasks that wait for a retry fill the pool"
 	case p.reporter.isSwampedLocked():
 		return fmt.Sprintf("%d dropped tasks are still waiting for the drop handlers", p.reporter.unreported)
@@ -100,10 +104,11 @@ func (p *Pool) whyFullLocked(r *request) string {
 	}
 }
 
-func (p *Pool) refuseAndUnlock(ctx context.Context, r *request, kind error, why string) error {
+func (a *admission) refuseAndUnlock(ctx context.Context, r *request, kind error, why string) error {
+	p := a.pool
 	err := p.refusalLocked(kind, why)
 	p.tally.rejected++
 	p.scheduleAndUnlock()
-	p.reportRefusal(ctx, &r.job, err, err)
+	p.hooks.reportRefusal(ctx, &r.job, err, err)
 	return err
 }

@@ -28,19 +28,20 @@ type Pool struct {
 	gate gate
 	_    cacheLine
 
-	mu       sync.Mutex
-	settings *Settings // replaced, never changed, so that a runner may keep it
-	state    State
-	queue    queue.Queue[ticket]
-	tally    tally
-	crew     crew
-	pace     pace
-	waiters  waitingLine
-	joiners  list.List[joiner] // those that the pace keeps from running their tasks
-	ties     ties
-	reporter reporter
-	drain    drainWatch
-	sched    scheduler
+	mu        sync.Mutex
+	settings  *Settings // replaced, never changed, so that a runner may keep it
+	state     State
+	queue     queue.Queue[ticket]
+	tally     tally
+	crew      crew
+	pace      pace
+	admission admission
+	stuck     stuckWatch
+	joiners   list.List[joiner] // those that the pace keeps from running their tasks
+	ties      ties
+	reporter  reporter
+	drain     drainWatch
+	sched     scheduler
 }
 
 // cacheLine keeps what submitters write apart from what workers write.
@@ -64,8 +65,9 @@ func New(settings Settings, options ...Option) (*Pool, error) {
 	}
 	p.life.ctx, p.life.cancel = context.WithCancelCause(context.Background())
 	p.life.stopping, p.life.terminated = make(chan struct{}), make(chan struct{})
-	p.log = newPoolLog(p.name, p.hooks.logger, p.logStuck)
-	p.crew.pool, p.reporter.pool, p.sched.pool = p, p, p
+	p.log = newPoolLog(p.name, p.hooks.logger, p.stuck.logStuck)
+	p.hooks.pool, p.tally.pool, p.crew.pool, p.admission.pool = p, p, p, p
+	p.stuck.pool, p.reporter.pool, p.drain.pool, p.sched.pool = p, p, p, p
 	p.queue.Init(queue.Order(settings.Order), &p.gate.tail, offerToJoiner)
 	p.gate.fifo, p.gate.timed = settings.Order == FIFO, settings.QueueTimeout > 0
 	p.pace.setRate(settings.RateLimit, 0)
@@ -134,7 +136,7 @@ func (p *Pool) Reconfigure(settings Settings) error {
 
 	p.settings = &settings
 	now := p.nowLocked()
-	p.retimeLocked()
+	p.tally.retimeLocked()
 	if old.QueueTimeout == 0 {
 		p.sched.queueTimeoutSince = now
 	}
@@ -142,7 +144,7 @@ func (p *Pool) Reconfigure(settings Settings) error {
 		p.pace.setRate(settings.RateLimit, now)
 	}
 	if settings.QueueCapacityPerKey != old.QueueCapacityPerKey {
-		p.waiters.allKeysChanged()
+		p.admission.waiters.allKeysChanged()
 	}
 	if settings.Core < old.Core || settings.AllowCoreTimeout && !old.AllowCoreTimeout {
 		// Workers that were safe until now get a whole KeepAlive, as in the JDK.

@@ -117,7 +117,7 @@ func (m *promise) cancel(cause error) {
 		m.ctx.deliver()
 		return
 	}
-	a := p.abandonCancelledLocked(p.queue.Remove(m.ticket.entry))
+	a := p.reporter.abandonCancelledLocked(p.queue.Remove(m.ticket.entry))
 	p.scheduleAndUnlock()
 	p.reporter.report(a)
 }

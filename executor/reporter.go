@@ -11,8 +11,8 @@ import (
 // do not become a million goroutines.
 const mostReporters = 8
 
-// reporter tells the log and the handlers of abandoned jobs. A goroutine that asked
-// for the loss, such as a submitter under Discard, reports it itself. Workers and
+// reporter abandons jobs, and tells the log and the handlers of them. A goroutine that
+// asked for the loss, such as a submitter under Discard, reports it itself. Workers and
 // timers cannot wait for handlers, so they leave theirs to the reporter's goroutines.
 type reporter struct {
 	pool       *Pool
@@ -100,16 +100,16 @@ func (r *reporter) tell(a abandoned) {
 		p.log.drop(a.job.Values, a.reason, a.err)
 		for _, handle := range p.hooks.onDrop {
 			ctx := handlerContext()
-			p.survive(ctx, "drop handler", func() { handle(ctx, p.infoOf(&a.job), a.err) })
+			p.hooks.survive(ctx, "drop handler", func() { handle(ctx, p.infoOf(&a.job), a.err) })
 		}
 	case inspect.Failed:
 		if p.tally.watched.Load() {
-			p.noteFailure(a.job.Name, a.err, false, false)
+			p.tally.noteFailure(a.job.Name, a.err, false, false)
 		}
 		if !t.awaited() {
 			ctx := handlerContext()
 			ctx.number-- // the attempt that was given up never began
-			p.reportFailure(ctx, p.infoOf(&a.job), a.err, nil)
+			p.hooks.reportFailure(ctx, p.infoOf(&a.job), a.err, nil)
 		}
 	}
 }

@@ -84,16 +84,16 @@ func (s *scheduler) advanceLocked() {
 		p.queue.Advance(p.nowLocked())
 	}
 	for due := s.expiryLocked(); due != never && due <= p.nowLocked(); due = s.expiryLocked() {
-		p.reporter.addLocked(p.abandonLocked(p.queue.Expire(), inspect.QueueTimeout))
+		p.reporter.addLocked(p.reporter.abandonLocked(p.queue.Expire(), inspect.QueueTimeout))
 	}
 	s.dispatchLocked()
 	if p.drain.limited {
-		p.giveUpRateLimitedLocked()
+		p.drain.giveUpRateLimitedLocked()
 	}
-	if p.waiters.all.Len() > 0 {
-		p.serveWaitersLocked()
+	if p.admission.waiters.all.Len() > 0 {
+		p.admission.serveWaitersLocked()
 		if p.drain.limited { // again, since a waiter may have taken the last start in time
-			p.giveUpRateLimitedLocked()
+			p.drain.giveUpRateLimitedLocked()
 		}
 	}
 }
@@ -125,9 +125,9 @@ func (s *scheduler) expiryLocked() instant {
 
 func (s *scheduler) setAlarmLocked() {
 	p := s.pool
-	due := min(p.crew.retirementLocked(), s.expiryLocked(), p.stuckCheckLocked(), p.queue.NextDue(), p.waiters.nextDue())
+	due := min(p.crew.retirementLocked(), s.expiryLocked(), p.stuck.nextCheckLocked(), p.queue.NextDue(), p.admission.waiters.nextDue())
 	if p.pace.limited() {
-		wanted := p.queue.HasReady() || p.waiters.all.Len() > 0
+		wanted := p.queue.HasReady() || p.admission.waiters.all.Len() > 0
 		due = min(due, p.pace.await(wanted, p.nowLocked()))
 	}
 	if !s.alarm.ringsBy(due) {
@@ -138,6 +138,6 @@ func (s *scheduler) setAlarmLocked() {
 func (s *scheduler) ring() {
 	s.pool.lock()
 	s.alarm.set = false
-	s.pool.findStuckLocked()
+	s.pool.stuck.findLocked()
 	s.pool.scheduleAndUnlock()
 }

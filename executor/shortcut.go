@@ -67,7 +67,7 @@ func (s *scheduler) allowShortcutsLocked() {
 	paced := p.pace.paused || p.pace.limited()
 
 	// A swap makes room, which a waiter would want, and does not look for expired tasks.
-	s.swapAllowed = !paced && p.waiters.all.Len() == 0 && p.settings.QueueTimeout == 0 &&
+	s.swapAllowed = !paced && p.admission.waiters.all.Len() == 0 && p.settings.QueueTimeout == 0 &&
 		p.whereToStartLocked(fromQueueAfterATask) == onIdleWorker
 
 	p.gate.credit = 0
@@ -76,7 +76,7 @@ func (s *scheduler) allowShortcutsLocked() {
 	case p.state != Running, !p.gate.fifo, p.drain.begun: // the next job is refused, ranked, or noted for the drain
 	case p.settings.QueueTimeout > 0 && s.expiryLocked() == never: // the next job must set the alarm
 	default:
-		p.gate.credit = p.roomLocked()
+		p.gate.credit = p.admission.roomLocked()
 	}
 }
 

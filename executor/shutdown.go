@@ -93,7 +93,7 @@ func (p *Pool) stopLocked() (unstarted []Task, jobs []abandoned) {
 		default:
 			unstarted = append(unstarted, j.Task)
 		}
-		jobs = append(jobs, p.abandonLocked(j, inspect.Shutdown))
+		jobs = append(jobs, p.reporter.abandonLocked(j, inspect.Shutdown))
 	}
 	return unstarted, jobs
 }
@@ -133,7 +133,7 @@ func (p *Pool) terminate() {
 		defer finish()
 		defer p.log.close()
 		for _, hook := range p.hooks.onTerminated {
-			p.survive(context.Background(), "terminated hook", hook)
+			p.hooks.survive(context.Background(), "terminated hook", hook)
 		}
 	}()
 }

@@ -60,7 +60,7 @@ func (p *Pool) whereToStartLocked(from origin) venue {
 func (p *Pool) startLocked(j *job, where venue) *runner {
 	if t := j.Ticket; t != nil {
 		if t.promise != nil && t.promise.mustNotStartLocked() {
-			p.reporter.addLocked(p.abandonCancelledLocked(*j))
+			p.reporter.addLocked(p.reporter.abandonCancelledLocked(*j))
 			return nil
 		}
 		p.stoppedWaitingLocked(t)
@@ -75,7 +75,7 @@ func (p *Pool) startLocked(j *job, where venue) *runner {
 	if r.job = *j; j.Ticket.hasKey() {
 		j.Ticket.runner = r
 	}
-	r.begin(p.nowIfWatchedLocked())
+	r.begin(p.tally.nowIfWatchedLocked())
 	if where != onCaller {
 		return nil
 	}
@@ -87,7 +87,7 @@ func (p *Pool) startLocked(j *job, where venue) *runner {
 // the job may have held while it waited.
 func (p *Pool) stoppedWaitingLocked(t *ticket) {
 	if t.keyed {
-		p.waiters.keyChanged(t.key)
+		p.admission.waiters.keyChanged(t.key)
 	}
 	if t.promise != nil && t.promise.queued {
 		t.promise.leftQueueLocked()

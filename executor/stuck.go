@@ -10,6 +10,7 @@ import (
 
 // stuckWatch says when a running task is logged as stuck.
 type stuckWatch struct {
+	pool      *Pool
 	after     time.Duration // 0 for never
 	nextCheck instant
 }
@@ -31,17 +32,18 @@ type stuckTask struct {
 // stacksPerWarning keeps a pool whose every worker hangs from flooding the log.
 const stacksPerWarning = 5
 
-// stuckCheckLocked returns when a running task could next turn out stuck.
-func (p *Pool) stuckCheckLocked() instant {
-	if p.tally.stuck.after == 0 || p.crew.active() == 0 {
+// nextCheckLocked returns when a running task could next turn out stuck.
+func (s *stuckWatch) nextCheckLocked() instant {
+	if s.after == 0 || s.pool.crew.active() == 0 {
 		return never
 	}
-	return p.tally.stuck.nextCheck
+	return s.nextCheck
 }
 
-// findStuckLocked has the tasks logged that have newly run past stuckAfter.
-func (p *Pool) findStuckLocked() {
-	s, now := &p.tally.stuck, p.nowLocked()
+// findLocked has the tasks logged that have newly run past stuckAfter.
+func (s *stuckWatch) findLocked() {
+	p := s.pool
+	now := p.nowLocked()
 	if s.after == 0 || now < s.nextCheck {
 		return
 	}
@@ -62,7 +64,8 @@ func (p *Pool) findStuckLocked() {
 
 // logStuck shows where the stuck tasks are now. If the throttle has held the
 // warning back until all have ended, it names example instead.
-func (p *Pool) logStuck(count int, example stuckTask) {
+func (s *stuckWatch) logStuck(count int, example stuckTask) {
+	p := s.pool
 	var stuck []stuckTask
 	var tasks []inspect.Task
 	p.lock()

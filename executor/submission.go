@@ -45,7 +45,7 @@ func (p inspector) Submit(ctx context.Context, given inspect.Submission) (inspec
 	switch {
 	case err != nil:
 	case given.Admission == inspect.ByPolicy:
-		err = p.admit(ctx, r)
+		err = p.admission.admit(ctx, r)
 	default:
 		err = s.admitWithoutWaiting(ctx, r)
 	}
@@ -60,14 +60,14 @@ func (s *submission) admitWithoutWaiting(ctx context.Context, r *request) error 
 	p.lock()
 	switch {
 	case p.state != Running:
-		return p.refuseAndUnlock(ctx, r, ErrShutdown, "")
+		return p.admission.refuseAndUnlock(ctx, r, ErrShutdown, "")
 	case s.stored:
-		p.acceptLocked(&r.job)
+		p.admission.acceptLocked(&r.job)
 		p.enqueueLocked(&r.job)
 	default:
 		r.unlessPaused = true
 		s.waiter = &waiter{request: *r, pool: p}
-		p.waiters.add(s.waiter, !p.isDelayedLocked(r.job.Ticket))
+		p.admission.waiters.add(s.waiter, !p.isDelayedLocked(r.job.Ticket))
 	}
 	p.scheduleAndUnlock()
 	return nil
@@ -112,10 +112,10 @@ func (s *submission) Withdraw() bool {
 	var a abandoned
 	switch w := s.waiter; {
 	case w != nil && w.inAll.Listed():
-		p.waiters.remove(w)
-		a = p.withdrawnLocked(w.job, context.Canceled)
+		p.admission.waiters.remove(w)
+		a = p.reporter.withdrawnLocked(w.job, context.Canceled)
 	case s.stored && (*entry).Queued():
-		a = p.abandonCancelledLocked(p.queue.Remove(*entry))
+		a = p.reporter.abandonCancelledLocked(p.queue.Remove(*entry))
 	default:
 		p.unlock()
 		return false
@@ -140,7 +140,7 @@ func (s *submission) GiveUpAfter(deadline time.Time) {
 	defer p.scheduleAndUnlock()
 	s.horizon = instant(1).Add(max(deadline.Sub(p.epoch), 0))
 	if t.entry.Queued() && p.isDelayedLocked(t) && t.pastOwnHorizonLocked() {
-		p.giveUpLocked(p.queue.Remove(t.entry))
+		p.drain.giveUpLocked(p.queue.Remove(t.entry))
 	}
 }
 

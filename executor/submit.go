@@ -23,7 +23,7 @@ func (p *Pool) Execute(ctx context.Context, task Task, options ...TaskOption) er
 	if j.Ticket.plain() && p.queueOnCredit(&j) {
 		return nil
 	}
-	return p.admit(ctx, &request{job: j})
+	return p.admission.admit(ctx, &request{job: j})
 }
 
 // Submit submits a task and returns its future. Its errors are those of
@@ -50,7 +50,7 @@ func submit[T any](ctx context.Context, p *Pool, owner *joiner, fn func(context.
 	if err := p.prepare(ctx, &r.job, options); err != nil {
 		return nil, err
 	}
-	if err := p.admit(ctx, &r); err != nil {
+	if err := p.admission.admit(ctx, &r); err != nil {
 		return nil, err
 	}
 	return f, nil
@@ -71,7 +71,7 @@ func (p *Pool) nilArgument(ctx context.Context) error {
 func (p *Pool) prepare(ctx context.Context, j *job, options []TaskOption) (err error) {
 	if len(p.hooks.filters) == 0 {
 		j.Values = p.valuesOf(ctx)
-	} else if j.Values, err = p.filteredValuesOf(ctx); err != nil {
+	} else if j.Values, err = p.hooks.filteredValuesOf(ctx); err != nil {
 		return err
 	}
 	if len(options) > 0 {
@@ -81,7 +81,7 @@ func (p *Pool) prepare(ctx context.Context, j *job, options []TaskOption) (err e
 	}
 	if len(p.hooks.decorators) > 0 {
 		ticketOf(j).undecorated = j.Task
-		j.Task, err = p.decorate(ctx, p.infoOf(j), j.Task)
+		j.Task, err = p.hooks.decorate(ctx, p.infoOf(j), j.Task)
 	}
 	return err
 }

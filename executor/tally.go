@@ -18,7 +18,7 @@ type tally struct {
 	names                       nameTable // filled only while there are observers
 
 	watchedSince                              instant
-	stuck                                     stuckWatch
+	pool                                      *Pool
 	rejected, retried, callerRan              uint64
 	overflowed, overflowedKey, ranOnSubmitter uint64
 	dropped                                   [inspect.DropReasons]uint64
@@ -75,17 +75,17 @@ func (t *tally) retryGivenUp(name string) {
 	}
 }
 
-func (p *Pool) nowIfWatchedLocked() instant {
-	if !p.tally.watched.Load() {
+func (t *tally) nowIfWatchedLocked() instant {
+	if !t.watched.Load() {
 		return 0
 	}
-	return p.nowLocked()
+	return t.pool.nowLocked()
 }
 
 // retimeLocked turns the clocks on or off after a change in who needs them.
-func (p *Pool) retimeLocked() {
-	t := &p.tally
-	watched := t.observers > 0 || t.stuck.after > 0
+func (t *tally) retimeLocked() {
+	p := t.pool
+	watched := t.observers > 0 || p.stuck.after > 0
 	if was := t.watched.Swap(watched); watched && !was {
 		t.watchedSince = p.nowLocked()
 		for r := range p.crew.running {

@@ -79,7 +79,7 @@ func (t *tie) dropAll(p *Pool) {
 		p.lock()
 		for range min(batch, len(t.promises)) {
 			entry := t.promises[len(t.promises)-1].ticket.entry
-			p.reporter.addLocked(p.abandonCancelledLocked(p.queue.Remove(entry)))
+			p.reporter.addLocked(p.reporter.abandonCancelledLocked(p.queue.Remove(entry)))
 		}
 		more = len(t.promises) > 0
 		p.scheduleAndUnlock()

@@ -53,7 +53,8 @@ func (h *hop) Value(key any) any {
 	return h.Context.Value(key)
 }
 
-func (p *Pool) filteredValuesOf(ctx context.Context) (context.Context, error) {
+func (h *hooks) filteredValuesOf(ctx context.Context) (context.Context, error) {
+	p := h.pool
 	if task := enclosingTask(ctx); task != nil && isUnchanged(ctx, task) {
 		if task.runner.pool == p {
 			return task.values, nil // filtered already, and each pass may add a wrapper
@@ -61,7 +62,7 @@ func (p *Pool) filteredValuesOf(ctx context.Context) (context.Context, error) {
 		// A filter that wraps the task's context would keep valuesOf from shedding it.
 		ctx = orBackground(task.values)
 	}
-	for _, filter := range p.hooks.filters {
+	for _, filter := range h.filters {
 		if err := try(func() { ctx = filter(ctx) }); err != nil {
 			return nil, fmt.Errorf("pool %q: context filter: %w", p.name, err)
 		}

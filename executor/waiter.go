@@ -19,14 +19,15 @@ type waiter struct {
 	refusal error
 }
 
-func (p *Pool) waitAndUnlock(ctx context.Context, r *request) error {
+func (a *admission) waitAndUnlock(ctx context.Context, r *request) error {
+	p := a.pool
 	w := &waiter{request: *r, pool: p, decided: make(chan struct{}), mayRunItself: r.callerRuns || r.job.Ticket.joiner() != nil}
-	p.waiters.add(w, !p.isDelayedLocked(w.job.Ticket))
+	a.waiters.add(w, !p.isDelayedLocked(w.job.Ticket))
 	p.scheduleAndUnlock()
 
 	w.wait(ctx)
 	if w.refusal != nil {
-		p.reportRefusal(ctx, &w.job, w.refusal, fmt.Errorf("while waiting for room: %w", w.refusal))
+		p.hooks.reportRefusal(ctx, &w.job, w.refusal, fmt.Errorf("while waiting for room: %w", w.refusal))
 		return w.refusal
 	}
 	w.runner.runOnCaller(ctx)
@@ -79,10 +80,10 @@ func (w *waiter) wait(ctx context.Context) {
 // that it would wait for. It must be called on the submitter.
 func (w *waiter) treatAsOwnTaskLocked() {
 	w.callerRuns, w.fromOwnTask = true, true
-	if w.pool.queueIfTooDeepLocked(&w.request) {
+	if w.pool.admission.queueIfTooDeepLocked(&w.request) {
 		w.decideLocked(nil)
 	} else {
-		w.pool.waiters.offerWays(w)
+		w.pool.admission.waiters.offerWays(w)
 	}
 }
 
@@ -99,7 +100,7 @@ func (w *waiter) giveUp(err error) {
 // decideLocked ends the wait. The refusal is nil if the request has been admitted.
 func (w *waiter) decideLocked(refusal error) {
 	p := w.pool
-	p.waiters.remove(w)
+	p.admission.waiters.remove(w)
 	w.refusal = refusal
 	switch {
 	case w.decided != nil:
@@ -108,27 +109,28 @@ func (w *waiter) decideLocked(refusal error) {
 		}
 		close(w.decided)
 	case refusal != nil:
-		p.reporter.addLocked(p.withdrawnLocked(w.job, refusal))
+		p.reporter.addLocked(p.reporter.withdrawnLocked(w.job, refusal))
 	}
 }
 
 // serveWaitersLocked admits the waiters in order of arrival. One that cannot get in
 // does not hold up those behind it that can.
-func (p *Pool) serveWaitersLocked() {
+func (a *admission) serveWaitersLocked() {
+	p := a.pool
 	if p.state != Running {
-		for w := range p.waiters.all.All {
+		for w := range a.waiters.all.All {
 			w.decideLocked(p.refusalLocked(ErrShutdown, ""))
 		}
 		return
 	}
-	if p.waiters.nextDue() != never {
-		p.waiters.advance(p.nowLocked())
+	if a.waiters.nextDue() != never {
+		a.waiters.advance(p.nowLocked())
 	}
-	for w, way := p.waiters.oldest(p.isOpenLocked); w != nil; w, way = p.waiters.oldest(p.isOpenLocked) {
-		if p.placeLocked(&w.request) {
+	for w, way := a.waiters.oldest(a.isOpenLocked); w != nil; w, way = a.waiters.oldest(a.isOpenLocked) {
+		if a.placeLocked(&w.request) {
 			w.decideLocked(nil)
 		} else {
-			p.waiters.setAside(w, way)
+			a.waiters.setAside(w, way)
 		}
 	}
 }
