@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	latencyWorkers = 8
-	latencyTask    = time.Millisecond // of sleep
+	latencyWorkers = 64
+	latencyTask    = 10 * time.Millisecond // of sleep; long enough that a late timer hardly changes the load
 )
 
 // measureLatency times the way from submission to start, with random arrivals.
@@ -36,7 +36,7 @@ func measureLatency(o options) {
 // latencyCapacity returns the tasks a second that the workers could do without any
 // pool, beside a producer that spins.
 func latencyCapacity() float64 {
-	const each = 500
+	const each = 100
 	start := time.Now()
 	var workers sync.WaitGroup
 	for range latencyWorkers {

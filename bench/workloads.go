@@ -110,7 +110,7 @@ func acrossCores(o options) {
 			}
 		}()
 	}
-	w.title, w.tasks, o.rounds = "beside goroutines that keep every core busy, whose CPU time is included", w.tasks/5, min(o.rounds, 5)
+	w.title = "beside goroutines that keep every core busy, whose CPU time is included"
 	w.compare(o)
 }
 

@@ -109,6 +109,7 @@ func (a *admission) placeLocked(r *request) bool {
 		p.enqueueLocked(j)
 	} else if r.runner = p.startLocked(j, where); r.runner != nil {
 		p.tally.ranOnSubmitter++
+		r.runner.awaitedByOthers = t.joiner() != nil
 	}
 	return true
 }

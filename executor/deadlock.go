@@ -6,22 +6,25 @@ import "fmt"
 type remedy int
 
 const (
-	failTheWait remedy = iota + 1 // which frees nothing but the task itself
+	noRemedy    remedy = iota
+	failTheWait        // which frees nothing but the task itself
 	failTheQueuedTasks
 	refuseTheSubmission
 	runATask
 )
 
 func (s *stall) remedyLocked() remedy {
-	switch w, p := s.waiter, s.pool; {
+	switch w := s.waiter; {
 	case w != nil && w.mayRunItself && !w.fromOwnTask:
 		return runATask
 	case w != nil:
 		return refuseTheSubmission
-	case p.queue.HasReady() && p.whereToStartLocked(fromItsCaller) != nowhere:
+	case s.joiner.nextToHelpLocked() != nil:
 		return runATask
 	case s.joiner.queued > 0:
 		return failTheQueuedTasks
+	case s.cannotFail:
+		return noRemedy
 	default:
 		return failTheWait
 	}
@@ -44,7 +47,7 @@ func (d *deadlockSearch) follow(s *stall) (why string) {
 	p.lock()
 	defer p.unlock()
 	alarmIsLate := p.sched.alarm.set && p.sched.alarm.at <= p.nowLocked()
-	if isClosed(s.over) || alarmIsLate || p.sched.expiryLocked() != never {
+	if isClosed(s.over) || isClosed(s.interrupt) || alarmIsLate || p.sched.expiryLocked() != never {
 		return ""
 	}
 	if s.waiter != nil {
@@ -52,7 +55,7 @@ func (d *deadlockSearch) follow(s *stall) (why string) {
 	} else {
 		why = d.followJoinerLocked(s.joiner)
 	}
-	if why == "" || s.waiter != nil && p.ties.someHaveDeadlines() {
+	if why == "" || p.ties.someHaveEnded() || s.waiter != nil && p.ties.someHaveDeadlines() {
 		return ""
 	}
 	if remedy := s.remedyLocked(); remedy > d.bestRemedy {
@@ -98,24 +101,23 @@ func (d *deadlockSearch) followJoinerLocked(j *joiner) (why string) {
 		return "the tasks are waiting too"
 	}
 
-	holders, _ := p.crew.stalledKeyHoldersLocked()
-	behind := 0
-	for _, r := range holders {
-		for e := range p.queue.Behind(r.job.Ticket.entry) {
-			if e.Job.Ticket.joiner() == j {
-				behind++
-				d.reach(r)
-			}
+	if j.nextToHelpLocked() != nil {
+		if !d.reachWorkersLocked(p) {
+			return ""
+		}
+		return "the tasks are queued, and every worker is waiting too"
+	}
+	stuck := 0
+	for holder, behind := range p.queue.Holders(j.owns) {
+		if r := holder.Job.Ticket.runner; isStalled(r) {
+			d.reach(r)
+			stuck += behind
 		}
 	}
-	switch {
-	case behind == j.queued:
-		return "a task needs a key whose holder is waiting too"
-	case (p.queue.Delayed() == 0 || !j.helping) && d.reachWorkersLocked(p):
-		return "the tasks are queued, and every worker is waiting too"
-	default:
+	if stuck < j.queued {
 		return ""
 	}
+	return "a task needs a key whose holder is waiting too"
 }
 
 // reachWorkersLocked adds the tasks that have a worker or a key, if all of them are

@@ -222,11 +222,6 @@ func TestAKeysHolderWaitsForRoomThatAnotherWorkerWillMake(t *testing.T) {
 
 func TestADeadlockThroughAWaitForTasksIsEnded(t *testing.T) {
 	key := executor.Key("k")
-	inGroup := func(ctx context.Context, pool *executor.Pool, task executor.Task, options ...executor.TaskOption) error {
-		group := executor.NewGroup(ctx, pool)
-		group.Go(task, options...)
-		return group.Wait()
-	}
 	for name, c := range map[string]struct {
 		task func(ctx context.Context, a, b *executor.Pool) error
 		want error

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/poolhouse/poolhouse/executor/internal/list"
+	"github.com/poolhouse/poolhouse/executor/internal/queue"
 )
 
 // joiner is a set of tasks that someone waits for: those of Join, InvokeAll,
@@ -74,16 +75,19 @@ func (j *joiner) await(ctx context.Context, w wait) error {
 			deadlock = ""
 			continue
 		}
-		if deadlock != "" {
+		if deadlock != "" && j.nextToHelpLocked() == nil {
 			p.scheduleAndUnlock()
 			return fmt.Errorf("pool %q: %w; waiting for it would deadlock: %s", p.name, ErrRejected, deadlock)
 		}
 		changed := j.subscribeLocked(w.help)
+		deadlock = ""
 		p.scheduleAndUnlock()
 
-		if goroutine := stallable(ctx); goroutine != 0 && !w.mustOutlast {
-			deadlock = (&stall{pool: p, joiner: j, over: changed}).wait(goroutine, interrupt)
-			continue
+		if _, hasDeadline := ctx.Deadline(); !hasDeadline || !w.interruptible {
+			if goroutine := taskGoroutine(); goroutine != 0 {
+				deadlock = (&stall{pool: p, joiner: j, over: changed, interrupt: interrupt, cannotFail: w.mustOutlast}).wait(goroutine)
+				continue
+			}
 		}
 		select {
 		case <-changed:
@@ -92,18 +96,31 @@ func (j *joiner) await(ctx context.Context, w wait) error {
 	}
 }
 
-// takeLocked removes a job from the queue for the waiting goroutine to run. To end a
-// deadlock it takes any job, such as one whose key the joiner's tasks wait for.
+// takeLocked removes a job from the queue for the waiting goroutine to run.
 func (j *joiner) takeLocked(help, deadlocked bool) (job, bool) {
-	switch p := j.pool; {
-	case !help && !deadlocked, p.whereToStartLocked(fromItsCaller) == nowhere:
-	case j.ready.Len() > 0:
-		return p.queue.Remove(j.ready.Front().ticket.entry), true
-	case deadlocked && p.queue.HasReady():
-		return p.queue.Pop(), true
+	if (deadlocked || help && j.ready.Len() > 0) && j.pool.whereToStartLocked(fromItsCaller) != nowhere {
+		if next := j.nextToHelpLocked(); next != nil {
+			return j.pool.queue.Remove(next), true
+		}
 	}
 	return job{}, false
 }
+
+// nextToHelpLocked returns one of the joiner's tasks that is ready or, failing that,
+// another ready task whose key they wait for. It returns nil if there is none.
+func (j *joiner) nextToHelpLocked() *queue.Entry[ticket] {
+	if m := j.ready.Front(); m != nil {
+		return m.ticket.entry
+	}
+	for holder := range j.pool.queue.Holders(j.owns) {
+		if holder.Ready() {
+			return holder
+		}
+	}
+	return nil
+}
+
+func (j *joiner) owns(e *queue.Entry[ticket]) bool { return e.Job.Ticket.joiner() == j }
 
 func (j *joiner) subscribeLocked(help bool) <-chan struct{} {
 	if j.changed == nil {

@@ -26,6 +26,8 @@ type runner struct {
 	startedAt instant
 	stuck     stuckState
 	inCallers list.Link[runner]
+	// awaitedByOthers is true for a submitter that runs a group's task.
+	awaitedByOthers bool
 
 	// The runner's own.
 	info    runnerInfo
@@ -114,7 +116,7 @@ func (r *runner) runOnCaller(ctx context.Context) {
 		r.finishLocked()
 		p.scheduleAndUnlock()
 	}()
-	if p.tally.watched.Load() || r.job.Ticket.hasKey() { // for its stack, or to find a deadlock
+	if p.tally.watched.Load() || r.job.Ticket.hasKey() || r.awaitedByOthers { // for its stack, or to find a deadlock
 		r.goroutine.Store(inspect.Goroutine())
 	}
 	r.setInfo(runnerInfo{pool: p, worker: WorkerName(ctx), labels: onlyLabelsOf(ctx), outer: enclosingTask(ctx)})

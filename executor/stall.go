@@ -1,7 +1,6 @@
 package executor
 
 import (
-	"context"
 	"sync"
 	"time"
 
@@ -25,8 +24,9 @@ type stall struct {
 	waiter *waiter
 	joiner *joiner
 
-	over      <-chan struct{}
-	lookAgain chan struct{}
+	over, interrupt <-chan struct{} // either ends it
+	cannotFail      bool            // the joiner has failed already, and must wait on all the same
+	lookAgain       chan struct{}
 }
 
 // stalled is shared by all pools, because the tasks of one can wait for another.
@@ -35,9 +35,9 @@ var stalled = struct {
 	byGoroutine map[uint64]*stall
 }{byGoroutine: map[uint64]*stall{}}
 
-// wait returns "" when s is over or interrupt closes. If s is in a deadlock and is
+// wait returns "" when s is over or interrupted. If s is in a deadlock and is
 // the one to act, wait returns the reason instead.
-func (s *stall) wait(goroutine uint64, interrupt <-chan struct{}) (deadlock string) {
+func (s *stall) wait(goroutine uint64) (deadlock string) {
 	s.lookAgain = make(chan struct{}, 1)
 	defer func() {
 		stalled.mu.Lock()
@@ -51,7 +51,7 @@ func (s *stall) wait(goroutine uint64, interrupt <-chan struct{}) (deadlock stri
 		select {
 		case <-s.over:
 			return ""
-		case <-interrupt:
+		case <-s.interrupt:
 			return ""
 		case <-s.lookAgain:
 		case <-time.After(deadlockRecheck):
@@ -74,7 +74,7 @@ func (s *stall) mustAct(goroutine uint64) (why string) {
 		}
 	}
 	switch {
-	case why == "" || !search.reached[goroutine]: // the deadlock, if any, is among others
+	case why == "" || !search.reached[goroutine] || search.best == nil: // no deadlock, or one that is for others to end
 		return ""
 	case search.best != s:
 		select {
@@ -93,12 +93,4 @@ func taskGoroutine() uint64 {
 		return 0
 	}
 	return inspect.Goroutine()
-}
-
-// stallable is taskGoroutine for a wait that ctx would not end by a deadline.
-func stallable(ctx context.Context) uint64 {
-	if _, hasDeadline := ctx.Deadline(); hasDeadline {
-		return 0
-	}
-	return taskGoroutine()
 }

@@ -48,6 +48,16 @@ func (all *ties) removeLocked(m *promise) {
 	m.pool.sched.afterUnlock(t.unwatch)
 }
 
+// someHaveEnded reports whether futures are about to be dropped.
+func (all *ties) someHaveEnded() bool {
+	for done := range *all {
+		if isClosed(done) {
+			return true
+		}
+	}
+	return false
+}
+
 func (all *ties) someHaveDeadlines() bool {
 	for _, t := range *all {
 		if t.hasDeadline.Load() {

@@ -45,7 +45,7 @@ func (w *waiter) wait(ctx context.Context) {
 		p.lock()
 		switch t := w.job.Ticket; {
 		case !w.inAll.Listed(), !submitter.occupies(p) && !p.crew.includes(goroutine):
-		case !watched && t.hasKey() && submitter.holds(p.queue.Holder(t.key)):
+		case !watched && t.hasKey() && submitter.holds(p.queue.Holder(t.key)) && (!hasDeadline || w.onlyItsKeyMakesRoomLocked()):
 			w.decideLocked(p.refusalLocked(ErrRejected, fmt.Sprintf("the submitter holds key %q itself, so it cannot wait for it", t.key)))
 		default:
 			w.treatAsOwnTaskLocked()
@@ -54,7 +54,7 @@ func (w *waiter) wait(ctx context.Context) {
 	}
 
 	for watched {
-		why := (&stall{pool: p, waiter: w, over: w.decided}).wait(goroutine, ctx.Done())
+		why := (&stall{pool: p, waiter: w, over: w.decided, interrupt: ctx.Done()}).wait(goroutine)
 		if why == "" {
 			break
 		}
@@ -74,6 +74,12 @@ func (w *waiter) wait(ctx context.Context) {
 	case <-ctx.Done():
 		w.giveUp(ctx.Err())
 	}
+}
+
+// onlyItsKeyMakesRoomLocked reports whether w must wait until its key's running task has ended.
+func (w *waiter) onlyItsKeyMakesRoomLocked() bool {
+	p, t := w.pool, w.job.Ticket
+	return p.settings.Max == 1 || p.admission.keyIsFullLocked(t) || p.queue.QueuedWithKey(t.key) >= p.settings.QueueCapacity
 }
 
 // treatAsOwnTaskLocked lets the submitter run the job, since it takes up the room

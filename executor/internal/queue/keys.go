@@ -71,11 +71,20 @@ func (q *Queue[T]) Holder(key string) *Entry[T] {
 	return nil
 }
 
-// Behind yields the entries that wait for the key that e holds.
-func (q *Queue[T]) Behind(e *Entry[T]) iter.Seq[*Entry[T]] {
-	return func(yield func(*Entry[T]) bool) {
-		for next := e.inLane.Next(); next != nil && yield(next); {
-			next = next.inLane.Next()
+// Holders yields each entry that holds a key that a matching entry waits for, with
+// the number of such entries.
+func (q *Queue[T]) Holders(matches func(*Entry[T]) bool) iter.Seq2[*Entry[T], int] {
+	return func(yield func(*Entry[T], int) bool) {
+		for lane := range q.keys.crowded.All {
+			holder, behind := lane.entries.Front(), 0
+			for e := holder.inLane.Next(); e != nil; e = e.inLane.Next() {
+				if matches(e) {
+					behind++
+				}
+			}
+			if behind > 0 && !yield(holder, behind) {
+				return
+			}
 		}
 	}
 }

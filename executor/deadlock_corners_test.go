@@ -1,0 +1,159 @@
+package executor_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/poolhouse/poolhouse/executor"
+)
+
+func inGroup(ctx context.Context, pool *executor.Pool, task executor.Task, options ...executor.TaskOption) error {
+	group := executor.NewGroup(ctx, pool)
+	group.Go(task, options...)
+	return group.Wait()
+}
+
+func TestAKeysHolderWithADeadlineWaitsForRoomThatWillCome(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		settings := fixed(2, 1, executor.CallerRuns)
+		settings.TaskTimeout = time.Minute
+		pool := newPool(t, settings)
+		ok(t, pool.Execute(t.Context(), func(context.Context) error { time.Sleep(time.Second); return nil }))
+		err := inTask(t, pool, func(ctx context.Context) error {
+			return errors.Join(pool.Execute(ctx, nothing), pool.Execute(ctx, nothing, executor.Key("k")))
+		}, executor.Key("k"))
+		time.Sleep(time.Minute)
+		ok(t, err)
+	})
+}
+
+func TestTheRoomOfACancelledFutureIsWaitedFor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool := newPool(t, fixed(1, 1, executor.Block))
+		ok(t, inTask(t, pool, func(ctx context.Context) error {
+			request, cancel := context.WithCancel(ctx)
+			must(executor.Submit(request, pool, returning(1)))
+			cancel()
+			return pool.Execute(ctx, nothing)
+		}))
+	})
+}
+
+func TestACancelledWaiterIsNoPartOfADeadlock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool := newPool(t, fixed(2, 0, executor.Block))
+		other, cancel := context.WithCancel(t.Context())
+		ok(t, pool.Execute(t.Context(), func(context.Context) error { time.Sleep(time.Millisecond); return pool.Execute(other, nothing) }))
+		ok(t, inTask(t, pool, func(ctx context.Context) error {
+			time.Sleep(10 * time.Millisecond)
+			cancel()
+			return pool.Execute(ctx, nothing)
+		}))
+	})
+}
+
+func TestAJoinerRunsOnlyTheTasksThatItsOwnWaitFor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool := newPool(t, fixed(1, 10, executor.Block))
+		var stranger journal[error]
+		ok(t, inTask(t, pool, func(ctx context.Context) error {
+			return errors.Join(
+				pool.Execute(ctx, func(ctx context.Context) error {
+					stranger.add(inGroup(ctx, pool, nothing, executor.Key("a")))
+					return nil
+				}),
+				pool.Execute(ctx, nothing, executor.Key("b")),
+				inGroup(ctx, pool, nothing, executor.Key("b")))
+		}, executor.Key("a")))
+		ok(t, only(t, stranger.atRest()))
+	})
+}
+
+func TestOneDeadlockCostsOneRefusal(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, b := newPool(t, fixed(1, 0, executor.Block)), newPool(t, fixed(1, 100, executor.Block))
+		var refusals journal[error]
+		intoA := func(ctx context.Context) error {
+			time.Sleep(time.Millisecond)
+			if err := a.Execute(ctx, nothing); err != nil {
+				refusals.add(err)
+			}
+			return nil
+		}
+		ok(t, inTask(t, a, func(ctx context.Context) error {
+			group := executor.NewGroup(ctx, b)
+			group.Go(intoA)
+			for range 50 {
+				_ = b.Execute(context.Background(), intoA)
+			}
+			return group.Wait()
+		}))
+		time.Sleep(time.Minute)
+		equal(t, "refusals", len(refusals.atRest()), 1)
+	})
+}
+
+// checkEnds runs fn as a task, which must not hang. It stops the pool afterwards, so that the bubble can end.
+func checkEnds(t *testing.T, pool *executor.Pool, fn executor.Task, options ...executor.TaskOption) {
+	done := make(chan struct{})
+	ok(t, pool.Execute(t.Context(), func(ctx context.Context) error { defer close(done); return fn(ctx) }, options...))
+	time.Sleep(10 * time.Minute)
+	if pending(done) {
+		t.Error("the task hangs")
+	}
+	pool.ShutdownNow()
+	synctest.Wait()
+}
+
+func TestADeadlockThroughAGroupThatOutlastsItsDeadlineEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		settings := fixed(1, 0, executor.Block)
+		settings.TaskTimeout = time.Second
+		a, b := newPool(t, settings), newPool(t, fixed(1, 1, executor.Block))
+		checkEnds(t, a, func(ctx context.Context) error {
+			return inGroup(ctx, b, func(ctx context.Context) error { return a.Execute(context.WithoutCancel(ctx), nothing) })
+		})
+	})
+}
+
+func TestAnUnrelatedDelayedTaskHidesNoDeadlock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool := newPool(t, fixed(1, 10, executor.Block))
+		ok(t, pool.Execute(t.Context(), nothing, executor.After(24*time.Hour)))
+		synctest.Wait()
+		checkEnds(t, pool, func(ctx context.Context) error {
+			return errors.Join(pool.Execute(ctx, nothing, executor.Key("b")), inGroup(ctx, pool, nothing, executor.Key("b")))
+		})
+	})
+}
+
+func TestADeadlockThroughAGroupsTaskOnACallerEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, b := newPool(t, fixed(1, 0, executor.Block)), newPool(t, fixed(1, 0, executor.Block))
+		checkEnds(t, a, func(ctx context.Context) error {
+			group := executor.NewGroup(ctx, b)
+			group.Go(func(context.Context) error {
+				group.Go(func(ctx context.Context) error { return a.Execute(ctx, nothing) })
+				return nil
+			})
+			return group.Wait()
+		})
+	})
+}
+
+func TestASecondDeadlockThroughAFailedGroupEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool := newPool(t, fixed(2, 10, executor.Block))
+		key := executor.Key("k")
+		checkEnds(t, pool, func(ctx context.Context) error {
+			group := executor.NewGroup(ctx, pool)
+			group.Go(func(context.Context) error { return inGroup(context.Background(), pool, nothing, key) })
+			group.Go(nothing, key)
+			time.Sleep(time.Millisecond)
+			return group.Wait()
+		}, key)
+	})
+}
