@@ -57,11 +57,11 @@ func WithRegistry(ctx context.Context, pools *registry.Registry) context.Context
 	if ctx == nil {
 		return nil // the submission will refuse a nil context with an error
 	}
-	return context.WithValue(ctx, inspect.RegistryKey{}, pools)
+	return inspect.WithRegistry(ctx, pools)
 }
 
 func registryFor(ctx context.Context) *registry.Registry {
-	if ctx != nil {
+	if ctx != nil && inspect.RegistryKeyUsed() {
 		if pools, chosen := ctx.Value(inspect.RegistryKey{}).(*registry.Registry); chosen {
 			return pools
 		}

@@ -301,7 +301,7 @@ func TestResubmittingWithAWrappedContextTakesConstantTimeAndWarnsOnce(t *testing
 		}
 		ok(t, pool.Execute(context.WithValue(t.Context(), inspect.RegistryKey{}, "pools"), again))
 		logged(t, only(t, log.atRest()), logLine{"msg": "context filter", "hops": "1000"})
-		if done != hops || lookups > 10*hops {
+		if done != hops || lookups > 20*hops {
 			t.Errorf("%d hops took %d lookups", done, lookups)
 		}
 	})

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/poolhouse/poolhouse/executor/internal/list"
@@ -20,6 +21,8 @@ type Pool struct {
 	log   *poolLog
 	epoch time.Time // when the pool was made; its clock counts from here
 	life  life
+
+	seenChain atomic.Bool // see valuesOf
 
 	// A pool has two locks, mu and then gate.mu. A function whose name ends in
 	// Locked needs both. The two shortcuts in shortcut.go take one each, and call

@@ -3,6 +3,7 @@ package executor
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"reflect"
 
 	"github.com/poolhouse/poolhouse/internal/inspect"
@@ -20,22 +21,42 @@ func (p *Pool) valuesOf(ctx context.Context) context.Context {
 	if ctx == context.Background() {
 		return nil
 	}
+	if task, ok := ctx.(*taskContext); ok {
+		return task.values
+	}
+	// Searching every context for a task's would cost a tenth of a submission. So until
+	// the pool has seen a chain, it searches one context in 16.
+	if !p.seenChain.Load() && reflect.TypeOf(ctx) != withoutCancelType && rand.Uint32()%16 != 0 {
+		return ctx
+	}
 	task := enclosingTask(ctx)
 	switch {
 	case task == nil:
 		return ctx
 	case isUnchanged(ctx, task):
 		return task.values
+	case !p.seenChain.Load():
+		p.seenChain.Store(true)
 	}
 	// The user has wrapped a task's context, and only they could shed the wrapper.
-	next := &hop{Context: ctx, count: 1, registry: ctx.Value(inspect.RegistryKey{})}
-	if last, ok := task.values.(*hop); ok {
-		next.count += last.count
-	}
+	next := &hop{Context: ctx, count: 1 + hopsIn(task.values), registry: ctx.Value(inspect.RegistryKey{})}
 	if next.count > longChain {
 		p.log.warnOfLongChain(ctx)
 	}
 	return next
+}
+
+var withoutCancelType = reflect.TypeOf(context.WithoutCancel(context.Background()))
+
+// hopsIn returns the length of the chain in a task's values.
+func hopsIn(values context.Context) (count int) {
+	for task := enclosingTask(values); task != nil; task = enclosingTask(values) {
+		if marked, ok := values.(*hop); ok {
+			return count + marked.count
+		}
+		count, values = count+1, task.values
+	}
+	return count
 }
 
 // hop marks a link in a chain of contexts. It answers the question that package

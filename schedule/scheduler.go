@@ -89,7 +89,7 @@ func attach(pools *registry.Registry) (*Scheduler, error) {
 		pools:       pools,
 		inside:      inside,
 		log:         inside.Logger(),
-		values:      context.WithValue(context.Background(), inspect.RegistryKey{}, pools),
+		values:      inspect.WithRegistry(context.Background(), pools),
 		stopping:    make(chan struct{}),
 		draining:    inside.Draining(),
 		entries:     map[string]*entry{},

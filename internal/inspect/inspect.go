@@ -4,6 +4,7 @@ package inspect
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 )
 
@@ -86,3 +87,15 @@ type Loss struct {
 // *registry.Registry. It is here so that a task's context can answer for it at
 // once, however long the chain of its submitters is.
 type RegistryKey struct{}
+
+// WithRegistry returns a context that has a *registry.Registry under [RegistryKey].
+func WithRegistry(ctx context.Context, registry interface{ Names() []string }) context.Context {
+	registryKeyUsed.Store(true)
+	return context.WithValue(ctx, RegistryKey{}, registry)
+}
+
+// RegistryKeyUsed reports whether any context has been given a registry. Until one
+// has, package async spares each submission the search.
+func RegistryKeyUsed() bool { return registryKeyUsed.Load() }
+
+var registryKeyUsed atomic.Bool
