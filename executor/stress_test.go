@@ -260,6 +260,9 @@ func (r *stressRound) run(ctx context.Context, task *stressTask) error {
 		runtime.Gosched()
 	}
 	if task.child != nil {
+		if deadline, has := ctx.Deadline(); has && time.Until(deadline) > time.Minute {
+			ctx = context.WithoutCancel(ctx) // a wait with a deadline is never refused, and would sit it out
+		}
 		r.submit(ctx, task.child)
 	}
 	return task.lastEnding.happen()
