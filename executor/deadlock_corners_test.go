@@ -76,7 +76,7 @@ func TestOneDeadlockCostsOneRefusal(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a, b := newPool(t, fixed(1, 0, executor.Block)), newPool(t, fixed(1, 100, executor.Block))
 		var refusals journal[error]
-		intoA := func(ctx context.Context) error {
+		intoA := func(ctx context.Context) error { //nolint:unparam // a Task's signature
 			time.Sleep(time.Millisecond)
 			if err := a.Execute(ctx, nothing); err != nil {
 				refusals.add(err)
