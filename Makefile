@@ -1,5 +1,5 @@
 # `make` runs every check. `.ci/run` does the same after installing the programs
-# that the status page's and the alert rules' tests use.
+# that the tests of the status page, the alert rules and durable pools use.
 
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := $(CURDIR)/.tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
