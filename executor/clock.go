@@ -23,6 +23,9 @@ func (p *Pool) nowLocked() instant {
 	return p.sched.now
 }
 
+// instantOf takes a time before the pool was made for the pool's first instant.
+func (p *Pool) instantOf(t time.Time) instant { return instant(1).Add(max(t.Sub(p.epoch), 0)) }
+
 func (p *Pool) timeOf(i instant) time.Time { return p.epoch.Add(i.Sub(1)) }
 
 // alarm is the pool's one timer. It is only ever moved earlier, because ringing

@@ -66,9 +66,13 @@ func (d *deadlockSearch) follow(s *stall) (why string) {
 
 func (d *deadlockSearch) followWaiterLocked(w *waiter) (why string) {
 	p, t := w.pool, w.job.Ticket
-	if t.hasKey() && isStalled(p.crew.runnerWithKeyLocked(t.key)) {
+	var holder *runner
+	if t.hasKey() {
+		holder = p.crew.runnerWithKeyLocked(t.key)
+	}
+	if isStalled(holder) {
 		if p.admission.keyIsFullLocked(t) {
-			d.reach(p.crew.runnerWithKeyLocked(t.key))
+			d.reach(holder)
 			return fmt.Sprintf("key %q has used up its queueCapacityPerKey, and the task that holds it is waiting too", t.key)
 		}
 		if holders, behind := p.crew.stalledKeyHoldersLocked(); behind >= p.settings.QueueCapacity {

@@ -142,7 +142,7 @@ func (p inspector) GiveUpAfter(quiet time.Duration, deadline time.Time) {
 	if d.limited = !deadline.IsZero(); !d.limited {
 		return
 	}
-	d.quiet, d.deadline = max(quiet, 0), instant(1).Add(max(deadline.Sub(p.epoch), 0))
+	d.quiet, d.deadline = max(quiet, 0), p.instantOf(deadline)
 	p.queue.Advance(p.nowLocked())
 	late := p.queue.DelayedUntil(d.horizon())
 	slices.SortFunc(late, func(a, b *queue.Entry[ticket]) int { return cmp.Compare(a.Job.Since, b.Job.Since) })

@@ -138,7 +138,7 @@ func (s *submission) GiveUpAfter(deadline time.Time) {
 	p, t := s.promise.pool, &s.promise.ticket
 	p.lock()
 	defer p.scheduleAndUnlock()
-	s.horizon = instant(1).Add(max(deadline.Sub(p.epoch), 0))
+	s.horizon = p.instantOf(deadline)
 	if t.entry.Queued() && p.isDelayedLocked(t) && t.pastOwnHorizonLocked() {
 		p.drain.giveUpLocked(p.queue.Remove(t.entry))
 	}
@@ -146,9 +146,6 @@ func (s *submission) GiveUpAfter(deadline time.Time) {
 
 // pastOwnHorizonLocked reports whether the task is due after its submitter will have stopped it.
 func (t *ticket) pastOwnHorizonLocked() bool {
-	if t.promise == nil || t.promise.submission == nil {
-		return false
-	}
-	horizon := t.promise.submission.horizon
-	return horizon != 0 && t.due >= horizon
+	s := t.submission()
+	return s != nil && s.horizon != 0 && t.due >= s.horizon
 }
