@@ -7,7 +7,7 @@ APIDIFF_VERSION := v0.0.0-20261121134650-e1094eeca1b5
 APIDIFF := $(CURDIR)/.tools/apidiff-$(APIDIFF_VERSION)/apidiff
 
 # Programs written against this commit must keep compiling.
-RELEASE := 140337b
+RELEASE := 747164e
 RELEASED_API := $(dir $(APIDIFF))$(RELEASE).api
 MODULE := github.com/poolhouse/poolhouse
 

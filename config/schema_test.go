@@ -131,11 +131,12 @@ func TestSchemaOffersEachKeyWithItsDefault(t *testing.T) {
 
 func TestShippedFilesAreValidAndGiveNoWarning(t *testing.T) {
 	schema := compileSchema(t, "")
-	paths, err := filepath.Glob("../configs/*.yaml")
-	if err != nil || len(paths) == 0 {
-		t.Fatalf("found %v, %v", paths, err)
+	samples, _ := filepath.Glob("../configs/*.yaml") // the patterns are valid
+	examples, _ := filepath.Glob("../examples/*/*.yaml")
+	if len(samples) == 0 || len(examples) == 0 {
+		t.Fatalf("found %v and %v", samples, examples)
 	}
-	for _, path := range paths {
+	for _, path := range append(samples, examples...) {
 		data, err := os.ReadFile(path)
 		if err != nil {
 			t.Fatal(err)

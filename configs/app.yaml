@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=poolhouse.schema.json
-# The pools and the schedule of the order service in examples/app.
+# An order service. Programs embed this file through configs.App, so it never changes.
 executors:
   default: email
   # Kubernetes kills a pod 30 s after it has asked it to stop. That leaves time for

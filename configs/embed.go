@@ -6,5 +6,6 @@ import _ "embed" // for app.yaml
 //go:embed app.yaml
 var app string
 
-// App returns app.yaml, so that the example runs from any folder.
+// App returns app.yaml, a sample for an order service. Its settings never change, since
+// a program that embeds it would no longer start if, say, it gained a schedule.
 func App() []byte { return []byte(app) }

@@ -1,7 +1,7 @@
 // Command app is a small order service on fx and poolhouse.
 //
 // It retries a flaky mail server, keeps to a shipping partner's rate limit, and
-// reports its progress on a schedule. All three are set in configs/app.yaml.
+// reports its progress on a schedule. All three are set in pools.yaml.
 //
 // With no flags it runs a demonstration: it takes a burst of orders, shuts down
 // with work still queued, and reports what each pool did. With -listen it serves
@@ -14,6 +14,7 @@
 package main
 
 import (
+	_ "embed"
 	"flag"
 	"fmt"
 	"os"
@@ -25,18 +26,20 @@ import (
 
 	"github.com/poolhouse/poolhouse/admin"
 	"github.com/poolhouse/poolhouse/config"
-	"github.com/poolhouse/poolhouse/configs"
 	"github.com/poolhouse/poolhouse/lifecycle"
 	"github.com/poolhouse/poolhouse/metrics"
 	"github.com/poolhouse/poolhouse/schedule"
 )
+
+//go:embed pools.yaml
+var builtInPools []byte
 
 type flags struct{ listen, config, store string }
 
 func main() {
 	var f flags
 	flag.StringVar(&f.listen, "listen", "", "serve on this `address` until SIGTERM, instead of running the demonstration")
-	flag.StringVar(&f.config, "config", "", "read the pools from this `file`, and follow its changes (default: a built-in configs/app.yaml)")
+	flag.StringVar(&f.config, "config", "", "read the pools from this `file`, and follow its changes (default: the built-in pools.yaml)")
 	flag.StringVar(&f.store, "store", "", "append the records to this `file` (default: a temporary one)")
 	flag.Parse()
 	if err := run(f); err != nil {
@@ -64,7 +67,7 @@ func run(f flags) error {
 // loadPools also returns the option that follows the file's changes, if there is a file.
 func loadPools(path string) (cfg *config.Config, reload fx.Option, err error) {
 	if path == "" {
-		cfg, err = config.Parse(configs.App())
+		cfg, err = config.Parse(builtInPools)
 		return cfg, fx.Options(), err
 	}
 	cfg, err = config.Load(path)

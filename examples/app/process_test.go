@@ -19,8 +19,6 @@ import (
 	"syscall"
 	"testing"
 	"time"
-
-	"github.com/poolhouse/poolhouse/configs"
 )
 
 const runMain = "POOLHOUSE_EXAMPLE_RUN_MAIN"
@@ -155,7 +153,7 @@ func command(t *testing.T, args ...string) *exec.Cmd {
 
 func writeConfig(t *testing.T, old, replacement string) (path string) {
 	path = filepath.Join(t.TempDir(), "app.yaml")
-	if err := os.WriteFile(path, []byte(strings.Replace(string(configs.App()), old, replacement, 1)), 0o600); err != nil {
+	if err := os.WriteFile(path, []byte(strings.Replace(string(builtInPools), old, replacement, 1)), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	return path
