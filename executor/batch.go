@@ -86,7 +86,7 @@ func newBatch(ctx context.Context, p *Pool, nilItems, nilFunction bool) (batch, 
 	case ctx.Err() != nil:
 		return batch{}, endOf(ctx)
 	}
-	b := batch{newTaskSet(ctx, p), p.crew.isCalledByOwnTask(ctx)}
+	b := batch{newTaskSet(ctx, p), p.workers.isCalledByOwnTask(ctx)}
 	b.isBatch = true
 	return b, nil
 }

@@ -99,3 +99,94 @@ func (c *cancellation) Err() error {
 	}
 	return c.get().Err()
 }
+
+// contextWatches watches the submitters' contexts of queued futures, to drop each future when
+// its context ends. Futures that share a context share one watch, so its end starts
+// one goroutine however many they are.
+type contextWatches map[<-chan struct{}]*contextWatch
+
+type contextWatch struct {
+	promises    []*promise // in no order
+	hasDeadline atomic.Bool
+	// begin and end call the user's context, so they run after unlocking, and
+	// may do so in either order. Each swaps this pointer. The one that finds it set
+	// has come second, and stops the watch.
+	stop atomic.Pointer[func() bool]
+}
+
+func (all *contextWatches) addLocked(m *promise) {
+	p, done := m.pool, m.ctx.submitterDone
+	w := (*all)[done]
+	if w == nil {
+		if *all == nil {
+			*all = contextWatches{}
+		}
+		w = new(contextWatch)
+		(*all)[done] = w
+		p.sched.afterUnlock(func() { w.begin(m.ctx.submitter, p) })
+	}
+	m.inWatch = int32(len(w.promises))
+	w.promises = append(w.promises, m)
+}
+
+func (all *contextWatches) removeLocked(m *promise) {
+	w := (*all)[m.ctx.submitterDone]
+	last := len(w.promises) - 1
+	w.promises[last].inWatch = m.inWatch
+	w.promises[m.inWatch], w.promises[last] = w.promises[last], nil
+	if w.promises = w.promises[:last]; last > 0 {
+		return
+	}
+	if delete(*all, m.ctx.submitterDone); len(*all) == 0 {
+		*all = nil // gives the map's memory back
+	}
+	m.pool.sched.afterUnlock(w.end)
+}
+
+// someHaveEnded reports whether futures are about to be dropped.
+func (all *contextWatches) someHaveEnded() bool {
+	for done := range *all {
+		if isClosed(done) {
+			return true
+		}
+	}
+	return false
+}
+
+func (all *contextWatches) someHaveDeadlines() bool {
+	for _, w := range *all {
+		if w.hasDeadline.Load() {
+			return true
+		}
+	}
+	return false
+}
+
+func (w *contextWatch) begin(submitter context.Context, p *Pool) {
+	_, hasDeadline := submitter.Deadline()
+	w.hasDeadline.Store(hasDeadline)
+	stop := context.AfterFunc(submitter, func() { w.dropAll(p) })
+	if w.stop.Swap(&stop) != nil {
+		stop()
+	}
+}
+
+func (w *contextWatch) end() {
+	if stop := w.stop.Swap(new(func() bool)); stop != nil {
+		(*stop)()
+	}
+}
+
+// dropAll lets go of the locks now and then, so that it does not stall the pool.
+func (w *contextWatch) dropAll(p *Pool) {
+	const batch = 1000
+	for more := true; more; {
+		p.lock()
+		for range min(batch, len(w.promises)) {
+			entry := w.promises[len(w.promises)-1].extras.entry
+			p.reporter.addLocked(p.reporter.abandonCancelledLocked(p.queue.Remove(entry)))
+		}
+		more = len(w.promises) > 0
+		p.scheduleAndUnlock()
+	}
+}

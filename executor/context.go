@@ -2,8 +2,12 @@ package executor
 
 import (
 	"context"
+	"fmt"
+	"math/rand/v2"
+	"reflect"
 
 	"github.com/poolhouse/poolhouse/executor/internal/queue"
+	"github.com/poolhouse/poolhouse/internal/inspect"
 )
 
 // WorkerName returns the name of the worker that runs ctx's task, such as
@@ -52,11 +56,11 @@ type taskContext struct {
 }
 
 // attempt is the pool's part of a task's context. The first attempts of a worker's
-// tasks share one, unless they have a ticket or a time-out.
+// tasks share one, unless they have extras or a time-out.
 type attempt struct {
 	context.Context // for the cancellation and the deadline
 	runner          *runnerInfo
-	ticket          *ticket
+	extras          *extras
 	number          int
 	due             instant
 }
@@ -76,9 +80,9 @@ type attemptContext struct {
 }
 
 func (a *attemptContext) set(cancellation context.Context, runner *runnerInfo, j *job) *taskContext {
-	a.attempt = attempt{Context: cancellation, runner: runner, ticket: j.Ticket, number: j.Ticket.attempt()}
-	if j.Ticket != nil {
-		a.attempt.due = j.Ticket.due
+	a.attempt = attempt{Context: cancellation, runner: runner, extras: j.Extras, number: j.Extras.attempt()}
+	if j.Extras != nil {
+		a.attempt.due = j.Extras.due
 	}
 	a.ctx = taskContext{&a.attempt, j.Values}
 	return &a.ctx
@@ -120,7 +124,7 @@ func enclosingTask(ctx context.Context) *taskContext {
 }
 
 func (c *taskContext) stopping() <-chan struct{} {
-	if s := c.ticket.submission(); s != nil && s.stopping != nil {
+	if s := c.extras.submission(); s != nil && s.stopping != nil {
 		return s.stopping
 	}
 	return c.runner.pool.life.stopping
@@ -129,9 +133,9 @@ func (c *taskContext) stopping() <-chan struct{} {
 // The methods below work on a nil context too, which is in no task.
 
 // holds reports whether e is c's task, or a task that runs c's task as its caller.
-func (c *taskContext) holds(e *queue.Entry[ticket]) bool {
+func (c *taskContext) holds(e *queue.Entry[extras]) bool {
 	for ; c != nil && e != nil; c = c.runner.outer {
-		if c.ticket.hasKey() && c.ticket.entry == e {
+		if c.extras.hasKey() && c.extras.entry == e {
 			return !e.Queued()
 		}
 	}
@@ -150,8 +154,8 @@ func (c *taskContext) occupiedPools(except *Pool) (pools *poolChain) {
 	}
 	for ; c != nil; c = c.runner.outer {
 		add(c.runner.pool)
-		if j := c.ticket.joiner(); j != nil {
-			for link := j.awaitedBy; link != nil; link = link.next {
+		if set := c.extras.joinSet(); set != nil {
+			for link := set.awaitedBy; link != nil; link = link.next {
 				add(link.pool)
 			}
 		}
@@ -166,3 +170,106 @@ type poolChain struct {
 }
 
 func (c *poolChain) has(p *Pool) bool { return c != nil && (c.pool == p || c.next.has(p)) }
+
+// A task keeps its submitter's context for the values in it. When a task resubmits
+// itself, that must not grow a chain of contexts, one link for each hop.
+
+// longChain is the number of hops after which the pool warns of such a chain.
+const longChain = 1000
+
+// valuesOf returns a context that has the user's values in ctx, or nil if there are
+// none. If ctx is a task's context, that is the task's own submitter's context.
+func (p *Pool) valuesOf(ctx context.Context) context.Context {
+	if ctx == context.Background() {
+		return nil
+	}
+	if task, ok := ctx.(*taskContext); ok {
+		return task.values
+	}
+	// Searching every context for a task's would cost a tenth of a submission. So until
+	// the pool has seen a chain, it searches one context in 16.
+	if !p.seenChain.Load() && reflect.TypeOf(ctx) != withoutCancelType && rand.Uint32()%16 != 0 {
+		return ctx
+	}
+	task := enclosingTask(ctx)
+	switch {
+	case task == nil:
+		return ctx
+	case isUnchanged(ctx, task):
+		return task.values
+	case !p.seenChain.Load():
+		p.seenChain.Store(true)
+	}
+	// The user has wrapped a task's context, and only they could shed the wrapper.
+	next := &hop{Context: ctx, count: 1 + hopsIn(task.values), registry: ctx.Value(inspect.RegistryKey{})}
+	if next.count > longChain {
+		p.log.warnOfLongChain(ctx)
+	}
+	return next
+}
+
+var withoutCancelType = reflect.TypeOf(context.WithoutCancel(context.Background()))
+
+// hopsIn returns the length of the chain in a task's values.
+func hopsIn(values context.Context) (count int) {
+	for task := enclosingTask(values); task != nil; task = enclosingTask(values) {
+		if marked, ok := values.(*hop); ok {
+			return count + marked.count
+		}
+		count, values = count+1, task.values
+	}
+	return count
+}
+
+// hop marks a link in a chain of contexts. It answers the question that package
+// async asks at each submission, which would otherwise go down the whole chain.
+type hop struct {
+	context.Context
+	count    int
+	registry any // as Value returns it
+}
+
+func (h *hop) Value(key any) any {
+	if key == (inspect.RegistryKey{}) {
+		return h.registry
+	}
+	return h.Context.Value(key)
+}
+
+func (h *hooks) filteredValuesOf(ctx context.Context) (context.Context, error) {
+	p := h.pool
+	if task := enclosingTask(ctx); task != nil && isUnchanged(ctx, task) {
+		if task.runner.pool == p {
+			return task.values, nil // filtered already, and each pass may add a wrapper
+		}
+		// A filter that wraps the task's context would keep valuesOf from shedding it.
+		ctx = orBackground(task.values)
+	}
+	for _, filter := range h.filters {
+		if err := try(func() { ctx = filter(ctx) }); err != nil {
+			return nil, fmt.Errorf("pool %q: context filter: %w", p.name, err)
+		}
+		if ctx == nil {
+			return nil, fmt.Errorf("pool %q: the context filter returned nil", p.name)
+		}
+	}
+	return p.valuesOf(ctx), nil
+}
+
+// isUnchanged reports whether ctx is the task's context, as it came or through
+// context.WithoutCancel.
+func isUnchanged(ctx context.Context, task *taskContext) bool {
+	return ctx == context.Context(task) || ctx == context.WithoutCancel(task)
+}
+
+// identical is == for the contexts that are pointers. On others == may panic.
+func identical(a, b context.Context) bool {
+	return reflect.TypeOf(a).Kind() == reflect.Pointer && a == b
+}
+
+func orBackground(values context.Context) context.Context {
+	if values == nil {
+		return context.Background()
+	}
+	return values
+}

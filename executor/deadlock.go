@@ -1,8 +1,102 @@
 package executor
 
-import "fmt"
+import (
+	"fmt"
+	"sync"
+	"time"
 
-// remedy is what a stalled task can do about a deadlock. Higher is better.
+	"github.com/poolhouse/poolhouse/executor/internal/callstack"
+	"github.com/poolhouse/poolhouse/internal/inspect"
+)
+
+// A task that waits, for room or for other tasks, keeps its worker and its key
+// meanwhile. If only such tasks could end one another's waits, they would wait for
+// ever. So each such wait is registered here, and a search picks one of
+// them to act.
+
+// deadlockRecheck is how often a blocked task looks again. Nearly every deadlock is
+// found at once, by the last task to join it. A few arise later, as when Max is lowered.
+const deadlockRecheck = time.Second
+
+// blockedTask is a wait without a deadline, by a goroutine that runs a task.
+type blockedTask struct {
+	pool *Pool
+	// One of these says what it waits for in that pool.
+	waiter  *waiter
+	joinSet *joinSet
+
+	over, interrupt <-chan struct{} // either ends it
+	cannotFail      bool            // the set has failed already, and must wait on all the same
+	lookAgain       chan struct{}
+}
+
+// blockedTasks is shared by all pools, because the tasks of one can wait for another.
+var blockedTasks = struct {
+	mu          sync.Mutex // taken before any pool's locks
+	byGoroutine map[uint64]*blockedTask
+}{byGoroutine: map[uint64]*blockedTask{}}
+
+// wait returns "" when b is over or interrupted. If b is in a deadlock and is
+// the one to act, wait returns the reason instead.
+func (b *blockedTask) wait(goroutine uint64) (deadlock string) {
+	b.lookAgain = make(chan struct{}, 1)
+	defer func() {
+		blockedTasks.mu.Lock()
+		defer blockedTasks.mu.Unlock()
+		delete(blockedTasks.byGoroutine, goroutine)
+	}()
+	for {
+		if why := b.mustAct(goroutine); why != "" {
+			return why
+		}
+		select {
+		case <-b.over:
+			return ""
+		case <-b.interrupt:
+			return ""
+		case <-b.lookAgain:
+		case <-time.After(deadlockRecheck):
+		}
+	}
+}
+
+// mustAct counts the goroutine as blocked, unless it returns a reason to act. So the
+// others in the deadlock see that it will move, and only one of them acts.
+func (b *blockedTask) mustAct(goroutine uint64) (why string) {
+	blockedTasks.mu.Lock()
+	defer blockedTasks.mu.Unlock()
+	blockedTasks.byGoroutine[goroutine] = b
+
+	var search deadlockSearch
+	why = search.follow(b)
+	for i := 0; why != "" && i < len(search.found); i++ {
+		if search.follow(search.found[i]) == "" {
+			return ""
+		}
+	}
+	switch {
+	case why == "" || !search.reached[goroutine] || search.best == nil: // no deadlock, or one that is for others to end
+		return ""
+	case search.best != b:
+		select {
+		case search.best.lookAgain <- struct{}{}:
+		default:
+		}
+		return ""
+	}
+	delete(blockedTasks.byGoroutine, goroutine)
+	return why
+}
+
+// taskGoroutine returns the calling goroutine's number if it runs a task of any pool, and else 0.
+func taskGoroutine() uint64 {
+	if callstack.Tasks() == 0 {
+		return 0
+	}
+	return inspect.Goroutine()
+}
+
+// remedy is what a blocked task can do about a deadlock. Higher is better.
 type remedy int
 
 const (
@@ -13,73 +107,73 @@ const (
 	runATask
 )
 
-func (s *stall) remedyLocked() remedy {
-	switch w := s.waiter; {
+func (b *blockedTask) remedyLocked() remedy {
+	switch w := b.waiter; {
 	case w != nil && w.mayRunItself && !w.fromOwnTask:
 		return runATask
 	case w != nil:
 		return refuseTheSubmission
-	case s.joiner.nextToHelpLocked() != nil:
+	case b.joinSet.nextToHelpLocked() != nil:
 		return runATask
-	case s.joiner.queued > 0:
+	case b.joinSet.queued > 0:
 		return failTheQueuedTasks
-	case s.cannotFail:
+	case b.cannotFail:
 		return noRemedy
 	default:
 		return failTheWait
 	}
 }
 
-// deadlockSearch follows a stall to the stalls that keep it waiting, and those to
-// theirs. It is used under stalled.mu.
+// deadlockSearch follows a blocked task to the blocked tasks that keep it waiting, and
+// those to theirs. It is used under blockedTasks.mu.
 type deadlockSearch struct {
-	found      []*stall
+	found      []*blockedTask
 	reached    map[uint64]bool // their goroutines
 	stuckPools map[*Pool]bool  // those whose workers are all among them
-	best       *stall          // the first one with the best remedy
+	best       *blockedTask    // the first one with the best remedy
 	bestRemedy remedy
 }
 
-// follow says which stalled tasks s waits for, and adds them to the search. It
+// follow says which blocked tasks b waits for, and adds them to the search. It
 // returns "" if anything else could end the wait.
-func (d *deadlockSearch) follow(s *stall) (why string) {
-	p := s.pool
+func (d *deadlockSearch) follow(b *blockedTask) (why string) {
+	p := b.pool
 	p.lock()
 	defer p.unlock()
 	alarmIsLate := p.sched.alarm.set && p.sched.alarm.at <= p.nowLocked()
-	if isClosed(s.over) || isClosed(s.interrupt) || alarmIsLate || p.sched.expiryLocked() != never {
+	if isClosed(b.over) || isClosed(b.interrupt) || alarmIsLate || p.sched.expiryLocked() != never {
 		return ""
 	}
-	if s.waiter != nil {
-		why = d.followWaiterLocked(s.waiter)
+	if b.waiter != nil {
+		why = d.followWaiterLocked(b.waiter)
 	} else {
-		why = d.followJoinerLocked(s.joiner)
+		why = d.followJoinSetLocked(b.joinSet)
 	}
-	if why == "" || p.ties.someHaveEnded() || s.waiter != nil && p.ties.someHaveDeadlines() {
+	if why == "" || p.watches.someHaveEnded() || b.waiter != nil && p.watches.someHaveDeadlines() {
 		return ""
 	}
-	if remedy := s.remedyLocked(); remedy > d.bestRemedy {
-		d.best, d.bestRemedy = s, remedy
+	if remedy := b.remedyLocked(); remedy > d.bestRemedy {
+		d.best, d.bestRemedy = b, remedy
 	}
 	return why
 }
 
 func (d *deadlockSearch) followWaiterLocked(w *waiter) (why string) {
-	p, t := w.pool, w.job.Ticket
+	p, x := w.pool, w.job.Extras
 	var holder *runner
-	if t.hasKey() {
-		holder = p.crew.runnerWithKeyLocked(t.key)
+	if x.hasKey() {
+		holder = p.workers.runnerWithKeyLocked(x.key)
 	}
-	if isStalled(holder) {
-		if p.admission.keyIsFullLocked(t) {
+	if isBlocked(holder) {
+		if p.admission.keyIsFullLocked(x) {
 			d.reach(holder)
-			return fmt.Sprintf("key %q has used up its queueCapacityPerKey, and the task that holds it is waiting too", t.key)
+			return fmt.Sprintf("key %q has used up its queueCapacityPerKey, and the task that holds it is waiting too", x.key)
 		}
-		if holders, behind := p.crew.stalledKeyHoldersLocked(); behind >= p.settings.QueueCapacity {
+		if holders, behind := p.workers.blockedKeyHoldersLocked(); behind >= p.settings.QueueCapacity {
 			d.reach(holders...)
-			return fmt.Sprintf("the task that holds key %q is waiting too, and no queued task can start before it ends", t.key)
+			return fmt.Sprintf("the task that holds key %q is waiting too, and no queued task can start before it ends", x.key)
 		}
-	} else if p.isDelayedLocked(t) && (w.callerRuns || p.admission.isOpenLocked(ontoWorker)) {
+	} else if p.isDelayedLocked(x) && (w.callerRuns || p.admission.isOpenLocked(ontoWorker)) {
 		return "" // it can start once it is due
 	}
 	if !d.reachWorkersLocked(p) {
@@ -88,59 +182,59 @@ func (d *deadlockSearch) followWaiterLocked(w *waiter) (why string) {
 	return "every worker is waiting too; submit to another pool, or with a context that has a deadline"
 }
 
-func (d *deadlockSearch) followJoinerLocked(j *joiner) (why string) {
-	p := j.pool
+func (d *deadlockSearch) followJoinSetLocked(set *joinSet) (why string) {
+	p := set.pool
 	var running []*runner
-	for r := range p.crew.running {
-		if r.job.Ticket.joiner() != j {
+	for r := range p.workers.running {
+		if r.job.Extras.joinSet() != set {
 			continue
 		}
-		if !isStalled(r) {
+		if !isBlocked(r) {
 			return ""
 		}
 		running = append(running, r)
 	}
 	d.reach(running...)
-	if j.queued == 0 {
+	if set.queued == 0 {
 		return "the tasks are waiting too"
 	}
 
-	if j.nextToHelpLocked() != nil {
+	if set.nextToHelpLocked() != nil {
 		if !d.reachWorkersLocked(p) {
 			return ""
 		}
 		return "the tasks are queued, and every worker is waiting too"
 	}
 	stuck := 0
-	for holder, behind := range p.queue.Holders(j.owns) {
-		if r := holder.Job.Ticket.runner; isStalled(r) {
+	for holder, behind := range p.queue.Holders(set.owns) {
+		if r := holder.Job.Extras.runner; isBlocked(r) {
 			d.reach(r)
 			stuck += behind
 		}
 	}
-	if stuck < j.queued {
+	if stuck < set.queued {
 		return ""
 	}
 	return "a task needs a key whose holder is waiting too"
 }
 
 // reachWorkersLocked adds the tasks that have a worker or a key, if all of them are
-// stalled and no other task is going to start. It reports whether that is so.
+// blocked and no other task is going to start. It reports whether that is so.
 func (d *deadlockSearch) reachWorkersLocked(p *Pool) bool {
 	switch {
 	case d.stuckPools[p]:
 		return true
-	case len(stalled.byGoroutine) < p.crew.busyWorkers():
+	case len(blockedTasks.byGoroutine) < p.workers.busy():
 		return false
 	case p.whereToStartLocked(fromItsCaller) == nowhere, p.whereToStartLocked(fromQueue) != nowhere && p.queue.Delayed() > 0:
 		return false // time or a Resume will start something
 	}
 	var runners []*runner
-	for r := range p.crew.running {
-		if r.worker == "" && !r.job.Ticket.hasKey() {
+	for r := range p.workers.running {
+		if r.worker == "" && !r.job.Extras.hasKey() {
 			continue
 		}
-		if !isStalled(r) {
+		if !isBlocked(r) {
 			return false
 		}
 		runners = append(runners, r)
@@ -160,28 +254,30 @@ func (d *deadlockSearch) reach(runners ...*runner) {
 				d.reached = map[uint64]bool{}
 			}
 			d.reached[goroutine] = true
-			d.found = append(d.found, stalled.byGoroutine[goroutine])
+			d.found = append(d.found, blockedTasks.byGoroutine[goroutine])
 		}
 	}
 }
 
-func isStalled(r *runner) bool { return r != nil && stalled.byGoroutine[r.goroutine.Load()] != nil }
+func isBlocked(r *runner) bool {
+	return r != nil && blockedTasks.byGoroutine[r.goroutine.Load()] != nil
+}
 
 // runnerWithKeyLocked returns nil unless a task with the key is running.
-func (c *crew) runnerWithKeyLocked(key string) *runner {
-	if holder := c.pool.queue.Holder(key); holder != nil {
-		return holder.Job.Ticket.runner
+func (ws *workerSet) runnerWithKeyLocked(key string) *runner {
+	if holder := ws.pool.queue.Holder(key); holder != nil {
+		return holder.Job.Extras.runner
 	}
 	return nil
 }
 
-// stalledKeyHoldersLocked returns the stalled tasks that hold keys, and how many
+// blockedKeyHoldersLocked returns the blocked tasks that hold keys, and how many
 // queued tasks are behind them.
-func (c *crew) stalledKeyHoldersLocked() (holders []*runner, behind int) {
-	for r := range c.running {
-		if r.job.Ticket.hasKey() && isStalled(r) {
+func (ws *workerSet) blockedKeyHoldersLocked() (holders []*runner, behind int) {
+	for r := range ws.running {
+		if r.job.Extras.hasKey() && isBlocked(r) {
 			holders = append(holders, r)
-			behind += c.pool.queue.QueuedWithKey(r.job.Ticket.key)
+			behind += ws.pool.queue.QueuedWithKey(r.job.Extras.key)
 		}
 	}
 	return holders, behind

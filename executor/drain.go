@@ -38,7 +38,7 @@ const (
 
 func (p *Pool) busynessLocked() busyness {
 	switch {
-	case p.queue.Len() > 0 || p.crew.active() > 0:
+	case p.queue.Len() > 0 || p.workers.active() > 0:
 		return busy
 	case p.reporter.unreported > 0:
 		return onlyReporting
@@ -47,7 +47,7 @@ func (p *Pool) busynessLocked() busyness {
 	}
 }
 
-// notice tells the watchers of a change. The shortcuts need not call it, because the
+// notice tells the watchers of a change. The fast paths need not call it, because the
 // pool is busy both before and after them.
 func (d *drainWatch) notice(now busyness) {
 	if now != d.heard {
@@ -102,15 +102,15 @@ func addToLoss(loss *inspect.Loss, a abandoned) {
 }
 
 // comesTooLateLocked reports whether a job that was accepted now would be given up.
-func (d *drainWatch) comesTooLateLocked(t *ticket) bool {
+func (d *drainWatch) comesTooLateLocked(x *extras) bool {
 	p := d.pool
 	horizon := min(p.nowLocked().Add(d.quiet), d.deadline)
-	return p.isDelayedLocked(t) && t.due >= horizon || d.rateHoldsUntilLocked(horizon)
+	return p.isDelayedLocked(x) && x.due >= horizon || d.rateHoldsUntilLocked(horizon)
 }
 
 func (d *drainWatch) rateHoldsUntilLocked(horizon instant) bool {
 	p := d.pool
-	return p.pace.limited() && !p.pace.allows(p.nowLocked()) && p.pace.next() >= horizon
+	return p.rate.limited() && !p.rate.allows(p.nowLocked()) && p.rate.next() >= horizon
 }
 
 // giveUpRateLimitedLocked ends the waits that the rate limit would drag past the horizon.
@@ -126,7 +126,7 @@ func (d *drainWatch) giveUpRateLimitedLocked() {
 	}
 }
 
-func (p inspector) BeginDrain() {
+func (p poolInside) BeginDrain() {
 	p.lock()
 	defer p.scheduleAndUnlock()
 	if !p.drain.begun {
@@ -135,7 +135,7 @@ func (p inspector) BeginDrain() {
 	}
 }
 
-func (p inspector) GiveUpAfter(quiet time.Duration, deadline time.Time) {
+func (p poolInside) GiveUpAfter(quiet time.Duration, deadline time.Time) {
 	p.lock()
 	defer p.scheduleAndUnlock()
 	d := &p.drain
@@ -145,19 +145,19 @@ func (p inspector) GiveUpAfter(quiet time.Duration, deadline time.Time) {
 	d.quiet, d.deadline = max(quiet, 0), p.instantOf(deadline)
 	p.queue.Advance(p.nowLocked())
 	late := p.queue.DelayedUntil(d.horizon())
-	slices.SortFunc(late, func(a, b *queue.Entry[ticket]) int { return cmp.Compare(a.Job.Since, b.Job.Since) })
+	slices.SortFunc(late, func(a, b *queue.Entry[extras]) int { return cmp.Compare(a.Job.Since, b.Job.Since) })
 	for _, entry := range late {
 		p.drain.giveUpLocked(p.queue.Remove(entry))
 	}
 }
 
-func (p inspector) Activity() inspect.Activity {
+func (p poolInside) Activity() inspect.Activity {
 	p.lock()
 	defer p.unlock()
 	activity := inspect.Activity{
-		Idle: p.busynessLocked() == idle, Queued: p.queue.Len(), Active: p.crew.active(),
+		Idle: p.busynessLocked() == idle, Queued: p.queue.Len(), Active: p.workers.active(),
 		Reporting: p.reporter.unreported - p.reporter.returning,
-		Accepted:  p.gate.accepted, GivenUp: p.drain.givenUp,
+		Accepted:  p.put.accepted, GivenUp: p.drain.givenUp,
 		InTerminatedHook: p.state == Tidying && len(p.hooks.onTerminated) > 0,
 	}
 	if p.drain.begun {
@@ -166,7 +166,7 @@ func (p inspector) Activity() inspect.Activity {
 	return activity
 }
 
-func (p inspector) Notify(changed chan<- struct{}) (stop func()) {
+func (p poolInside) Notify(changed chan<- struct{}) (stop func()) {
 	p.lock()
 	defer p.unlock()
 	p.drain.watchers = append(p.drain.watchers, changed)
@@ -177,25 +177,25 @@ func (p inspector) Notify(changed chan<- struct{}) (stop func()) {
 	}
 }
 
-func (p inspector) WarnOnAccept(message string) {
+func (p poolInside) WarnOnAccept(message string) {
 	p.lock()
 	defer p.unlock()
 	p.drain.warning = message
 }
 
-func (p inspector) Close() {
+func (p poolInside) Close() {
 	p.lock()
 	defer p.scheduleAndUnlock()
 	p.moveToLocked(Shutdown)
 }
 
-func (p inspector) Stop() (loss inspect.Loss) {
+func (p poolInside) Stop() (loss inspect.Loss) {
 	p.lock()
 	_, jobs := p.stopLocked()
 	for _, a := range jobs {
 		addToLoss(&loss, a)
 	}
-	loss.Cancelled = slices.DeleteFunc(p.crew.describeRunningLocked(), func(task inspect.Task) bool { return task.Stored })
+	loss.Cancelled = slices.DeleteFunc(p.workers.describeRunningLocked(), func(task inspect.Task) bool { return task.Stored })
 	p.reporter.addLocked(jobs...)
 	p.scheduleAndUnlock()
 	sortLongestFirst(loss.Cancelled)

@@ -54,7 +54,7 @@ func (e *PanicError) Unwrap() error {
 type load struct{ active, workers, max, queued, capacity int }
 
 func (p *Pool) loadLocked() load {
-	return load{p.crew.active(), p.crew.workers.Len(), p.settings.Max, p.queue.Len(), p.settings.QueueCapacity}
+	return load{p.workers.active(), p.workers.all.Len(), p.settings.Max, p.queue.Len(), p.settings.QueueCapacity}
 }
 
 func (l load) String() string {
@@ -179,4 +179,15 @@ func (e *manyErrors) Error() string {
 		lines = append(lines, fmt.Sprintf("and %d more, %d failures in all", len(e.all)-errorsShown, len(e.all)))
 	}
 	return strings.Join(lines, "\n")
+}
+
+func (p *Pool) nilArgument(ctx context.Context) error {
+	switch {
+	case p == nil:
+		return errors.New("executor: the pool is nil")
+	case ctx == nil:
+		return fmt.Errorf("pool %q: the context is nil", p.name)
+	default:
+		return fmt.Errorf("pool %q: the task is a nil function", p.name)
+	}
 }

@@ -1,6 +1,13 @@
 package executor
 
-import "context"
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/poolhouse/poolhouse/executor/internal/list"
+	"github.com/poolhouse/poolhouse/executor/internal/queue"
+)
 
 // Future is the result of a task from [Submit]. It always completes: with what
 // the task's last attempt returned, with a [*PanicError], or with [ErrDropped] if
@@ -45,3 +52,203 @@ func (f *Future[T]) Join(ctx context.Context) (T, error) {
 // error instead. If the task is running, Cancel cancels its context, and whatever
 // it returns stands. A task on its way to a worker is dropped when it gets there.
 func (f *Future[T]) Cancel() { f.promise.cancel(context.Canceled) }
+
+// promise is the part of a future that does not depend on its type: what it takes
+// to cancel a task and to await its end.
+type promise struct {
+	extras extras
+	pool   *Pool
+	// ctx ends with the submitter's context, Cancel or ShutdownNow. If it ends
+	// before the task starts, the task is dropped.
+	ctx        cancellation
+	submission *submission
+	joinSet    atomic.Pointer[joinSet] // set at most once, and by Join under the locks
+
+	// Guarded by the pool's locks.
+	inJoinSet *list.Link[promise] // while it is in joinSet.ready
+	inWatch   int32               // its index in its contextWatch, while it is queued
+	queued    bool
+
+	// These are final once done is closed.
+	afterSubmitter bool // the submitter's context had ended by then
+	err            error
+	done           latch
+}
+
+// init ties the promise to the submitter's context. The owner may be nil.
+func (m *promise) init(submitter context.Context, p *Pool, owner *joinSet) {
+	m.extras.promise, m.pool = m, p
+	if owner != nil {
+		m.joinSet.Store(owner)
+	}
+	m.done.init()
+	m.ctx.tieTo(submitter)
+}
+
+func (m *promise) mustNotStartLocked() bool {
+	set := m.joinSet.Load()
+	return m.ctx.ended() || set != nil && set.decided
+}
+
+// cancelledOnItsWay reports whether the runner must skip the task that it was given.
+// The failure of another task of its group is no reason to: in a Map, the task may
+// come before the failed one, and its result is still wanted.
+func (m *promise) cancelledOnItsWay() bool {
+	if !m.ctx.ended() {
+		return false
+	}
+	m.pool.lock()
+	defer m.pool.unlock()
+	set := m.joinSet.Load()
+	siblingFailed := set != nil && set.decisive != nil && set.err != nil && !set.decisive.afterSubmitter
+	return !siblingFailed || m.pool.state >= Stop
+}
+
+func (m *promise) acceptedLocked() {
+	if set := m.joinSet.Load(); set != nil {
+		set.unfinished++
+	}
+	if m.submission != nil {
+		m.submission.acceptedLocked()
+	}
+}
+
+func (m *promise) enteredQueueLocked() {
+	m.queued = true
+	if m.ctx.tied() {
+		m.pool.watches.addLocked(m)
+	}
+	if set := m.joinSet.Load(); set != nil {
+		set.queued++
+	}
+}
+
+// offerToJoinSet is called by the queue for each entry that becomes ready.
+func offerToJoinSet(e *queue.Entry[extras]) {
+	if x := e.Job.Extras; x.joinSet() != nil {
+		x.joinSet().offerLocked(x.promise)
+	}
+}
+
+func (m *promise) leftQueueLocked() {
+	m.queued = false
+	if m.ctx.tied() {
+		m.pool.watches.removeLocked(m)
+	}
+	if set := m.joinSet.Load(); set != nil {
+		set.leftQueueLocked(m)
+	}
+}
+
+func (m *promise) completeLocked(err error) {
+	m.err, m.afterSubmitter = err, err != nil && m.ctx.submitterEnded()
+	m.done.close()
+	if set := m.joinSet.Load(); set != nil {
+		set.completedLocked(m)
+	}
+	if m.extras.stored() {
+		m.pool.counters.stored--
+	}
+}
+
+// cancel races with the worker that takes the task from the queue. If the worker
+// wins, it either skips the task or gives it a context that is being cancelled.
+func (m *promise) cancel(cause error) {
+	p := m.pool
+	p.lock()
+	m.ctx.mark(cause)
+	if !m.queued {
+		p.unlock()
+		m.ctx.deliver()
+		return
+	}
+	a := p.reporter.abandonCancelledLocked(p.queue.Remove(m.extras.entry))
+	p.scheduleAndUnlock()
+	p.reporter.report(a)
+}
+
+// join runs the task's attempts on the caller, unless a worker gets to them first,
+// until the task or ctx ends. It returns an error only if that would deadlock.
+func (m *promise) join(ctx context.Context) error {
+	p := m.pool
+	p.lock()
+	set := m.joinSet.Load()
+	if set == nil && !m.done.isClosed() {
+		set = &joinSet{pool: p, unfinished: 1}
+		m.joinSet.Store(set)
+		if m.queued {
+			set.queued = 1
+		}
+		if m.extras.entry.Ready() {
+			set.offerLocked(m)
+		}
+	}
+	p.unlock()
+	if set == nil {
+		return nil
+	}
+	return set.await(ctx, wait{help: true, interruptible: true})
+}
+
+// latch is like a channel that closes once, but makes the channel only for
+// someone who must select on it. That saves a tenth of a future's round trip, and keeps
+// a waiting future under 500 bytes.
+//
+// Yielding before the wait would be quicker still on an idle machine. On a busy
+// one it sends the waiter to the back of the scheduler's queue, for milliseconds.
+type latch struct {
+	open sync.WaitGroup
+	made atomic.Pointer[chan struct{}] // nil, then perhaps an open channel, and in the end &closedChannel
+}
+
+var closedChannel = make(chan struct{})
+
+func init() { close(closedChannel) }
+
+func (l *latch) init() { l.open.Add(1) }
+
+func (l *latch) close() {
+	if made := l.made.Swap(&closedChannel); made != nil {
+		close(*made)
+	}
+	l.open.Done()
+}
+
+func (l *latch) isClosed() bool { return l.made.Load() == &closedChannel }
+
+func (l *latch) channel() <-chan struct{} {
+	if l.made.Load() == nil {
+		l.made.CompareAndSwap(nil, new(make(chan struct{})))
+	}
+	return *l.made.Load()
+}
+
+// wait returns nil once l is closed, even if ctx has ended too.
+func (l *latch) wait(ctx context.Context) error {
+	switch {
+	case ctx == nil:
+		return errNilContext
+	case l.isClosed():
+		return nil
+	case ctx.Done() == nil:
+		l.open.Wait()
+		return nil
+	default:
+		return awaitClosed(ctx, l.channel())
+	}
+}
+
+// awaitClosed returns nil once signal is closed, even if ctx has ended too.
+func awaitClosed(ctx context.Context, signal <-chan struct{}) error {
+	if ctx == nil {
+		return errNilContext
+	}
+	select {
+	case <-signal:
+	case <-ctx.Done():
+		if !isClosed(signal) {
+			return ctx.Err()
+		}
+	}
+	return nil
+}

@@ -47,7 +47,7 @@ func (g *Group) Wait() error {
 		return err
 	}
 	set := g.set()
-	err := set.finish(g.pool.crew.isCalledByOwnTask(g.ctx))
+	err := set.finish(g.pool.workers.isCalledByOwnTask(g.ctx))
 
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -93,13 +93,13 @@ func checkGroup(ctx context.Context, p *Pool) error {
 
 // taskSet is the tasks of a group or a batch, of which the first to fail cancels the rest.
 type taskSet struct {
-	*joiner
+	*joinSet
 	ctx context.Context
 }
 
 func newTaskSet(parent context.Context, p *Pool) *taskSet {
 	ctx, cancel := context.WithCancelCause(parent)
-	s := &taskSet{newJoiner(parent, p), ctx}
+	s := &taskSet{newJoinSet(parent, p), ctx}
 	s.cancel, s.decides = cancel, func(err error) bool { return err != nil }
 	return s
 }
@@ -108,7 +108,7 @@ func newTaskSet(parent context.Context, p *Pool) *taskSet {
 // by this submission or before.
 func addTo[T any](s *taskSet, fn func(context.Context) (T, error), options []TaskOption) *Future[T] {
 	if s.ctx.Err() == nil {
-		future, err := submit(s.ctx, s.pool, s.joiner, fn, options)
+		future, err := submit(s.ctx, s.pool, s.joinSet, fn, options)
 		if err == nil {
 			return future
 		}

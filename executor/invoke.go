@@ -23,10 +23,10 @@ func InvokeAll[T any](ctx context.Context, p *Pool, tasks ...func(context.Contex
 	if err := checkInvoke(ctx, p, tasks); err != nil {
 		return nil, err
 	}
-	j := newJoiner(ctx, p)
+	set := newJoinSet(ctx, p)
 	futures := make([]*Future[T], 0, len(tasks))
 	for _, task := range tasks {
-		future, err := submit(ctx, p, j, task, nil)
+		future, err := submit(ctx, p, set, task, nil)
 		if err != nil {
 			if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 				err = endOf(ctx)
@@ -35,7 +35,7 @@ func InvokeAll[T any](ctx context.Context, p *Pool, tasks ...func(context.Contex
 		}
 		futures = append(futures, future)
 	}
-	if err := j.await(ctx, wait{help: p.crew.isCalledByOwnTask(ctx), interruptible: true}); err != nil {
+	if err := set.await(ctx, wait{help: p.workers.isCalledByOwnTask(ctx), interruptible: true}); err != nil {
 		return nil, cancelAll(ctx, futures, nil, err)
 	}
 
@@ -66,17 +66,17 @@ func InvokeAny[T any](ctx context.Context, p *Pool, tasks ...func(context.Contex
 	}
 	race, endRace := context.WithCancelCause(ctx)
 	defer endRace(nil)
-	j := newJoiner(ctx, p)
-	j.cancel, j.decides = endRace, func(err error) bool { return err == nil }
+	set := newJoinSet(ctx, p)
+	set.cancel, set.decides = endRace, func(err error) bool { return err == nil }
 	futures, refusals := make([]*Future[T], len(tasks)), make([]error, len(tasks))
 	for i := 0; i < len(tasks) && race.Err() == nil; i++ {
-		if futures[i], refusals[i] = submit(race, p, j, tasks[i], nil); race.Err() != nil {
+		if futures[i], refusals[i] = submit(race, p, set, tasks[i], nil); race.Err() != nil {
 			refusals[i] = nil // it only stopped waiting for room
 		}
 	}
-	deadlock := j.await(ctx, wait{help: p.crew.isCalledByOwnTask(ctx), overLocked: func() bool { return j.decided }, interruptible: true})
+	deadlock := set.await(ctx, wait{help: p.workers.isCalledByOwnTask(ctx), overLocked: func() bool { return set.decided }, interruptible: true})
 
-	if winner, _ := j.decision(); winner != nil {
+	if winner, _ := set.decision(); winner != nil {
 		_ = cancelAll(ctx, futures, nil, nil) // the losers' failures do not matter
 		return futures[slices.IndexFunc(futures, func(f *Future[T]) bool { return f != nil && &f.promise == winner })].value, nil
 	}

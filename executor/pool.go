@@ -24,24 +24,24 @@ type Pool struct {
 
 	seenChain atomic.Bool // see valuesOf
 
-	// A pool has two locks, mu and then gate.mu. A function whose name ends in
-	// Locked needs both. The two shortcuts in shortcut.go take one each, and call
+	// A pool has two locks, mu and then put.mu. A function whose name ends in
+	// Locked needs both. The fast paths, putFast and takeFast, take one each, and call
 	// no such function. No code of the user's runs under either lock.
-	_    cacheLine
-	gate gate
-	_    cacheLine
+	_   cacheLine
+	put putSide
+	_   cacheLine
 
 	mu        sync.Mutex
 	settings  *Settings // replaced, never changed, so that a runner may keep it
 	state     State
-	queue     queue.Queue[ticket]
-	tally     tally
-	crew      crew
-	pace      pace
+	queue     queue.Queue[extras]
+	counters  counters
+	workers   workerSet
+	rate      rateLimiter
 	admission admission
 	stuck     stuckWatch
-	joiners   list.List[joiner] // those that the pace keeps from running their tasks
-	ties      ties
+	joinSets  list.List[joinSet] // those that a hold or the rate limit keeps from running their tasks
+	watches   contextWatches
 	reporter  reporter
 	drain     drainWatch
 	sched     scheduler
@@ -69,11 +69,11 @@ func New(settings Settings, options ...Option) (*Pool, error) {
 	p.life.ctx, p.life.cancel = context.WithCancelCause(context.Background())
 	p.life.stopping, p.life.terminated = make(chan struct{}), make(chan struct{})
 	p.log = newPoolLog(p.name, p.hooks.logger, p.stuck.logStuck)
-	p.hooks.pool, p.tally.pool, p.crew.pool, p.admission.pool = p, p, p, p
+	p.hooks.pool, p.counters.pool, p.workers.pool, p.admission.pool = p, p, p, p
 	p.stuck.pool, p.reporter.pool, p.drain.pool, p.sched.pool = p, p, p, p
-	p.queue.Init(queue.Order(settings.Order), &p.gate.tail, offerToJoiner)
-	p.gate.fifo, p.gate.timed = settings.Order == FIFO, settings.QueueTimeout > 0
-	p.pace.setRate(settings.RateLimit, 0)
+	p.queue.Init(queue.Order(settings.Order), &p.put.tail, offerToJoinSet)
+	p.put.fifo, p.put.timed = settings.Order == FIFO, settings.QueueTimeout > 0
+	p.rate.setRate(settings.RateLimit, 0)
 	return p, nil
 }
 
@@ -89,8 +89,8 @@ func (p *Pool) Settings() Settings {
 func (p *Pool) Prestart() {
 	p.lock()
 	defer p.scheduleAndUnlock()
-	for p.state == Running && p.crew.workers.Len() < p.settings.Core {
-		p.crew.restLocked(p.crew.hireLocked())
+	for p.state == Running && p.workers.all.Len() < p.settings.Core {
+		p.workers.idleLocked(p.workers.addLocked())
 	}
 }
 
@@ -106,7 +106,7 @@ func (p *Pool) Resume() { p.setPaused(false) }
 func (p *Pool) setPaused(paused bool) {
 	p.lock()
 	defer p.scheduleAndUnlock()
-	p.pace.setPaused(paused)
+	p.rate.setPaused(paused)
 }
 
 // Reconfigure replaces the settings, all at once or, on an error, not at all.
@@ -139,21 +139,61 @@ func (p *Pool) Reconfigure(settings Settings) error {
 
 	p.settings = &settings
 	now := p.nowLocked()
-	p.tally.retimeLocked()
+	p.counters.retimeLocked()
 	if old.QueueTimeout == 0 {
 		p.sched.queueTimeoutSince = now
 	}
 	if settings.RateLimit != old.RateLimit {
-		p.pace.setRate(settings.RateLimit, now)
+		p.rate.setRate(settings.RateLimit, now)
 	}
 	if settings.QueueCapacityPerKey != old.QueueCapacityPerKey {
 		p.admission.waiters.allKeysChanged()
 	}
 	if settings.Core < old.Core || settings.AllowCoreTimeout && !old.AllowCoreTimeout {
 		// Workers that were safe until now get a whole KeepAlive, as in the JDK.
-		for w := range p.crew.idle.All {
+		for w := range p.workers.idle.All {
 			w.idleSince = now
 		}
 	}
 	return nil
 }
+
+func (p *Pool) lock() {
+	p.mu.Lock()
+	p.lockPutSide()
+}
+
+// lockGate takes the second lock, for a holder of the first.
+func (p *Pool) lockPutSide() {
+	p.put.mu.Lock()
+	p.queue.CatchUp()
+}
+
+// unlock is for a holder of the locks that has changed nothing.
+func (p *Pool) unlock() {
+	p.sched.now = 0
+	p.put.mu.Unlock()
+	p.mu.Unlock()
+}
+
+// instant is a monotonic time. It counts from just before the pool was made, so
+// that 0 can mean "not taken".
+type instant = queue.Time
+
+const never = queue.Never
+
+func (p *Pool) now() instant { return instant(time.Since(p.epoch)) + 1 }
+
+// nowLocked reads the clock at most once while the locks are held, so that all
+// the decisions made under them agree about the time.
+func (p *Pool) nowLocked() instant {
+	if p.sched.now == 0 {
+		p.sched.now = p.now()
+	}
+	return p.sched.now
+}
+
+// instantOf takes a time before the pool was made for the pool's first instant.
+func (p *Pool) instantOf(t time.Time) instant { return instant(1).Add(max(t.Sub(p.epoch), 0)) }
+
+func (p *Pool) timeOf(i instant) time.Time { return p.epoch.Add(i.Sub(1)) }

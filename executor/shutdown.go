@@ -45,7 +45,7 @@ type life struct {
 // with [Pool.ShutdownNow] to stop them. It is safe to call more than once, but
 // a task or handler that waits here waits for itself.
 func (p *Pool) Shutdown(ctx context.Context) error {
-	inspector{p}.Close()
+	poolInside{p}.Close()
 	return p.AwaitTermination(ctx)
 }
 
@@ -76,20 +76,20 @@ func (p *Pool) stopLocked() (unstarted []Task, jobs []abandoned) {
 
 	cause := fmt.Errorf("pool %q: %w", p.name, ErrShutdown)
 	p.sched.afterUnlock(func() { p.life.cancel(cause) })
-	for r := range p.crew.running {
-		if t := r.job.Ticket; t != nil && t.promise != nil {
-			t.promise.ctx.mark(cause)
-			p.sched.afterUnlock(t.promise.ctx.deliver)
+	for r := range p.workers.running {
+		if x := r.job.Extras; x != nil && x.promise != nil {
+			x.promise.ctx.mark(cause)
+			p.sched.afterUnlock(x.promise.ctx.deliver)
 		}
 	}
 
 	jobs = make([]abandoned, 0, p.queue.Len())
 	for p.queue.Len() > 0 {
 		j := p.queue.PopAny()
-		switch t := j.Ticket; {
-		case t != nil && (t.promise != nil || t.attempt() > 1):
-		case t != nil && t.undecorated != nil:
-			unstarted = append(unstarted, t.undecorated)
+		switch x := j.Extras; {
+		case x != nil && (x.promise != nil || x.attempt() > 1):
+		case x != nil && x.undecorated != nil:
+			unstarted = append(unstarted, x.undecorated)
 		default:
 			unstarted = append(unstarted, j.Task)
 		}

@@ -1,5 +1,17 @@
 package executor
 
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/poolhouse/poolhouse/internal/inspect"
+)
+
 // Stats is a pool at one instant. In every snapshot,
 //
 //	Accepted = Queued + Active + Succeeded + Failed + Dropped
@@ -42,25 +54,188 @@ func (p *Pool) Stats() Stats {
 }
 
 func (p *Pool) statsLocked() Stats {
-	t := &p.tally
+	c := &p.counters
 	stats := Stats{
 		State:          p.state,
-		Workers:        p.crew.workers.Len(),
-		LargestWorkers: p.crew.largest,
-		Active:         p.crew.active(),
+		Workers:        p.workers.all.Len(),
+		LargestWorkers: p.workers.largest,
+		Active:         p.workers.active(),
 		Queued:         p.queue.Len(),
-		Accepted:       p.gate.accepted - t.handedBack,
-		Rejected:       t.rejected,
-		Succeeded:      t.succeeded,
-		Failed:         t.failed,
-		CallerRan:      t.callerRan,
-		Panicked:       t.panicked,
+		Accepted:       p.put.accepted - c.handedBack,
+		Rejected:       c.rejected,
+		Succeeded:      c.succeeded,
+		Failed:         c.failed,
+		CallerRan:      c.callerRan,
+		Panicked:       c.panicked,
 		Delayed:        p.queue.Delayed(),
-		Retried:        t.retried,
-		Paused:         p.pace.paused,
+		Retried:        c.retried,
+		Paused:         p.rate.paused,
 	}
-	for _, count := range t.dropped {
+	for _, count := range c.dropped {
 		stats.Dropped += count
 	}
 	return stats
+}
+
+// counters count and time a pool's tasks. Pool.mu guards them.
+//
+// Tasks are timed only while someone needs the times, because reading the clock costs
+// about as much as all the rest of a task's passage.
+type counters struct {
+	succeeded, failed, panicked uint64
+	timed                       atomic.Bool // written under both locks
+	observers                   int
+	waited, ran                 inspect.Histogram
+	names                       nameTable // filled only while there are observers
+
+	timedSince                                instant
+	pool                                      *Pool
+	rejected, retried, callerRan              uint64
+	overflowed, overflowedKey, ranOnSubmitter uint64
+	dropped                                   [inspect.DropReasons]uint64
+	handedBack                                uint64 // stored tasks that left without an end
+	stored                                    int    // stored tasks that are queued or running
+}
+
+// attemptEnded counts the runner's attempt. The time is 0 unless the pool is timed.
+func (c *counters) attemptEnded(r *runner, now instant) {
+	if r.err == nil && now == 0 { // small enough to be inlined
+		c.succeeded++
+	} else {
+		c.countAndTime(r, now)
+	}
+}
+
+func (c *counters) countAndTime(r *runner, now instant) {
+	switch {
+	case r.err == nil:
+		c.succeeded++
+	case r.outcome == handedBack, r.outcome == toBeRetried && r.job.Extras.stored():
+		c.handedBack++
+	case r.outcome == toBeRetried:
+	case r.outcome == panicked:
+		c.panicked++
+		fallthrough
+	default:
+		c.failed++
+	}
+	if now == 0 {
+		return
+	}
+	ran := now.Sub(r.startedAt)
+	c.ran.Add(ran)
+	if c.observers == 0 {
+		return
+	}
+	name := c.names.entry(r.job.Name)
+	name.Ran.Add(ran)
+	switch {
+	case r.err == nil:
+		name.Succeeded++
+	case r.outcome == toBeRetried:
+		name.Retried++
+	case r.outcome != handedBack:
+		name.Failed++
+	}
+}
+
+func (c *counters) retryGivenUp(name string) {
+	c.failed++
+	if c.observers > 0 {
+		c.names.entry(name).Failed++
+	}
+}
+
+func (c *counters) nowIfTimedLocked() instant {
+	if !c.timed.Load() {
+		return 0
+	}
+	return c.pool.nowLocked()
+}
+
+// retimeLocked turns the clocks on or off after a change in who needs them.
+func (c *counters) retimeLocked() {
+	p := c.pool
+	timed := c.observers > 0 || p.stuck.after > 0
+	if was := c.timed.Swap(timed); timed && !was {
+		c.timedSince = p.nowLocked()
+		for r := range p.workers.running {
+			r.startedAt = c.timedSince
+		}
+	}
+	p.put.timed = timed || p.settings.QueueTimeout > 0
+}
+
+// nameTable counts tasks by name, in bounded memory.
+type nameTable struct {
+	byName map[string]*inspect.NameStats
+	latest *inspect.NameStats // spares a run of tasks with one name the lookup
+}
+
+func (n *nameTable) entry(name string) *inspect.NameStats {
+	if n.latest == nil || n.latest.Name != name {
+		if n.latest = n.byName[name]; n.latest == nil {
+			n.latest = n.add(shorten(name, inspect.MaxNameLength))
+		}
+	}
+	return n.latest
+}
+
+func (n *nameTable) add(name string) *inspect.NameStats {
+	if n.byName[name] == nil && len(n.byName) >= inspect.MaxNames {
+		name = inspect.OtherNames
+	}
+	if n.byName[name] == nil {
+		if n.byName == nil {
+			n.byName = map[string]*inspect.NameStats{}
+		}
+		name = strings.Clone(name) // it may be a part of a much longer string
+		n.byName[name] = &inspect.NameStats{Name: name}
+	}
+	return n.byName[name]
+}
+
+func (n *nameTable) sorted() (all []inspect.NameStats) {
+	for _, stats := range n.byName {
+		all = append(all, *stats)
+	}
+	slices.SortFunc(all, func(a, b inspect.NameStats) int { return cmp.Compare(a.Name, b.Name) })
+	return all
+}
+
+// shorten returns valid UTF-8 of at most that many bytes.
+func shorten(text string, most int) string {
+	if len(text) <= most {
+		return strings.ToValidUTF8(text, "?")
+	}
+	return strings.ToValidUTF8(text[:most], "")
+}
+
+// noteFailure keeps the text of an attempt's error for the status page.
+func (c *counters) noteFailure(name string, err error, retried, timedOut bool) {
+	p := c.pool
+	// Unlike a direct call, fmt survives an Error method that panics.
+	failure := inspect.Failure{Time: time.Now(), Error: strings.Clone(shorten(fmt.Sprint(err), inspect.MaxErrorLength)), TimedOut: timedOut}
+	failure.Stack = strings.Clone(shorten(stackOf(err), inspect.MaxStackLength))
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case c.observers == 0:
+	case retried:
+		c.names.entry(name).LastRetried = failure
+	default:
+		c.names.entry(name).LastFailure = failure
+	}
+}
+
+// stackOf returns the stack of the panic in err, or "".
+func stackOf(err error) (stack string) {
+	// A nil pointer returned as an error panics in its Unwrap.
+	_ = try(func() {
+		if crash, ok := errors.AsType[*PanicError](err); ok {
+			stack = string(crash.Stack)
+		}
+	})
+	return stack
 }

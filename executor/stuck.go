@@ -34,7 +34,7 @@ const stacksPerWarning = 5
 
 // nextCheckLocked returns when a running task could next turn out stuck.
 func (s *stuckWatch) nextCheckLocked() instant {
-	if s.after == 0 || s.pool.crew.active() == 0 {
+	if s.after == 0 || s.pool.workers.active() == 0 {
 		return never
 	}
 	return s.nextCheck
@@ -49,7 +49,7 @@ func (s *stuckWatch) findLocked() {
 	}
 	s.nextCheck = now.Add(s.after)
 	var stuck []stuckTask
-	for r := range p.crew.running {
+	for r := range p.workers.running {
 		if due := r.startedAt.Add(s.after); due > now {
 			s.nextCheck = min(s.nextCheck, due)
 		} else if r.stuck == notStuck {
@@ -69,7 +69,7 @@ func (s *stuckWatch) logStuck(count int, example stuckTask) {
 	var stuck []stuckTask
 	var tasks []inspect.Task
 	p.lock()
-	for r := range p.crew.running {
+	for r := range p.workers.running {
 		if r.stuck == stuckCounted && len(stuck) < stacksPerWarning {
 			r.stuck = stuckLogged
 			task := r.describe(p.nowLocked())

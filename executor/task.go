@@ -3,6 +3,8 @@ package executor
 import (
 	"context"
 	"time"
+
+	"github.com/poolhouse/poolhouse/executor/internal/queue"
 )
 
 // Task is a unit of work. Its context has the submitter's values, and is
@@ -69,3 +71,93 @@ func At(t time.Time) TaskOption { return TaskOption{sets: atField, time: t} }
 // Retrying gives one task retry settings of its own. Fields that are zero take the
 // pool's values.
 func Retrying(retry Retry) TaskOption { return TaskOption{sets: retryField, retry: retry} }
+
+// job is a task inside a pool. It is small, and is passed around by value.
+type job = queue.Job[extras]
+
+// extras holds what most tasks do without: options other than a name, a future, a
+// history of attempts. A job gets its extras when it first needs any of that.
+type extras struct {
+	key         string
+	keyed       bool
+	priority    int
+	due         instant              // when its latest attempt became or becomes due; 0 if it was never delayed
+	undecorated Task                 // what ShutdownNow returns; nil in a pool without decorators
+	retries     *retries             // nil without Retrying, until an attempt is retried
+	promise     *promise             // nil unless the task can be cancelled and awaited
+	runner      *runner              // while a task with a key runs
+	entry       *queue.Entry[extras] // nil until the job has to line up, for a worker or a key
+}
+
+// retries is what the pool knows of a task's attempts.
+type retries struct {
+	own     *Retry // from the option, or nil
+	failed  int    // the attempts before the current or next one
+	lastErr error  // of the attempt before
+}
+
+func extrasOf(j *job) *extras {
+	if j.Extras == nil {
+		j.Extras = new(extras)
+	}
+	return j.Extras
+}
+
+func (x *extras) retriesMade() *retries {
+	if x.retries == nil {
+		x.retries = new(retries)
+	}
+	return x.retries
+}
+
+func (x *extras) entryMade() *queue.Entry[extras] {
+	if x.entry == nil {
+		x.entry = new(queue.Entry[extras])
+	}
+	return x.entry
+}
+
+// The next methods also work on nil, for a job without extras.
+
+// plain reports whether nothing but its place in line decides when the job leaves
+// the queue, and whether its end concerns nobody else.
+func (x *extras) plain() bool { return x == nil || !x.keyed && x.promise == nil && x.due == 0 }
+
+func (x *extras) hasKey() bool { return x != nil && x.keyed }
+
+// attempt returns the number of the current or next attempt, from 1.
+func (x *extras) attempt() int {
+	if x == nil || x.retries == nil {
+		return 1
+	}
+	return x.retries.failed + 1
+}
+
+func (x *extras) joinSet() *joinSet {
+	if x == nil || x.promise == nil {
+		return nil
+	}
+	return x.promise.joinSet.Load()
+}
+
+// submission returns nil unless one of poolhouse's own packages submitted the job.
+func (x *extras) submission() *submission {
+	if x == nil || x.promise == nil {
+		return nil
+	}
+	return x.promise.submission
+}
+
+func (x *extras) stored() bool { return x.submission() != nil && x.submission().stored }
+
+// awaited reports whether the job's error goes to a future or a group, rather than
+// to the error handlers.
+func (x *extras) awaited() bool { return x != nil && x.promise != nil && x.promise.submission == nil }
+
+func (p *Pool) infoOf(j *job) TaskInfo {
+	info := TaskInfo{Pool: p.name, Name: j.Name}
+	if j.Extras != nil {
+		info.Key = j.Extras.key
+	}
+	return info
+}

@@ -37,8 +37,8 @@ type Job[T any] struct {
 	Name string
 	// Since is when the job became due or, while it is delayed, when it will.
 	Since Time
-	// Ticket holds whatever else the pool needs. The queue only carries it.
-	Ticket *T
+	// Extras holds whatever else the pool needs. The queue only carries it.
+	Extras *T
 }
 
 // Class says what may take a job out of the queue without running it.
@@ -62,12 +62,12 @@ type Entry[T any] struct {
 	Priority int
 	Class    Class
 
-	delayed                bool
-	inHeap, inEvictable    heap.Slot // inHeap is for Queue.delayed or Queue.ranked
-	inDue, inReady, inLane list.Link[Entry[T]]
-	lane                   *lane[T]
-	arrival                uint64 // numbers the entries as they become due
-	plainAhead             uint64 // how many plain jobs had arrived by then
+	delayed                    bool
+	inHeap, inEvictable        heap.Slot // inHeap is for Queue.delayed or Queue.ranked
+	inDue, inReady, inKeyQueue list.Link[Entry[T]]
+	keyQueue                   *keyQueue[T]
+	arrival                    uint64 // numbers the entries as they become due
+	plainAhead                 uint64 // how many plain jobs had arrived by then
 }
 
 // Queued reports whether the entry, which may be nil, is in the queue.
@@ -77,4 +77,4 @@ func (e *Entry[T]) Queued() bool { return e != nil && (e.delayed || e.inDue.List
 // behind another with its key.
 func (e *Entry[T]) Ready() bool { return e != nil && e.inDue.Listed() && e.hasTurn() }
 
-func (e *Entry[T]) hasTurn() bool { return e.lane == nil || e.lane.entries.Front() == e }
+func (e *Entry[T]) hasTurn() bool { return e.keyQueue == nil || e.keyQueue.entries.Front() == e }

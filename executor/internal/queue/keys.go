@@ -7,66 +7,66 @@ import (
 	"github.com/poolhouse/poolhouse/executor/internal/list"
 )
 
-// lane lists the unfinished jobs of one key, oldest first. The first one holds the
+// keyQueue lists the unfinished jobs of one key, oldest first. The first one holds the
 // key: it is running, or is the only one that may start.
-type lane[T any] struct {
+type keyQueue[T any] struct {
 	key       string
 	entries   list.List[Entry[T]]
-	inCrowded list.Link[lane[T]]
+	inCrowded list.Link[keyQueue[T]]
 }
 
-// keys has a lane for each key that is held, and nothing for the others.
+// keys has a queue for each key that is held, and nothing for the others.
 type keys[T any] struct {
-	lanes   map[string]*lane[T]
-	peak    int                // the most lanes that this map has had
-	crowded list.List[lane[T]] // those with more than one job
-	behind  int                // jobs that are not first in their lane
+	queues  map[string]*keyQueue[T]
+	peak    int                    // the most queues that this map has had
+	crowded list.List[keyQueue[T]] // those with more than one job
+	behind  int                    // jobs that are not first in their key's queue
 }
 
 // ClaimKey puts e in line for the key. Call it before e is first queued or run.
 func (q *Queue[T]) ClaimKey(e *Entry[T], key string) {
 	k := &q.keys
-	if e.lane = k.lanes[key]; e.lane == nil {
-		if k.lanes == nil {
-			k.lanes = map[string]*lane[T]{}
+	if e.keyQueue = k.queues[key]; e.keyQueue == nil {
+		if k.queues == nil {
+			k.queues = map[string]*keyQueue[T]{}
 		}
-		e.lane = &lane[T]{key: key}
-		k.lanes[key] = e.lane
-		k.peak = max(k.peak, len(k.lanes))
-	} else if k.behind++; !e.lane.inCrowded.Listed() {
-		k.crowded.PushBack(&e.lane.inCrowded, e.lane)
+		e.keyQueue = &keyQueue[T]{key: key}
+		k.queues[key] = e.keyQueue
+		k.peak = max(k.peak, len(k.queues))
+	} else if k.behind++; !e.keyQueue.inCrowded.Listed() {
+		k.crowded.PushBack(&e.keyQueue.inCrowded, e.keyQueue)
 	}
-	e.lane.entries.PushBack(&e.inLane, e)
+	e.keyQueue.entries.PushBack(&e.inKeyQueue, e)
 }
 
 // ReleaseKey ends the claim of an entry that is not queued.
 func (q *Queue[T]) ReleaseKey(e *Entry[T]) {
-	k, lane, held := &q.keys, e.lane, e.hasTurn()
-	lane.entries.Remove(&e.inLane)
-	e.lane = nil
-	if lane.entries.Len() == 0 {
-		k.forget(lane.key)
+	k, kq, held := &q.keys, e.keyQueue, e.hasTurn()
+	kq.entries.Remove(&e.inKeyQueue)
+	e.keyQueue = nil
+	if kq.entries.Len() == 0 {
+		k.forget(kq.key)
 		return
 	}
-	if k.behind--; lane.entries.Len() == 1 {
-		k.crowded.Remove(&lane.inCrowded)
+	if k.behind--; kq.entries.Len() == 1 {
+		k.crowded.Remove(&kq.inCrowded)
 	}
-	if next := lane.entries.Front(); held && next.inDue.Listed() {
+	if next := kq.entries.Front(); held && next.inDue.Listed() {
 		q.makeReady(next)
 	}
 }
 
 func (k *keys[T]) forget(key string) {
-	delete(k.lanes, key)
-	if k.peak > 256 && len(k.lanes) < k.peak/4 { // a map gives memory back only by being copied
-		k.lanes, k.peak = maps.Collect(maps.All(k.lanes)), len(k.lanes)
+	delete(k.queues, key)
+	if k.peak > 256 && len(k.queues) < k.peak/4 { // a map gives memory back only by being copied
+		k.queues, k.peak = maps.Collect(maps.All(k.queues)), len(k.queues)
 	}
 }
 
 // Holder returns the entry that holds the key, or nil if the key is free.
 func (q *Queue[T]) Holder(key string) *Entry[T] {
-	if lane := q.keys.lanes[key]; lane != nil {
-		return lane.entries.Front()
+	if kq := q.keys.queues[key]; kq != nil {
+		return kq.entries.Front()
 	}
 	return nil
 }
@@ -75,9 +75,9 @@ func (q *Queue[T]) Holder(key string) *Entry[T] {
 // the number of such entries.
 func (q *Queue[T]) Holders(matches func(*Entry[T]) bool) iter.Seq2[*Entry[T], int] {
 	return func(yield func(*Entry[T], int) bool) {
-		for lane := range q.keys.crowded.All {
-			holder, behind := lane.entries.Front(), 0
-			for e := holder.inLane.Next(); e != nil; e = e.inLane.Next() {
+		for kq := range q.keys.crowded.All {
+			holder, behind := kq.entries.Front(), 0
+			for e := holder.inKeyQueue.Next(); e != nil; e = e.inKeyQueue.Next() {
 				if matches(e) {
 					behind++
 				}
@@ -91,13 +91,13 @@ func (q *Queue[T]) Holders(matches func(*Entry[T]) bool) iter.Seq2[*Entry[T], in
 
 // QueuedWithKey returns how many jobs with the key are in the queue.
 func (q *Queue[T]) QueuedWithKey(key string) int {
-	switch lane := q.keys.lanes[key]; {
-	case lane == nil:
+	switch kq := q.keys.queues[key]; {
+	case kq == nil:
 		return 0
-	case lane.entries.Front().Queued():
-		return lane.entries.Len()
+	case kq.entries.Front().Queued():
+		return kq.entries.Len()
 	default:
-		return lane.entries.Len() - 1
+		return kq.entries.Len() - 1
 	}
 }
 
@@ -107,9 +107,9 @@ func (q *Queue[T]) BehindKeys() (total int, busiest string, most int) {
 	// A key that is in trouble has been crowded for long, so it is near the front.
 	const mostToCompare = 1000
 	compared := 0
-	for lane := range q.keys.crowded.All {
-		if behind := lane.entries.Len() - 1; behind > most {
-			busiest, most = lane.key, behind
+	for kq := range q.keys.crowded.All {
+		if behind := kq.entries.Len() - 1; behind > most {
+			busiest, most = kq.key, behind
 		}
 		if compared++; compared == mostToCompare {
 			break

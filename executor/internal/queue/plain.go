@@ -17,12 +17,12 @@ const (
 // chunk holds jobs field by field. A field that none of them uses takes no memory,
 // and gives the collector nothing to scan.
 type chunk[T any] struct {
-	tasks   [chunkSize]func(context.Context) error
-	values  column[context.Context]
-	names   column[string]
-	since   column[Time]
-	tickets column[*T]
-	next    *chunk[T]
+	tasks  [chunkSize]func(context.Context) error
+	values column[context.Context]
+	names  column[string]
+	since  column[Time]
+	extras column[*T]
+	next   *chunk[T]
 }
 
 func (c *chunk[T]) put(index int, j *Job[T]) {
@@ -36,8 +36,8 @@ func (c *chunk[T]) put(index int, j *Job[T]) {
 	if j.Since != 0 {
 		c.since.made()[index] = j.Since
 	}
-	if j.Ticket != nil {
-		c.tickets.made()[index] = j.Ticket
+	if j.Extras != nil {
+		c.extras.made()[index] = j.Extras
 	}
 }
 
@@ -52,8 +52,8 @@ func (c *chunk[T]) take(index int, empty *Job[T]) {
 	if since := c.since.Load(); since != nil {
 		empty.Since, since[index] = since[index], 0
 	}
-	if tickets := c.tickets.Load(); tickets != nil {
-		empty.Ticket, tickets[index] = tickets[index], nil
+	if extras := c.extras.Load(); extras != nil {
+		empty.Extras, extras[index] = extras[index], nil
 	}
 }
 

@@ -198,6 +198,6 @@ func (q *Queue[T]) Remove(e *Entry[T]) Job[T] {
 		}
 	}
 	job := e.Job
-	e.Job = Job[T]{Ticket: job.Ticket} // a future may keep the entry for long
+	e.Job = Job[T]{Extras: job.Extras} // a future may keep the entry for long
 	return job
 }

@@ -43,7 +43,7 @@ func (l *line) addPlain(name string) {
 
 func (l *line) add(name string, s spec) *ticket {
 	t := &ticket{keyed: s.key != ""}
-	t.Job, t.Priority, t.Class = queue.Job[ticket]{Name: name, Since: s.due, Ticket: t}, s.priority, s.class
+	t.Job, t.Priority, t.Class = queue.Job[ticket]{Name: name, Since: s.due, Extras: t}, s.priority, s.class
 	if t.keyed {
 		l.ClaimKey(&t.Entry, s.key)
 	}
@@ -59,8 +59,8 @@ func (l *line) add(name string, s spec) *ticket {
 func (l *line) take(next func() (queue.Job[ticket], bool)) string {
 	var names []string
 	for job, ok := next(); ok; job, ok = next() {
-		if names = append(names, job.Name); job.Ticket != nil && job.Ticket.keyed {
-			l.ReleaseKey(&job.Ticket.Entry)
+		if names = append(names, job.Name); job.Extras != nil && job.Extras.keyed {
+			l.ReleaseKey(&job.Extras.Entry)
 		}
 	}
 	return strings.Join(names, " ")
@@ -129,7 +129,7 @@ func TestAKeyIsHeldFromItsClaimToItsRelease(t *testing.T) {
 	total, busiest, most := l.BehindKeys()
 	equal(t, "behind keys", [4]string{strconv.Itoa(total), busiest, strconv.Itoa(most), strconv.Itoa(l.QueuedWithKey("k"))}, [4]string{"2", "k", "2", "2"})
 
-	first.Job, first.Class = queue.Job[ticket]{Name: "k1", Since: 5, Ticket: first}, queue.Retry
+	first.Job, first.Class = queue.Job[ticket]{Name: "k1", Since: 5, Extras: first}, queue.Retry
 	l.Delay(&first.Entry)
 	equal(t, "while its retry waits", l.runAll(), "plain")
 	l.addPlain("later")

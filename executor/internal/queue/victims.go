@@ -59,7 +59,7 @@ func (q *Queue[T]) makeEvictable(e *Entry[T]) {
 
 // EvictWithKey is Evict among the jobs of one key, which must be held.
 func (q *Queue[T]) EvictWithKey(key string) (Job[T], bool) {
-	for e := range q.keys.lanes[key].entries.All {
+	for e := range q.keys.queues[key].entries.All {
 		if e.Class == FirstAttempt && e.inDue.Listed() {
 			return q.Remove(e), true
 		}
@@ -91,9 +91,9 @@ func (q *Queue[T]) PopAny() Job[T] {
 	if e == nil {
 		e = q.delayed.Top()
 	}
-	if e.lane != nil {
-		for e = e.lane.entries.Front(); !e.Queued(); {
-			e = e.inLane.Next()
+	if e.keyQueue != nil {
+		for e = e.keyQueue.entries.Front(); !e.Queued(); {
+			e = e.inKeyQueue.Next()
 		}
 	}
 	return q.Remove(e)

@@ -7,6 +7,73 @@ import (
 	"github.com/poolhouse/poolhouse/internal/inspect"
 )
 
+// abandoned is a job that the pool has let go of without running it to its end.
+// The pool is not idle until it has been reported.
+type abandoned struct {
+	job job
+	// kind is Dropped for a task that never ran and Failed for a retry. It is
+	// HandedBack or Withdrawn for one that goes back to whoever submitted it.
+	kind   inspect.OutcomeKind
+	err    error
+	reason inspect.DropReason
+}
+
+// abandonLocked gives up an accepted job that is not in the queue. The caller must
+// pass the result to the reporter.
+func (r *reporter) abandonLocked(j job, reason inspect.DropReason) abandoned {
+	return r.abandonForLocked(j, r.causeLocked(reason))
+}
+
+func (r *reporter) abandonCancelledLocked(j job) abandoned {
+	why := r.causeLocked(inspect.Cancelled)
+	j.Extras.promise.ctx.explain(why)
+	return r.abandonForLocked(j, why)
+}
+
+func (r *reporter) causeLocked(reason inspect.DropReason) *abandonError {
+	p := r.pool
+	why := &abandonError{pool: p.name, reason: reason, queueTimeout: p.settings.QueueTimeout, load: p.loadLocked()}
+	switch reason {
+	case inspect.QueueTimeout:
+		why.cause = context.DeadlineExceeded
+	case inspect.Shutdown:
+		why.cause = ErrShutdown
+	}
+	return why
+}
+
+func (r *reporter) abandonForLocked(j job, why *abandonError) abandoned {
+	p := r.pool
+	a, x := abandoned{job: j, err: why, reason: why.reason}, j.Extras
+	switch {
+	case x.stored():
+		a.kind = inspect.HandedBack
+		p.counters.handedBack++
+		r.returning++
+	case x.attempt() > 1:
+		why.attempts = x.retries.failed
+		a.kind, a.err = inspect.Failed, &givenUpError{x.retries.lastErr, why}
+		p.counters.retryGivenUp(j.Name)
+	default:
+		a.kind = inspect.Dropped
+		p.counters.dropped[why.reason]++
+	}
+	r.unreported++
+	if x != nil {
+		x.undecorated = nil
+		p.concludeLocked(x, a.err)
+	}
+	return a
+}
+
+// withdrawnLocked is abandonLocked for a job that waited without a goroutine, and
+// was never accepted.
+func (r *reporter) withdrawnLocked(j job, err error) abandoned {
+	r.unreported++
+	r.returning++
+	return abandoned{job: j, kind: inspect.Withdrawn, err: err}
+}
+
 // mostReporters lets a few slow handlers run side by side, while a million drops
 // do not become a million goroutines.
 const mostReporters = 8
@@ -85,11 +152,11 @@ func (r *reporter) reportFirst(jobs []abandoned) {
 }
 
 func (r *reporter) tell(a abandoned) {
-	p, t := r.pool, a.job.Ticket
-	if t != nil && t.promise != nil {
-		t.promise.ctx.release()
+	p, x := r.pool, a.job.Extras
+	if x != nil && x.promise != nil {
+		x.promise.ctx.release()
 	}
-	if s := t.submission(); s != nil {
+	if s := x.submission(); s != nil {
 		defer s.end(inspect.Outcome{Kind: a.kind, Err: a.err})
 	}
 	handlerContext := func() *taskContext {
@@ -103,10 +170,10 @@ func (r *reporter) tell(a abandoned) {
 			p.hooks.survive(ctx, "drop handler", func() { handle(ctx, p.infoOf(&a.job), a.err) })
 		}
 	case inspect.Failed:
-		if p.tally.watched.Load() {
-			p.tally.noteFailure(a.job.Name, a.err, false, false)
+		if p.counters.timed.Load() {
+			p.counters.noteFailure(a.job.Name, a.err, false, false)
 		}
-		if !t.awaited() {
+		if !x.awaited() {
 			ctx := handlerContext()
 			ctx.number-- // the attempt that was given up never began
 			p.hooks.reportFailure(ctx, p.infoOf(&a.job), a.err, nil)

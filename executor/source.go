@@ -21,26 +21,26 @@ type submission struct {
 	horizon  instant // set by GiveUpAfter; 0 for none
 }
 
-func (p inspector) Submit(ctx context.Context, given inspect.Submission) (inspect.Handle, error) {
+func (p poolInside) Submit(ctx context.Context, given inspect.Submission) (inspect.Handle, error) {
 	if ctx == nil || given.Task == nil {
 		return nil, p.nilArgument(ctx)
 	}
 	s := &submission{stored: given.Admission == inspect.Stored, stopping: given.Stopping, ended: given.Ended}
 	s.promise.init(context.Background(), p.Pool, nil)
 	s.promise.submission = s
-	t := &s.promise.ticket
+	x := &s.promise.extras
 	switch {
 	case given.Due.IsZero():
 	case s.stored:
-		t.due = p.now() - instant(max(time.Since(given.Due), 0))
+		x.due = p.now() - instant(max(time.Since(given.Due), 0))
 	default:
-		t.due = p.dueAfter(time.Until(given.Due))
+		x.due = p.dueAfter(time.Until(given.Due))
 	}
 	if s.stored && given.Attempt > 1 {
-		t.retriesMade().failed = given.Attempt - 1
+		x.retriesMade().failed = given.Attempt - 1
 	}
 
-	r := &request{job: job{Task: given.Task, Name: given.Name, Ticket: t}}
+	r := &request{job: job{Task: given.Task, Name: given.Name, Extras: x}}
 	err := p.prepare(ctx, &r.job, nil)
 	switch {
 	case err != nil:
@@ -67,7 +67,7 @@ func (s *submission) admitWithoutWaiting(ctx context.Context, r *request) error 
 	default:
 		r.unlessPaused = true
 		s.waiter = &waiter{request: *r, pool: p}
-		p.admission.waiters.add(s.waiter, !p.isDelayedLocked(r.job.Ticket))
+		p.admission.waiters.add(s.waiter, !p.isDelayedLocked(r.job.Extras))
 	}
 	p.scheduleAndUnlock()
 	return nil
@@ -76,7 +76,7 @@ func (s *submission) admitWithoutWaiting(ctx context.Context, r *request) error 
 func (s *submission) acceptedLocked() {
 	s.accepted, s.waiter = true, nil
 	if s.stored {
-		s.promise.pool.tally.stored++
+		s.promise.pool.counters.stored++
 	}
 }
 
@@ -107,7 +107,7 @@ func (s *submission) Accepted() bool {
 }
 
 func (s *submission) Withdraw() bool {
-	p, entry := s.promise.pool, &s.promise.ticket.entry
+	p, entry := s.promise.pool, &s.promise.extras.entry
 	p.lock()
 	var a abandoned
 	switch w := s.waiter; {
@@ -135,17 +135,17 @@ func (s *submission) Cancel(cause error) {
 }
 
 func (s *submission) GiveUpAfter(deadline time.Time) {
-	p, t := s.promise.pool, &s.promise.ticket
+	p, x := s.promise.pool, &s.promise.extras
 	p.lock()
 	defer p.scheduleAndUnlock()
 	s.horizon = p.instantOf(deadline)
-	if t.entry.Queued() && p.isDelayedLocked(t) && t.pastOwnHorizonLocked() {
-		p.drain.giveUpLocked(p.queue.Remove(t.entry))
+	if x.entry.Queued() && p.isDelayedLocked(x) && x.pastOwnHorizonLocked() {
+		p.drain.giveUpLocked(p.queue.Remove(x.entry))
 	}
 }
 
 // pastOwnHorizonLocked reports whether the task is due after its submitter will have stopped it.
-func (t *ticket) pastOwnHorizonLocked() bool {
-	s := t.submission()
-	return s != nil && s.horizon != 0 && t.due >= s.horizon
+func (x *extras) pastOwnHorizonLocked() bool {
+	s := x.submission()
+	return s != nil && s.horizon != 0 && x.due >= s.horizon
 }

@@ -34,7 +34,7 @@ const mostCatchUp = 100 * time.Millisecond
 
 // pace holds back starts, for a pause or for the rate limit. Each start books one
 // interval of time, and a start is allowed while little enough is booked ahead.
-type pace struct {
+type rateLimiter struct {
 	paused      bool
 	interval    time.Duration // 0 without a limit
 	mayBook     time.Duration // how far ahead; 0 with a burst of 1
@@ -45,57 +45,57 @@ type pace struct {
 	lateBy  time.Duration
 }
 
-func (c *pace) limited() bool { return c.interval > 0 }
+func (l *rateLimiter) limited() bool { return l.interval > 0 }
 
-func (c *pace) setPaused(paused bool) {
+func (l *rateLimiter) setPaused(paused bool) {
 	if paused {
-		c.awaited, c.lateBy = false, 0
+		l.awaited, l.lateBy = false, 0
 	}
-	c.paused = paused
+	l.paused = paused
 }
 
 // setRate carries over the starts that are booked, so that a reload grants no extra burst.
-func (c *pace) setRate(rate Rate, now instant) {
+func (l *rateLimiter) setRate(rate Rate, now instant) {
 	var booked float64
-	if c.limited() && c.bookedUntil > now {
-		booked = float64(c.bookedUntil.Sub(now)) / float64(c.interval)
+	if l.limited() && l.bookedUntil > now {
+		booked = float64(l.bookedUntil.Sub(now)) / float64(l.interval)
 	}
-	*c = pace{paused: c.paused}
+	*l = rateLimiter{paused: l.paused}
 	if rate.Tasks == 0 {
 		return
 	}
 	burst := float64(max(rate.Burst, 1))
-	c.interval = (rate.Per-1)/time.Duration(rate.Tasks) + 1 // rounded up, so never too fast
-	c.mayBook = scale(c.interval, burst-1)
-	c.bookedUntil = now.Add(scale(c.interval, min(booked, burst)))
+	l.interval = (rate.Per-1)/time.Duration(rate.Tasks) + 1 // rounded up, so never too fast
+	l.mayBook = scale(l.interval, burst-1)
+	l.bookedUntil = now.Add(scale(l.interval, min(booked, burst)))
 }
 
 // next returns the earliest time at which the rate allows a start.
-func (c *pace) next() instant { return c.bookedUntil - instant(c.mayBook) }
+func (l *rateLimiter) next() instant { return l.bookedUntil - instant(l.mayBook) }
 
-func (c *pace) allows(now instant) bool { return now >= c.next() }
+func (l *rateLimiter) allows(now instant) bool { return now >= l.next() }
 
-func (c *pace) spend(now instant) {
-	c.noteLateness(now)
-	c.bookedUntil = max(c.bookedUntil, now-instant(c.lateBy)).Add(c.interval)
+func (l *rateLimiter) spend(now instant) {
+	l.noteLateness(now)
+	l.bookedUntil = max(l.bookedUntil, now-instant(l.lateBy)).Add(l.interval)
 }
 
-func (c *pace) noteLateness(now instant) {
-	if c.awaited {
-		c.awaited, c.lateBy = false, min(now.Sub(c.next()), mostCatchUp)
+func (l *rateLimiter) noteLateness(now instant) {
+	if l.awaited {
+		l.awaited, l.lateBy = false, min(now.Sub(l.next()), mostCatchUp)
 	}
 }
 
 // await returns when the alarm must ring so that a wanted start is not missed.
-func (c *pace) await(wanted bool, now instant) instant {
+func (l *rateLimiter) await(wanted bool, now instant) instant {
 	switch {
-	case !wanted || c.paused:
-		c.awaited, c.lateBy = false, 0
-	case c.allows(now): // the start waits for a worker, and not for the rate
-		c.noteLateness(now)
+	case !wanted || l.paused:
+		l.awaited, l.lateBy = false, 0
+	case l.allows(now): // the start waits for a worker, and not for the rate
+		l.noteLateness(now)
 	default:
-		c.awaited = true
-		return c.next()
+		l.awaited = true
+		return l.next()
 	}
 	return never
 }

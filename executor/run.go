@@ -1,0 +1,260 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"runtime/debug"
+	"runtime/pprof"
+	"sync/atomic"
+	"time"
+
+	"github.com/poolhouse/poolhouse/executor/internal/callstack"
+	"github.com/poolhouse/poolhouse/executor/internal/list"
+	"github.com/poolhouse/poolhouse/internal/inspect"
+)
+
+// runner is a goroutine while it runs the pool's tasks: a worker, or a caller.
+type runner struct {
+	pool      *Pool
+	worker    string        // empty on a caller
+	goroutine atomic.Uint64 // 0 on a caller that nobody needs to recognise
+
+	// Written under Pool.mu. The runner reads job and settings without it, since
+	// they change only between its jobs.
+	job       job
+	settings  *Settings
+	startedAt instant
+	stuck     stuckState
+	inCallers list.Link[runner]
+	// awaitedByOthers is true for a submitter that runs a group's task.
+	awaitedByOthers bool
+
+	// The runner's own.
+	info    runnerInfo
+	shared  attemptContext // serves every job that needs nothing of its own
+	latest  *taskContext   // serves a run of jobs from one submitter, which saves a fan-out a third of its time
+	outcome outcome
+	err     error
+	retryIn time.Duration
+}
+
+func (r *runner) setInfo(info runnerInfo) {
+	r.info = info
+	r.shared.set(r.pool.life.ctx, &r.info, &job{})
+}
+
+// begin follows the setting of r.job, for a holder of Pool.mu. The time is 0
+// unless the pool is timed.
+func (r *runner) begin(now instant) {
+	r.settings, r.startedAt, r.stuck = r.pool.settings, now, notStuck
+	if now != 0 && r.job.Since != 0 {
+		r.pool.counters.waited.Add(max(0, now.Sub(r.job.Since)))
+	}
+}
+
+var errGoexit = errors.New("the task called runtime.Goexit")
+
+// run makes one attempt, and decides and reports its outcome. The task counts as
+// active until the handlers return, so a drain waits for them too.
+func (r *runner) run() {
+	cancellation := r.pool.life.ctx
+	if x := r.job.Extras; x != nil && x.promise != nil {
+		if x.promise.cancelledOnItsWay() {
+			r.outcome = skipped
+			return
+		}
+		cancellation = &x.promise.ctx
+	}
+	if timeout := r.settings.TaskTimeout; timeout > 0 {
+		var cancel context.CancelFunc
+		cancellation, cancel = context.WithTimeoutCause(cancellation, timeout, &taskTimeoutError{r.pool.name, timeout})
+		defer cancel()
+	}
+	ctx := r.taskContext(cancellation)
+
+	r.outcome = exited
+	defer func() {
+		if r.outcome == exited {
+			r.err = errGoexit
+			if value := recover(); value != nil {
+				r.outcome, r.err = panicked, &PanicError{Value: value, Stack: debug.Stack()}
+			}
+		}
+		if r.err != nil || r.job.Extras != nil {
+			r.judge(ctx)
+		}
+	}()
+	r.err = r.job.Task(ctx)
+	r.outcome = returned
+}
+
+// taskContext returns the job's context, allocating as little as it can.
+func (r *runner) taskContext(cancellation context.Context) *taskContext {
+	switch j := &r.job; {
+	case j.Extras != nil || r.settings.TaskTimeout > 0:
+		return new(attemptContext).set(cancellation, &r.info, j)
+	case j.Values != nil:
+		if r.latest == nil || !identical(r.latest.values, j.Values) {
+			r.latest = &taskContext{&r.shared.attempt, j.Values}
+		}
+		return r.latest
+	default:
+		return &r.shared.ctx
+	}
+}
+
+// runOnCaller runs the job of a runner from startLocked on this goroutine. It does
+// nothing if r is nil.
+func (r *runner) runOnCaller(ctx context.Context) {
+	if r == nil {
+		return
+	}
+	p := r.pool
+	defer func() { // also on runtime.Goexit, which ends the caller
+		p.lock()
+		p.workers.callers.Remove(&r.inCallers)
+		r.finishLocked()
+		p.scheduleAndUnlock()
+	}()
+	if p.counters.timed.Load() || r.job.Extras.hasKey() || r.awaitedByOthers { // for its stack, or to find a deadlock
+		r.goroutine.Store(inspect.Goroutine())
+	}
+	r.setInfo(runnerInfo{pool: p, worker: WorkerName(ctx), labels: onlyLabelsOf(ctx), outer: enclosingTask(ctx)})
+	callstack.MarkTask(r.run)
+}
+
+func onlyLabelsOf(ctx context.Context) context.Context {
+	var labels []string
+	pprof.ForLabels(ctx, func(key, value string) bool {
+		labels = append(labels, key, value)
+		return true
+	})
+	return pprof.WithLabels(context.Background(), pprof.Labels(labels...))
+}
+
+// outcome is how an attempt ended.
+type outcome uint8
+
+const (
+	returned    outcome = iota // with or without an error, and for the last time
+	panicked                   // and so failed
+	exited                     // by runtime.Goexit, and so failed
+	toBeRetried                // by the pool or, for a stored task, by the store
+	handedBack                 // a stored task that was stopped under way
+	skipped                    // it was cancelled on its way to the runner
+)
+
+// judge decides whether the attempt that had ctx was the last, and tells those who
+// must hear of it. It runs unlocked, since an error's methods are the user's code.
+func (r *runner) judge(ctx *taskContext) {
+	p, x := r.pool, r.job.Extras
+	if r.outcome == returned && r.err != nil {
+		// A nil pointer returned as an error panics in its Unwrap. It fails the task.
+		_ = try(func() { r.outcome = r.outcomeOfError(ctx) })
+	}
+	if x != nil && x.promise != nil && (r.outcome != toBeRetried || x.stored()) {
+		defer x.promise.ctx.release()
+	}
+	if s := x.submission(); s != nil {
+		defer s.attemptEnded(r) // also if a handler calls runtime.Goexit
+	}
+	if r.err == nil || r.outcome == handedBack {
+		return
+	}
+	if p.counters.timed.Load() {
+		_, timedOut := context.Cause(ctx).(*taskTimeoutError) //nolint:errorlint // only the pool's own cause counts
+		p.counters.noteFailure(r.job.Name, r.err, r.outcome == toBeRetried, timedOut)
+	}
+	// An error is for whoever awaits the task, but a crash is for everyone.
+	if r.outcome != toBeRetried && (!x.awaited() || r.outcome != returned) {
+		p.hooks.reportFailure(handlerContext(&r.info, &r.job), p.infoOf(&r.job), r.err, context.Cause(ctx))
+	}
+}
+
+func (r *runner) outcomeOfError(ctx *taskContext) outcome {
+	x, retry := r.job.Extras, r.settings.Retry
+	cancelled := r.pool.life.ctx.Err() != nil || x != nil && x.promise != nil && x.promise.ctx.ended()
+	if x.stored() && (cancelled || isClosed(ctx.stopping()) && errors.Is(r.err, ErrShutdown)) {
+		return handedBack
+	}
+	if x != nil && x.retries != nil && x.retries.own != nil {
+		retry = x.retries.own.over(retry)
+	}
+	if wait, again := retry.next(x.attempt(), r.err); again && !cancelled {
+		r.retryIn = wait
+		return toBeRetried
+	}
+	return returned
+}
+
+// finishLocked counts the runner's attempt, and ends its job or queues it again.
+// A future completes under the locks. So whoever it wakes finds the room free, and
+// whoever finds the pool idle finds the future complete.
+func (r *runner) finishLocked() {
+	p, j := r.pool, &r.job
+	if j.Extras.hasKey() {
+		j.Extras.runner = nil
+	}
+	if r.outcome == skipped {
+		p.reporter.addLocked(p.reporter.abandonCancelledLocked(*j))
+		*j = job{}
+		return
+	}
+	p.counters.attemptEnded(r, p.counters.nowIfTimedLocked())
+	if r.outcome == toBeRetried && !j.Extras.stored() {
+		r.retryLocked()
+		*j, r.err = job{}, nil
+		return
+	}
+	if j.Extras != nil {
+		p.concludeLocked(j.Extras, r.err)
+	}
+	r.forgetJob()
+}
+
+// forgetJob lets go of a job that has ended.
+func (r *runner) forgetJob() {
+	if x := r.job.Extras; x != nil {
+		x.undecorated = nil // a future or a context may keep the extras for long
+	}
+	r.job, r.err = job{}, nil
+}
+
+// retryLocked queues the runner's job for its next attempt. A stop or a cancellation
+// that came since judge looked wins, and the retry is given up.
+func (r *runner) retryLocked() {
+	p, j := r.pool, &r.job
+	x := extrasOf(j)
+	x.retriesMade().failed++
+	x.retries.lastErr = r.err
+	x.due = p.nowLocked().Add(r.retryIn)
+	j.Since = x.due
+	switch {
+	case p.state >= Stop:
+		p.reporter.addLocked(p.reporter.abandonLocked(*j, inspect.Shutdown))
+	case x.promise != nil && x.promise.mustNotStartLocked():
+		p.reporter.addLocked(p.reporter.abandonCancelledLocked(*j))
+	default:
+		p.enqueueLocked(j)
+	}
+}
+
+// concludeLocked is the end of every accepted job that has extras, run or not.
+func (p *Pool) concludeLocked(x *extras, err error) {
+	if x.keyed {
+		p.queue.ReleaseKey(x.entry)
+	}
+	p.stoppedWaitingLocked(x)
+	if x.promise != nil {
+		x.promise.completeLocked(err)
+	}
+}
+
+func isClosed(signal <-chan struct{}) bool {
+	select {
+	case <-signal:
+		return true
+	default:
+		return false
+	}
+}
