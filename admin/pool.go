@@ -4,7 +4,7 @@ import (
 	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/health"
 	"github.com/poolhouse/poolhouse/internal/inspect"
-	"github.com/poolhouse/poolhouse/internal/seam"
+	"github.com/poolhouse/poolhouse/internal/observe"
 )
 
 type poolStatus struct {
@@ -83,7 +83,7 @@ type namedTasks struct {
 	P99Seconds    float64 `json:"p99Seconds"`
 }
 
-func describePool(pool seam.Pool, diagnosed health.Pool, stacks map[uint64]string) poolStatus {
+func describePool(pool observe.Pool, diagnosed health.Pool, stacks map[uint64]string) poolStatus {
 	settings, stats := pool.Config, pool.Stats
 	droppedBy := map[string]uint64{}
 	for reason := range inspect.DropReasons {
@@ -135,7 +135,7 @@ func describePool(pool seam.Pool, diagnosed health.Pool, stacks map[uint64]strin
 	}
 }
 
-func detailsOf(pool seam.Pool, diagnosed health.Pool) poolDetails {
+func detailsOf(pool observe.Pool, diagnosed health.Pool) poolDetails {
 	tasks := make([]namedTasks, len(pool.Names))
 	for i, named := range pool.Names {
 		tasks[i] = namedTasks{
@@ -146,7 +146,7 @@ func detailsOf(pool seam.Pool, diagnosed health.Pool) poolDetails {
 	return poolDetails{Failures: diagnosed.Failures, Tasks: tasks, History: diagnosed.History}
 }
 
-func describeBacklog(b *seam.Backlog) *backlogStatus {
+func describeBacklog(b *observe.Backlog) *backlogStatus {
 	if b == nil {
 		return nil
 	}

@@ -4,9 +4,9 @@ import (
 	"time"
 
 	"github.com/poolhouse/poolhouse/health"
-	"github.com/poolhouse/poolhouse/internal/diagnosis"
+	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/inspect"
-	"github.com/poolhouse/poolhouse/internal/seam"
+	"github.com/poolhouse/poolhouse/internal/observe"
 )
 
 const (
@@ -25,11 +25,11 @@ type runningTask struct {
 	Place   string  `json:"place"`
 }
 
-func longestRunning(pool seam.Pool) []inspect.Task {
+func longestRunning(pool observe.Pool) []inspect.Task {
 	return pool.Running[:min(len(pool.Running), tasksPerPool)]
 }
 
-func describeRunning(pool seam.Pool, stacks map[uint64]string) []runningTask {
+func describeRunning(pool observe.Pool, stacks map[uint64]string) []runningTask {
 	running := []runningTask{}
 	for _, task := range longestRunning(pool) {
 		stack := stacks[task.Goroutine]
@@ -55,7 +55,7 @@ func (h *Handler) reportWithStacks(detailed func(pool string) bool) (health.Repo
 }
 
 func longTasks(report health.Report, detailed func(pool string) bool) (tasks []inspect.Task) {
-	for _, pool := range diagnosis.SnapshotOf(report).Pools {
+	for _, pool := range inside.Of(report).Pools {
 		for _, task := range longestRunning(pool) {
 			if task.Age >= worthAStack && detailed(pool.Config.Name) {
 				tasks = append(tasks, task)

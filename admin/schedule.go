@@ -5,7 +5,7 @@ import (
 
 	"github.com/poolhouse/poolhouse/health"
 	"github.com/poolhouse/poolhouse/internal/inspect"
-	"github.com/poolhouse/poolhouse/internal/seam"
+	"github.com/poolhouse/poolhouse/internal/observe"
 )
 
 type scheduleStatus struct {
@@ -35,7 +35,7 @@ type scheduleStatus struct {
 	LastSkip      *time.Time `json:"lastSkip"`
 }
 
-func describeSchedule(s seam.Schedule, diagnosed health.Schedule) scheduleStatus {
+func describeSchedule(s observe.Schedule, diagnosed health.Schedule) scheduleStatus {
 	var zone string
 	if s.Config.Zone != nil {
 		zone = s.Config.Zone.String()

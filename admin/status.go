@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/poolhouse/poolhouse/health"
-	"github.com/poolhouse/poolhouse/internal/diagnosis"
+	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/inspect"
 )
 
@@ -37,7 +37,7 @@ func verdictOf(d health.Diagnosis) verdict { return verdict{d, d.Verdict.Severit
 // figures that led to it.
 func (h *Handler) status(detailed func(pool string) bool) status {
 	report, stacks := h.reportWithStacks(detailed)
-	snapshot := diagnosis.SnapshotOf(report)
+	snapshot := inside.Of(report)
 	s := status{
 		Time:      snapshot.Time.UTC(),
 		Pools:     make([]poolStatus, len(snapshot.Pools)),

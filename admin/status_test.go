@@ -17,7 +17,8 @@ import (
 
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/seam"
+	"github.com/poolhouse/poolhouse/internal/inside"
+	"github.com/poolhouse/poolhouse/internal/observe"
 	"github.com/poolhouse/poolhouse/internal/testkit"
 )
 
@@ -154,20 +155,20 @@ func TestLongTextsAreCutBetweenLetters(t *testing.T) {
 }
 
 // describer is a part of the registry that only adds to its snapshots.
-type describer func(*seam.Snapshot)
+type describer func(*observe.Snapshot)
 
-func (describer) Apply(*config.Config)               {}
-func (describer) BeginDrain()                        {}
-func (describer) Close(context.Context) error        { return nil }
-func (d describer) Describe(snapshot *seam.Snapshot) { d(snapshot) }
+func (describer) Apply(*config.Config)                  {}
+func (describer) StopFeeding()                          {}
+func (describer) Close(context.Context) error           { return nil }
+func (d describer) Describe(snapshot *observe.Snapshot) { d(snapshot) }
 
 func TestJSONShowsTheStoreWhereThereIsOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := newHandler(t, "email: {}")
 		expectJSON(t, h, `{"store": null, "schedules": [], "draining": false, "pools": [{"backlog": null, "durable": false}]}`)
-		must(seam.Of(h.pools).Attach(seam.StoreRole, describer(func(s *seam.Snapshot) {
-			s.Store = &seam.Store{Location: "postgres://db", Error: "refused", DownSince: time.Now()}
-			s.Pools[0].Backlog = &seam.Backlog{Due: 40, Delayed: 3, Failed: 2, OldestDue: time.Minute}
+		must(inside.Of(h.pools).Attach(inside.Store, describer(func(s *observe.Snapshot) {
+			s.Store = &observe.Store{Location: "postgres://db", Error: "refused", DownSince: time.Now()}
+			s.Pools[0].Backlog = &observe.Backlog{Due: 40, Delayed: 3, Failed: 2, OldestDue: time.Minute}
 			s.Pools[0].Stats.Accepted, s.Pools[0].Stored = 10, 4
 		})))
 		expectJSON(t, h, `{

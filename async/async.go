@@ -14,7 +14,8 @@ import (
 	"fmt"
 
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/seam"
+	"github.com/poolhouse/poolhouse/internal/binding"
+	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
@@ -26,20 +27,20 @@ type Func interface {
 
 // Run is [RunContext] with no context values to pass on.
 func Run[F Func](pool string, fn F, opts ...executor.TaskOption) error {
-	return execute(context.Background(), bound.Load(), pool, asTask(fn), opts)
+	return execute(context.Background(), binding.Global.Load(), pool, asTask(fn), opts)
 }
 
 // RunContext runs fn on the named pool, as [executor.Pool.Execute] does: fn
 // sees ctx's values, but is not cancelled with it. A function cannot be stored,
 // so on a durable pool it runs in memory, and the first one causes a warning.
 func RunContext[F Func](ctx context.Context, pool string, fn F, opts ...executor.TaskOption) error {
-	return execute(ctx, registryFor(ctx), pool, asTask(fn), opts)
+	return execute(ctx, binding.Find(ctx), pool, asTask(fn), opts)
 }
 
 // Call runs fn on the named pool and returns its future, as [executor.Submit]
 // does: when ctx ends, fn is cancelled.
 func Call[T any](ctx context.Context, pool string, fn func(context.Context) (T, error), opts ...executor.TaskOption) (*executor.Future[T], error) {
-	pools := registryFor(ctx)
+	pools := binding.Find(ctx)
 	p, err := find(ctx, pools, pool)
 	if err != nil {
 		return nil, err
@@ -53,11 +54,11 @@ func Call[T any](ctx context.Context, pool string, fn func(context.Context) (T, 
 
 func execute(ctx context.Context, pools *registry.Registry, pool string, task executor.Task, opts []executor.TaskOption) error {
 	if pools == nil {
-		return refuseUnbound(fmt.Sprintf("pool %q", pool))
+		return binding.Refuse(fmt.Sprintf("pool %q", pool))
 	}
-	p, err := seam.Of(pools).GetForClosure(pool)
+	p, err := inside.Of(pools).GetForClosure(pool)
 	if err != nil {
-		seam.Of(pools).LogRefusalContext(ctx, pool, err)
+		inside.Of(pools).LogRefusal(ctx, pool, err)
 	} else if err = p.Execute(ctx, task, opts...); err != nil {
 		logUnlessPoolDid(ctx, pools, pool, err)
 	}
@@ -66,11 +67,11 @@ func execute(ctx context.Context, pools *registry.Registry, pool string, task ex
 
 func find(ctx context.Context, pools *registry.Registry, pool string) (*executor.Pool, error) {
 	if pools == nil {
-		return nil, refuseUnbound(fmt.Sprintf("pool %q", pool))
+		return nil, binding.Refuse(fmt.Sprintf("pool %q", pool))
 	}
 	p, err := pools.Get(pool)
 	if err != nil {
-		seam.Of(pools).LogRefusalContext(ctx, pool, err)
+		inside.Of(pools).LogRefusal(ctx, pool, err)
 	}
 	return p, err
 }
@@ -83,7 +84,7 @@ func logUnlessPoolDid(ctx context.Context, pools *registry.Registry, pool string
 			return
 		}
 	}
-	seam.Of(pools).LogRefusalContext(ctx, pool, err)
+	inside.Of(pools).LogRefusal(ctx, pool, err)
 }
 
 // asTask returns nil for a nil function, which the pool then refuses.

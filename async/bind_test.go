@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/poolhouse/poolhouse/async"
-	"github.com/poolhouse/poolhouse/internal/seam"
+	"github.com/poolhouse/poolhouse/internal/binding"
 	"github.com/poolhouse/poolhouse/internal/testkit"
 	"github.com/poolhouse/poolhouse/registry"
 )
@@ -112,14 +112,12 @@ func TestBindReplacesARegistryThatHasBeenShutDown(t *testing.T) {
 }
 
 func TestFindChoosesTheRegistryAsRunContextDoes(t *testing.T) {
-	_, err := seam.Find(t.Context())
-	matches(t, err, async.ErrNoRegistry)
+	testkit.Equal(t, "registry", binding.Find(t.Context()), nil)
+	matches(t, binding.Refuse("a task"), async.ErrNoRegistry)
 
 	global, _ := bindPools(t)
 	own, _ := newPools(t)
 	for ctx, want := range map[context.Context]*registry.Registry{t.Context(): global, async.WithRegistry(t.Context(), own): own} {
-		found, err := seam.Find(ctx)
-		testkit.NoError(t, err)
-		testkit.Equal(t, "registry", found, seam.Of(want))
+		testkit.Equal(t, "registry", binding.Find(ctx), want)
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/poolhouse/poolhouse/async"
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/seam"
+	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
@@ -39,7 +39,7 @@ func (h poolhouse) start(workers int, j job) pool {
 		stop: func() { check(pools.Shutdown(context.Background())); unbind() },
 	}
 	if h.observed {
-		seam.Of(pools).Observe() // all that metrics, health and admin add to a task
+		inside.Of(pools).Observe() // all that metrics, health and admin add to a task
 		calls.serve = func(ctx context.Context, order int) {
 			check(async.RunContext(ctx, "pool-0", func(ctx context.Context) error { handle(ctx, order); return nil }, executor.Name("send-receipt")))
 		}

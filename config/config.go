@@ -22,6 +22,7 @@ import (
 	"time"
 
 	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/yaml/fault"
 	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
 )
@@ -48,13 +49,12 @@ type Config struct {
 	// and succeeded. 0 means 7 days and a day.
 	KeepFailed, KeepFinished time.Duration
 
-	// warnings are about how the files were written, which the settings do not show.
-	warnings []fault.Warning
+	door
 }
 
-func init() {
-	fault.WarningsOf = func(cfg fault.Config) []fault.Warning { return cfg.(*Config).warnings }
-}
+// door gives package describe the warnings about how the files were written, which
+// the settings do not show.
+type door = inside.Door[[]fault.Warning]
 
 // service returns the settings that belong to no pool or schedule.
 func (c *Config) service() poolkey.Service {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/yaml/fault"
 	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
 	"github.com/poolhouse/poolhouse/internal/yaml/spelling"
@@ -51,7 +52,7 @@ func (r *reader) resolve() *Config {
 		r.reportConflict(conflict, owner{poolKind, name}, r.pools.sections[name])
 	}
 	r.resolveSchedules(cfg)
-	cfg.warnings = r.warnings
+	cfg.door = inside.NewDoor(r.warnings)
 	return cfg
 }
 

@@ -21,8 +21,8 @@ import (
 	"github.com/poolhouse/poolhouse/durable"
 	"github.com/poolhouse/poolhouse/durable/internal/replica"
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/taskstore"
-	"github.com/poolhouse/poolhouse/internal/taskstore/storetest"
+	"github.com/poolhouse/poolhouse/internal/storage"
+	"github.com/poolhouse/poolhouse/internal/storetest"
 	"github.com/poolhouse/poolhouse/internal/testkit"
 	"github.com/poolhouse/poolhouse/registry"
 )
@@ -141,7 +141,7 @@ func TestKilledReplicasTaskRestartsAndALiveOnesNever(t *testing.T) {
 
 		testkit.NoError(t, c.Kill())
 		testkit.Equal(t, "attempt", attempts.await(t, 1)[0], 1)
-		testkit.Equal(t, "crashes", awaitStored(t, db.Open(t), 1, taskstore.Finished)[0].Crashes, 1)
+		testkit.Equal(t, "crashes", awaitStored(t, db.Open(t), 1, storage.Finished)[0].Crashes, 1)
 		s.awaitLog("a replica has died")
 	})
 }
@@ -170,7 +170,7 @@ func TestFrozenReplicaCancelsItsLostTaskAndItsResultDoesNotCount(t *testing.T) {
 		time.Sleep(2 * timing.Beat)
 		testkit.Equal(t, "after the late result", states(t, store), "[1 running 1]")
 		g.open()
-		awaitStored(t, store, 1, taskstore.Finished)
+		awaitStored(t, store, 1, storage.Finished)
 	})
 }
 
@@ -189,10 +189,10 @@ func TestTaskThatKillsItsProcessRunsAloneAndThenFails(t *testing.T) {
 			default:
 			}
 			ageHeartbeats(t, db, dead...)
-			return len(stored(t, store, taskstore.Failed, taskstore.Finished)) == 3
+			return len(stored(t, store, storage.Failed, storage.Finished)) == 3
 		})
 
-		failed := stored(t, store, taskstore.Failed)
+		failed := stored(t, store, storage.Failed)
 		testkit.Equal(t, "failed", fmt.Sprint(len(failed), failed[0].Name, failed[0].Crashes), "1poison5")
 		testkit.Mentions(t, errors.New(failed[0].LastError), "died under it 5 times")
 		poisons := slices.DeleteFunc(lines.await(t, 7), func(line string) bool { return line == "neighbour ended attempt 1" })
@@ -235,7 +235,7 @@ func TestBusyReplicaLeavesASuspectToAnIdleOneAndGoesOn(t *testing.T) {
 		busy.awaitLog("must run alone")
 		idle.email().Resume()
 		testkit.Equal(t, "on the idle replica", ran.await(t, 1)[0], 2)
-		task := awaitStored(t, db.Open(t), 1, taskstore.Finished)[0]
+		task := awaitStored(t, db.Open(t), 1, storage.Finished)[0]
 		testkit.Equal(t, "attempts and crashes", fmt.Sprint(task.Attempts, task.Crashes), "1 2")
 
 		idle.stop()
@@ -280,7 +280,7 @@ func TestSuspectRunsAloneAlthoughEveryReplicaIsKeptBusy(t *testing.T) {
 		for n := range 100 { // more than the replicas can finish before the test gives up
 			testkit.NoError(t, neighbour.Run(replicas[0].ctx, n))
 		}
-		awaitStored(t, db.Open(t), 4, taskstore.Claimed)
+		awaitStored(t, db.Open(t), 4, storage.Running)
 		replicas[0].sendSuspect(db, 1)
 		testkit.Equal(t, "tasks beside the suspect", beside.await(t, 1)[0], 0)
 	})
@@ -301,23 +301,23 @@ func TestSuspectWaitsForItsNeighboursAndTheLogSaysWhyNothingIsFetched(t *testing
 
 func TestSuspectThatWasStillWaitingIsNotBlamedForACrash(t *testing.T) {
 	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
-		store, s, route := db.Open(t), start(t, db, "max: 1"), taskstore.TaskRoute("email", "mail")
+		store, s, route := db.Open(t), start(t, db, "max: 1"), []storage.Route{{Pool: "email", Name: "mail"}}
 		s.send(1)
 		db.Exec(t, `UPDATE {schema}river_job SET metadata = '{"crashes": 4}'`)
-		_, err := store.Fetch(t.Context(), "dead#1", route.Queue, []string{route.Kind}, 1)
+		_, err := store.Claim(t.Context(), "dead#1", route, 1)
 		testkit.NoError(t, err)
-		testkit.Equal(t, "crashes", awaitStored(t, store, 1, taskstore.Due)[0].Crashes, 4)
+		testkit.Equal(t, "crashes", awaitStored(t, store, 1, storage.Due)[0].Crashes, 4)
 	})
 }
 
 func TestReplicaHandsBackATaskWhoseFetchItNeverHeardOf(t *testing.T) {
 	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
-		store, s, route := db.Open(t), start(t, db, "max: 1"), taskstore.TaskRoute("email", "mail")
+		store, s, route := db.Open(t), start(t, db, "max: 1"), []storage.Route{{Pool: "email", Name: "mail"}}
 		s.send(1)
 		id := s.logs.FilterFieldKey("replica").All()[0].ContextMap()["replica"].(string)
-		_, err := store.Fetch(t.Context(), taskstore.Token(id, 99), route.Queue, []string{route.Kind}, 1)
+		_, err := store.Claim(t.Context(), storage.Token(id, 99), route, 1)
 		testkit.NoError(t, err)
-		task := awaitStored(t, store, 1, taskstore.Due)[0]
+		task := awaitStored(t, store, 1, storage.Due)[0]
 		testkit.Equal(t, "attempts and crashes", task.Attempts+task.Crashes, 0)
 	})
 }

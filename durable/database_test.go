@@ -19,8 +19,8 @@ import (
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/durable"
 	"github.com/poolhouse/poolhouse/internal/pgtest"
-	"github.com/poolhouse/poolhouse/internal/taskstore"
-	"github.com/poolhouse/poolhouse/internal/taskstore/storetest"
+	"github.com/poolhouse/poolhouse/internal/storage"
+	"github.com/poolhouse/poolhouse/internal/storetest"
 	"github.com/poolhouse/poolhouse/internal/testkit"
 	"github.com/poolhouse/poolhouse/metrics"
 )
@@ -70,7 +70,7 @@ func TestPoolsRecoverFromAnOutageAndThePasswordIsNeverShown(t *testing.T) {
 	long.open()
 	s.awaitLog("can be reached again")
 	testkit.NoError(t, mail.Run(s.ctx, 3))
-	for _, task := range awaitStored(t, db.Open(t), 3, taskstore.Finished) {
+	for _, task := range awaitStored(t, db.Open(t), 3, storage.Finished) {
 		testkit.Equal(t, "attempts and crashes", fmt.Sprint(task.Attempts, task.Crashes), "1 0")
 	}
 	testkit.Equal(t, "short tasks", fmt.Sprint(short.started.all()), "[1 3]")
@@ -93,7 +93,7 @@ func TestLongTransactionOnSQLiteCancelsNoTask(t *testing.T) {
 	time.Sleep(shortLease.Lease + shortLease.Beat)
 	testkit.NoError(t, tx.Commit())
 	g.open()
-	awaitStored(t, db.Open(t), 1, taskstore.Finished)
+	awaitStored(t, db.Open(t), 1, storage.Finished)
 	testkit.Equal(t, "runs", len(g.started.all()), 1)
 }
 
@@ -112,7 +112,7 @@ func TestBadPostgresURLIsExplainedWithoutItsPassword(t *testing.T) {
 		"postgres://127.0.0.1/db?password=hunter2&sslmode=x": "sslmode",
 		"host=127.0.0.1 password=hunter2":                    "postgres://",
 	} {
-		_, err := taskstore.Connect(&config.Config{Store: url}, []taskstore.Driver{taskstore.Driver(storetest.Drivers()[1])})
+		_, err := storage.Connect(&config.Config{Store: url}, []storage.Driver{storage.Driver(storetest.Drivers()[1])})
 		testkit.Mentions(t, err, want)
 		testkit.Equal(t, fmt.Sprintf("password shown by %q", err), strings.Contains(fmt.Sprint(err), "hunter2"), false)
 	}
@@ -125,7 +125,7 @@ func TestSchemasKeepServicesApart(t *testing.T) {
 	var inShop, inBilling seen[int]
 	start(t, shop, "max: 1", mail.Handle(inShop.handle))
 	start(t, billing, "max: 1", mail.Handle(inBilling.handle)).send(5)
-	awaitStored(t, billing.Open(t), 5, taskstore.Finished)
+	awaitStored(t, billing.Open(t), 5, storage.Finished)
 	testkit.Equal(t, "run by the other service", len(inShop.all()), 0)
 
 	var public int
@@ -169,7 +169,7 @@ func TestNoErrorTextBlocksTheResultsOnADatabaseThatIsNotUTF8(t *testing.T) {
 	db.URL = strings.Replace(db.URL, "/postgres?", "/"+db.Schema+"?", 1)
 	texts := []string{"cut at \xc3", "a\u2028b\u2029c", "a\x00b", "é <😀>"}
 	start(t, db, "max: 4", mail.Handle(func(_ context.Context, n int) error { return errors.New(texts[n-1]) })).send(len(texts))
-	testkit.Equal(t, "error", awaitStored(t, db.Open(t), len(texts), taskstore.Failed)[0].LastError, "é <😀>")
+	testkit.Equal(t, "error", awaitStored(t, db.Open(t), len(texts), storage.Failed)[0].LastError, "é <😀>")
 }
 
 func TestURLGivenAsAnSQLitePathIsRefusedWithoutItsPassword(t *testing.T) {

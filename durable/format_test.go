@@ -14,9 +14,10 @@ import (
 
 	"github.com/poolhouse/poolhouse/durable"
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/seam"
-	"github.com/poolhouse/poolhouse/internal/taskstore"
-	"github.com/poolhouse/poolhouse/internal/taskstore/storetest"
+	"github.com/poolhouse/poolhouse/internal/extension"
+	"github.com/poolhouse/poolhouse/internal/inside"
+	"github.com/poolhouse/poolhouse/internal/storage"
+	"github.com/poolhouse/poolhouse/internal/storetest"
 	"github.com/poolhouse/poolhouse/internal/testkit"
 )
 
@@ -49,16 +50,16 @@ func TestStoreInFormat1IsWorkedOff(t *testing.T) {
 			start(note.Handle(record), durable.Define[string]("sendMail", strings.Repeat("long", 50)).Handle(record))
 		testkit.NoError(t, note.Run(s.ctx, "duplicate", durable.Unique("key")))
 
-		firings := seam.Of(s.pools).Part(seam.StoreRole).(seam.FiringStore)
+		firings := inside.Of(s.pools).Source(inside.Store).(extension.FiringStore)
 		last, err := firings.LastFiring(s.ctx, "digest")
 		testkit.NoError(t, err)
 		result, err := firings.StoreFiring(s.ctx, "sendMail", "digest", last.Add(time.Minute))
 		testkit.NoError(t, err)
-		testkit.Equal(t, "the next firing", result, seam.FiringSkipped)
-		defer firings.HandleFirings("sendMail", "digest", seam.FiringHandler{
+		testkit.Equal(t, "the next firing", result, extension.FiringSkipped)
+		firings.HandleFirings("sendMail", "digest", extension.FiringHandler{
 			Run:   func(ctx context.Context, due time.Time) error { return record(ctx, due.Format(time.RFC3339)) },
 			Ended: func(time.Time, error) {},
-		})()
+		})
 
 		pool, err := s.pools.Get("sendMail")
 		testkit.NoError(t, err)
@@ -66,7 +67,7 @@ func TestStoreInFormat1IsWorkedOff(t *testing.T) {
 		testkit.Equal(t, "ran", strings.Join(slices.Sorted(slices.Values(ran.await(t, 7))), ", "),
 			`"2026-01-02T07:00:00Z" 1, "crashed" 1, "delayed" 1, "long name" 1, "plain \x00 é" 1, "retried" 2, "unique" 1`)
 		s.stop()
-		testkit.Equal(t, "unfinished", len(stored(t, db.Open(t), taskstore.Due, taskstore.Delayed, taskstore.Claimed)), 0)
+		testkit.Equal(t, "unfinished", len(stored(t, db.Open(t), storage.Due, storage.Delayed, storage.Running)), 0)
 	})
 }
 
@@ -75,6 +76,6 @@ func TestTaskInAnUnknownFormatFailsWithTheReason(t *testing.T) {
 		start(t, db, "max: 1").send(1)
 		db.Exec(t, `UPDATE {schema}river_job SET args = '{"v": 2}'`)
 		start(t, db, "retry: 3", mail.Handle(new(seen[int]).handle))
-		testkit.Mentions(t, errors.New(awaitStored(t, db.Open(t), 1, taskstore.Failed)[0].LastError), "format 2")
+		testkit.Mentions(t, errors.New(awaitStored(t, db.Open(t), 1, storage.Failed)[0].LastError), "format 2")
 	})
 }

@@ -17,9 +17,10 @@ import (
 	"github.com/poolhouse/poolhouse/durable"
 	"github.com/poolhouse/poolhouse/durable/internal/replica"
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/seam"
-	"github.com/poolhouse/poolhouse/internal/taskstore"
-	"github.com/poolhouse/poolhouse/internal/taskstore/storetest"
+	"github.com/poolhouse/poolhouse/internal/inside"
+	"github.com/poolhouse/poolhouse/internal/observe"
+	"github.com/poolhouse/poolhouse/internal/storage"
+	"github.com/poolhouse/poolhouse/internal/storetest"
 	"github.com/poolhouse/poolhouse/internal/testkit"
 	"github.com/poolhouse/poolhouse/registry"
 )
@@ -60,15 +61,15 @@ func parse(t *testing.T, yaml string) *config.Config {
 }
 
 // newService returns pools that have no store yet.
-func newService(t *testing.T, yaml string, options ...executor.Option) *service {
+func newService(t *testing.T, yaml string, options ...registry.Option) *service {
 	t.Helper()
 	core, logs := observer.New(zap.InfoLevel)
 	s := &service{t: t, logs: logs}
-	options = append(options,
+	options = append(options, registry.WithLogger(zap.New(core)), registry.WithPoolOptions(
 		executor.WithErrorHandler(func(_ context.Context, _ executor.TaskInfo, err error) { s.failures.add(err) }),
-		executor.WithDropHandler(func(_ context.Context, _ executor.TaskInfo, err error) { s.drops.add(err) }))
+		executor.WithDropHandler(func(_ context.Context, _ executor.TaskInfo, err error) { s.drops.add(err) })))
 	var err error
-	s.pools, err = registry.New(parse(t, yaml), registry.WithLogger(zap.New(core)), registry.WithPoolOptions(options...))
+	s.pools, err = registry.New(parse(t, yaml), options...)
 	testkit.NoError(t, err)
 	s.ctx = replica.WithTiming(async.WithRegistry(context.Background(), s.pools), timing)
 	t.Cleanup(func() {
@@ -123,7 +124,7 @@ func (s *service) email() *executor.Pool {
 	return pool
 }
 
-func (s *service) snapshot() seam.Snapshot { return seam.Of(s.pools).Snapshot() }
+func (s *service) snapshot() observe.Snapshot { return inside.Of(s.pools).Snapshot() }
 
 func (s *service) logText() string {
 	var text strings.Builder
@@ -206,15 +207,15 @@ func await(t *testing.T, what string, condition func() bool) {
 }
 
 // stored returns the store's tasks in those states, newest first.
-func stored(t *testing.T, store *taskstore.Store, states ...taskstore.State) []taskstore.Record {
+func stored(t *testing.T, store storage.Engine, states ...storage.State) []storage.Record {
 	t.Helper()
-	records, err := store.List(t.Context(), taskstore.Filter{States: states}, 10_000)
+	records, err := store.List(t.Context(), storage.Filter{States: states}, 10_000)
 	testkit.NoError(t, err)
 	return records
 }
 
 // awaitStored waits until exactly that many tasks are in the state.
-func awaitStored(t *testing.T, store *taskstore.Store, count int, state taskstore.State) (records []taskstore.Record) {
+func awaitStored(t *testing.T, store storage.Engine, count int, state storage.State) (records []storage.Record) {
 	t.Helper()
 	await(t, fmt.Sprint(count, " tasks that are ", state), func() bool {
 		records = stored(t, store, state)

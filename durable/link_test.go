@@ -15,9 +15,9 @@ func TestPackagesLinkOnlyTheDatabasesThatTheyNeed(t *testing.T) {
 		"../executor ../config ../registry ../async/... ../lifecycle ../schedule ../health ../metrics ../tracing ../admin": {
 			river: false, pgx: false, pq: false, sqlite: false,
 		},
-		". ./durabletest": {river: true, pgx: false, pq: false, sqlite: false, riverSQLite: false, "opentelemetry": false},
-		"./sqlite":        {sqlite: true, riverSQLite: true, pgx: false, pq: false},
-		"./postgres":      {pgx: true, sqlite: false, riverSQLite: false},
+		". ./durabletest": {river: false, pgx: false, pq: false, sqlite: false, riverSQLite: false, "opentelemetry": false},
+		"./sqlite":        {river: true, sqlite: true, riverSQLite: true, pgx: false, pq: false},
+		"./postgres":      {river: true, pgx: true, sqlite: false, riverSQLite: false},
 	} {
 		dependencies, err := exec.CommandContext(t.Context(), "go", append([]string{"list", "-deps"}, strings.Fields(packages)...)...).Output()
 		testkit.NoError(t, err)

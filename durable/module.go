@@ -6,6 +6,7 @@ import (
 
 	"go.uber.org/fx"
 
+	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/lasthook"
 	"github.com/poolhouse/poolhouse/registry"
 )
@@ -38,12 +39,13 @@ type hookInputs struct {
 }
 
 func appendHook(in hookInputs) error {
-	if err := in.Store.handle(in.Handlers); err != nil {
+	s := in.Store.source
+	if err := s.handleAll(in.Handlers); err != nil {
 		return err
 	}
 	in.Lifecycle.Append(fx.Hook{
-		OnStart: func(context.Context) error { in.Store.part.StartFetching(); return nil },
-		OnStop:  func(ctx context.Context) error { in.Store.part.AwaitTasks(ctx); return nil },
+		OnStart: func(context.Context) error { s.startFetching(); return nil },
+		OnStop:  func(ctx context.Context) error { return inside.Of(s.pools).DrainSource(ctx, inside.Store) },
 	})
 	return nil
 }

@@ -13,8 +13,9 @@ import (
 
 	"github.com/poolhouse/poolhouse/durable"
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/taskstore/storetest"
+	"github.com/poolhouse/poolhouse/internal/storetest"
 	"github.com/poolhouse/poolhouse/internal/testkit"
+	"github.com/poolhouse/poolhouse/registry"
 )
 
 // inEveryMode runs a test in memory and on both databases. yaml takes the keys of
@@ -104,7 +105,7 @@ func TestHandlerGetsThePoolsContextAndNoneOfTheSubmitters(t *testing.T) {
 			return func(ctx context.Context) error { return task(context.WithValue(ctx, key("decorator"), "ran")) }
 		})
 		var got seen[string]
-		s := newService(t, yaml("pools: {email: {max: 1}}"), decorate).start(mail.Handle(func(ctx context.Context, n int) error {
+		s := newService(t, yaml("pools: {email: {max: 1}}"), registry.WithPoolOptions(decorate)).start(mail.Handle(func(ctx context.Context, n int) error {
 			got.add(fmt.Sprint(n, " ", ctx.Value(key("user")), " ", ctx.Value(key("decorator")), " ", executor.WorkerName(ctx), " ", ctx.Err()))
 			if n == 1 {
 				return mail.Run(ctx, 2) // finds the same pools, though none are bound

@@ -13,8 +13,8 @@ import (
 	"github.com/poolhouse/poolhouse/durable"
 	"github.com/poolhouse/poolhouse/durable/internal/replica"
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/taskstore"
-	"github.com/poolhouse/poolhouse/internal/taskstore/storetest"
+	"github.com/poolhouse/poolhouse/internal/storage"
+	"github.com/poolhouse/poolhouse/internal/storetest"
 	"github.com/poolhouse/poolhouse/internal/testkit"
 	"github.com/poolhouse/poolhouse/schedule"
 )
@@ -107,7 +107,7 @@ func TestFiringIsRetriedAsAnyStoredTaskAndCountedOnce(t *testing.T) {
 		testkit.NoError(t, scheduler.RunNow("digest"))
 		await(t, "the failure", func() bool { return s.snapshot().Schedules[0].Failed == 1 })
 		testkit.Mentions(t, errors.New(s.snapshot().Schedules[0].LastError), "attempt 2")
-		run := stored(t, db.Open(t), taskstore.Failed)[0]
+		run := stored(t, db.Open(t), storage.Failed)[0]
 		testkit.Equal(t, "stored run", fmt.Sprint(run.Name, run.Schedule, run.Attempts), "digesttrue 2")
 	})
 }
@@ -134,7 +134,7 @@ func TestInFxAFiringThatOutlastsTheDrainGoesBackWhicheverModuleIsFirst(t *testin
 func TestRunThatADeployLeftInAnotherPoolDoesNotStopItsSchedule(t *testing.T) {
 	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
 		store, left := db.Open(t), time.Now().Add(-time.Minute).Truncate(time.Second)
-		_, err := store.StoreFiring(t.Context(), "former", "digest", left, time.Hour)
+		_, err := store.InsertFiring(t.Context(), "former", "digest", left, time.Hour)
 		testkit.NoError(t, err)
 
 		var dues seen[time.Time]

@@ -16,15 +16,15 @@ import (
 	"github.com/poolhouse/poolhouse/durable/internal/replica"
 	"github.com/poolhouse/poolhouse/durable/postgres"
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/taskstore"
-	"github.com/poolhouse/poolhouse/internal/taskstore/storetest"
+	"github.com/poolhouse/poolhouse/internal/storage"
+	"github.com/poolhouse/poolhouse/internal/storetest"
 	"github.com/poolhouse/poolhouse/internal/testkit"
 	"github.com/poolhouse/poolhouse/lifecycle"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
 // states lists "args state attempts" for each stored task, oldest first.
-func states(t *testing.T, store *taskstore.Store) (text string) {
+func states(t *testing.T, store storage.Engine) (text string) {
 	for _, task := range stored(t, store) {
 		text = fmt.Sprintf("[%s %s %d]%s", task.Args, task.State, task.Attempts, text)
 	}
@@ -60,17 +60,24 @@ func TestDrainFinishesWhatItCanAndHandsBackTheRest(t *testing.T) {
 func TestDrainHandsBackAQueuedTaskAtOnce(t *testing.T) {
 	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
 		g := newGate()
-		store, s := db.Open(t), start(t, db, "max: 2, rateLimit: 1/m, awaitTermination: 1m", mail.Handle(g.handle))
-		// The closure uses up the rate, so the stored task is fetched and then waits.
-		testkit.NoError(t, async.RunContext(s.ctx, "email", func(ctx context.Context) error { return g.handle(ctx, 0) }))
-		g.started.await(t, 1)
+		store, s := db.Open(t), start(t, db, "max: 2, rateLimit: 1/m, paused: true, awaitTermination: 1m", mail.Handle(g.handle))
+		// Closures use up the rate and keep the queue moving, so the stored task is fetched and then waits.
 		s.send(1)
-		awaitStored(t, store, 1, taskstore.Claimed)
+		var futures []*executor.Future[int]
+		for range 2 {
+			future, err := async.Call(s.ctx, "email", func(ctx context.Context) (int, error) { return 0, g.handle(ctx, 0) })
+			testkit.NoError(t, err)
+			futures = append(futures, future)
+		}
+		s.email().Resume()
+		g.started.await(t, 1)
+		futures[0].Cancel()
+		awaitStored(t, store, 1, storage.Running)
 
 		drained := make(chan error)
 		go func() { drained <- s.pools.Drain(t.Context()) }()
-		testkit.Equal(t, "attempts", awaitStored(t, store, 1, taskstore.Due)[0].Attempts, 0)
-		g.open()
+		testkit.Equal(t, "attempts", awaitStored(t, store, 1, storage.Due)[0].Attempts, 0)
+		futures[1].Cancel()
 		testkit.NoError(t, <-drained)
 		s.expectNoLoss()
 	})

@@ -1,20 +1,38 @@
 package durable
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+	"unicode"
+	"unicode/utf8"
 
-	"github.com/poolhouse/poolhouse/durable/internal/part"
-	"github.com/poolhouse/poolhouse/internal/taskstore"
+	"go.uber.org/zap"
+
+	"github.com/poolhouse/poolhouse/config"
+	"github.com/poolhouse/poolhouse/durable/internal/replica"
+	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/binding"
+	"github.com/poolhouse/poolhouse/internal/extension"
+	"github.com/poolhouse/poolhouse/internal/inside"
+	"github.com/poolhouse/poolhouse/internal/observe"
+	"github.com/poolhouse/poolhouse/internal/storage"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
 // Driver opens one kind of database. Packages sqlite and postgres each have one, and
 // the URL in executors.store chooses among those that the application passes.
-type Driver taskstore.Driver
+type Driver storage.Driver
 
 // Store connects a registry's pools to their tasks. The registry's Shutdown closes it.
-type Store struct{ part *part.Part }
+type Store struct{ source *source }
 
 // Start is [Module] for a program without fx. If any pool is durable, it opens the
 // database, creates or migrates its tables, and starts to fetch the tasks that it
@@ -29,33 +47,211 @@ func Start(ctx context.Context, pools *registry.Registry, drivers []Driver, hand
 	if err != nil {
 		return nil, err
 	}
-	if err = store.handle(handlers); err == nil {
-		err = store.part.Start(ctx)
+	s := store.source
+	if err = s.handleAll(handlers); err == nil {
+		err = s.Start(ctx)
 	}
 	if err != nil {
-		store.part.Detach()
+		s.detach()
 		return nil, err
 	}
-	store.part.StartFetching()
+	s.startFetching()
 	return store, nil
 }
 
-func attach(pools *registry.Registry, drivers []Driver) (*Store, error) {
-	inner := make([]taskstore.Driver, len(drivers))
-	for i, driver := range drivers {
-		inner[i] = taskstore.Driver(driver)
-	}
-	attached, err := part.Attach(pools, inner)
-	if err != nil {
-		return nil, err
-	}
-	return &Store{attached}, nil
+// source is the store as an [extension.Source], where its exported methods are
+// documented. It knows the handlers, opens and closes the database, and sends each task
+// either there or straight to its pool.
+type source struct {
+	pools   *registry.Registry
+	drivers []storage.Driver
+	detach  func()
+	// defaultPool is executors.default as it was at the start. The handlers stay on
+	// that pool when a reload changes the key, so their tasks must too.
+	defaultPool string
+	// blank is the context that every task starts from. It holds only the registry,
+	// so that the task's follow-ups go to the same pools.
+	blank    context.Context
+	stopping chan struct{}
+	// replica is nil until a database is open, and stays set after it has closed.
+	replica atomic.Pointer[replica.Replica]
+
+	mu       sync.Mutex
+	handlers map[storage.Route]replica.Run
+	// uniqueKeys has a channel for each key that a task in memory has taken. It closes when
+	// the pool has accepted or refused the task, and a refused task has let go of the key by then.
+	uniqueKeys map[uniqueKey]chan struct{}
+	closed     bool
 }
 
-func (s *Store) handle(handlers []Handler) error {
+var (
+	_ extension.Starter     = (*source)(nil)
+	_ extension.FiringStore = (*source)(nil)
+)
+
+// attach gives the registry its store. It opens nothing.
+func attach(pools *registry.Registry, drivers []Driver) (*Store, error) {
+	s := &source{
+		pools: pools, defaultPool: inside.Of(pools).Config().Default, blank: binding.With(context.Background(), pools),
+		stopping: make(chan struct{}), handlers: map[storage.Route]replica.Run{}, uniqueKeys: map[uniqueKey]chan struct{}{},
+	}
+	for _, driver := range drivers {
+		s.drivers = append(s.drivers, storage.Driver(driver))
+	}
+	var err error
+	if s.detach, err = inside.Of(pools).Attach(inside.Store, s); err != nil {
+		return nil, fmt.Errorf("durable: %w", err)
+	}
+	return &Store{s}, nil
+}
+
+// handleAll adds the handlers. All calls come before Start.
+func (s *source) handleAll(handlers []Handler) error {
 	var faults []error
 	for _, handler := range handlers {
-		faults = append(faults, s.part.Handle(part.Handler(handler)))
+		faults = append(faults, s.handle(replica.Handler(handler).Parts()))
 	}
 	return errors.Join(faults...)
+}
+
+func (s *source) handle(route storage.Route, run replica.Run) error {
+	route, _, err := s.resolve(route)
+	if err != nil {
+		return fmt.Errorf("durable: the handler of task %q: %w", route.Name, err)
+	}
+	if run == nil {
+		return fmt.Errorf("durable: the handler of task %q is a nil function", route.Name)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.handlers[route] != nil {
+		return fmt.Errorf("durable: task %q of pool %q has two handlers; remove one, or give its task another name", route.Name, route.Pool)
+	}
+	s.handlers[route] = run
+	return nil
+}
+
+// resolve checks the names, and replaces an empty pool name with the default pool's.
+func (s *source) resolve(route storage.Route) (storage.Route, *executor.Pool, error) {
+	if name := route.Name; name == "" || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
+		return route, nil, errors.New("a task needs a name from durable.Define, of text without control characters")
+	}
+	route.Pool = cmp.Or(route.Pool, s.defaultPool, inside.Of(s.pools).Config().Default)
+	pool, err := s.pools.Get(route.Pool)
+	return route, pool, err
+}
+
+func (s *source) isDurable(pool string) bool { return inside.Of(s.pools).Config().Pools[pool].Durable }
+
+// Start opens the database if any pool is durable. From then on tasks can be stored.
+func (s *source) Start(ctx context.Context) error {
+	cfg := inside.Of(s.pools).Config()
+	if !slices.ContainsFunc(slices.Collect(maps.Keys(cfg.Pools)), s.isDurable) {
+		return nil
+	}
+	engine, err := storage.Connect(cfg, s.drivers)
+	if err != nil {
+		return fmt.Errorf("durable: %w", err)
+	}
+	r := replica.New(engine, s.pools, replica.TimingOf(ctx), s.stopping, s.taskContext)
+	s.mu.Lock()
+	for route, run := range s.handlers {
+		if s.isDurable(route.Pool) {
+			r.Handle(replica.NewHandler(route, run))
+		}
+	}
+	s.mu.Unlock()
+	if err := r.Open(ctx); err != nil {
+		return fmt.Errorf("durable: cannot open the store at %s: %w", engine.Location(), errors.Join(err, engine.Close()))
+	}
+
+	s.mu.Lock()
+	s.replica.Store(r)
+	closed := s.closed
+	s.mu.Unlock()
+	if closed { // a shutdown overtook the start, and found nothing to close
+		r.Close(ctx)
+		return fmt.Errorf("durable: %w", executor.ErrShutdown)
+	}
+	inside.Of(s.pools).Logger().Info("the store of the durable pools is open", zap.String("store", engine.Location()), zap.String("replica", r.ID()))
+	return nil
+}
+
+func (s *source) startFetching() {
+	if r := s.replica.Load(); r != nil {
+		r.StartFetching()
+	}
+}
+
+var errNotOpen = errors.New("the store is not open yet: it opens in the start hook of lifecycle.Module, or in durable.Start")
+
+// run stores the task, or submits it in memory if its pool is not durable.
+func (s *source) run(ctx context.Context, task storage.Task) error {
+	route, pool, err := s.resolve(storage.Route{Pool: task.Pool, Name: task.Name})
+	if err != nil {
+		return err
+	}
+	task.Pool = route.Pool
+	if carrier := inside.Of(s.pools).TraceCarrier(); carrier != nil {
+		task.Trace = carrier.Save(ctx)
+	}
+	if !s.isDurable(route.Pool) {
+		return s.runInMemory(ctx, pool, route, task)
+	}
+	if r := s.replica.Load(); r != nil {
+		return r.Insert(ctx, task)
+	}
+	return errNotOpen
+}
+
+// taskContext returns the values that a task gets.
+func (s *source) taskContext(trace map[string]string) context.Context {
+	if carrier := inside.Of(s.pools).TraceCarrier(); carrier != nil && trace != nil {
+		return carrier.Restore(s.blank, trace)
+	}
+	return s.blank
+}
+
+// Apply does nothing: the replica reads the settings in force whenever it needs them.
+func (*source) Apply(*config.Config) {}
+
+func (s *source) StopFeeding() { close(s.stopping) }
+
+// Close writes the last results and closes the database. It returns no error,
+// because tasks that it could not hand back are still in the store.
+func (s *source) Close(ctx context.Context) error {
+	s.mu.Lock()
+	s.closed = true
+	r := s.replica.Load()
+	s.mu.Unlock()
+	if r != nil {
+		r.Close(ctx)
+	}
+	return nil
+}
+
+func (s *source) Describe(snapshot *observe.Snapshot) {
+	if r := s.replica.Load(); r != nil {
+		r.Describe(snapshot)
+	}
+}
+
+func (s *source) HandleFirings(pool, schedule string, handler extension.FiringHandler) {
+	if r := s.replica.Load(); r != nil { // otherwise StoreFiring reports that the store is not open
+		r.HandleFirings(pool, schedule, handler)
+	}
+}
+
+func (s *source) StoreFiring(ctx context.Context, pool, schedule string, due time.Time) (extension.FiringResult, error) {
+	if r := s.replica.Load(); r != nil {
+		return r.StoreFiring(ctx, pool, schedule, due)
+	}
+	return 0, errNotOpen
+}
+
+func (s *source) LastFiring(ctx context.Context, schedule string) (time.Time, error) {
+	if r := s.replica.Load(); r != nil {
+		return r.LastFiring(ctx, schedule)
+	}
+	return time.Time{}, errNotOpen
 }

@@ -15,9 +15,10 @@ import (
 	"github.com/poolhouse/poolhouse/durable"
 	"github.com/poolhouse/poolhouse/durable/postgres"
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/taskstore"
-	"github.com/poolhouse/poolhouse/internal/taskstore/storetest"
+	"github.com/poolhouse/poolhouse/internal/storage"
+	"github.com/poolhouse/poolhouse/internal/storetest"
 	"github.com/poolhouse/poolhouse/internal/testkit"
+	"github.com/poolhouse/poolhouse/registry"
 )
 
 func TestBacklogIsNeverRefusedAndRunsInOrderOnAnotherReplica(t *testing.T) {
@@ -29,7 +30,7 @@ func TestBacklogIsNeverRefusedAndRunsInOrderOnAnotherReplica(t *testing.T) {
 
 		var ran seen[int]
 		worker := start(t, db, tight, mail.Handle(ran.handle))
-		awaitStored(t, db.Open(t), 20, taskstore.Finished)
+		awaitStored(t, db.Open(t), 20, storage.Finished)
 		testkit.Equal(t, "each once, in order", len(ran.all()) == 20 && slices.IsSorted(ran.all()), true)
 		worker.expectNoLoss()
 	})
@@ -43,11 +44,11 @@ func TestReplicasTakeOnlyWhatTheyCanStart(t *testing.T) {
 		start(t, db, "max: 2", mail.Handle(b.handle))
 		b.started.await(t, 2)
 		time.Sleep(aFewPolls)
-		testkit.Equal(t, "claimed", len(stored(t, store, taskstore.Claimed)), 5)
+		testkit.Equal(t, "claimed", len(stored(t, store, storage.Running)), 5)
 
 		a.open()
 		b.open()
-		awaitStored(t, store, 20, taskstore.Finished)
+		awaitStored(t, store, 20, storage.Finished)
 		testkit.Equal(t, "runs", len(a.started.all())+len(b.started.all()), 20)
 	})
 }
@@ -65,9 +66,9 @@ func TestReloadResizesThePool(t *testing.T) {
 		testkit.NoError(t, s.pools.Apply(parse(t, emailPool(db, "max: 2"))))
 		finish <- struct{}{}
 		finish <- struct{}{}
-		awaitStored(t, store, 2, taskstore.Finished)
+		awaitStored(t, store, 2, storage.Finished)
 		time.Sleep(aFewPolls)
-		testkit.Equal(t, "claimed", len(stored(t, store, taskstore.Claimed)), 2)
+		testkit.Equal(t, "claimed", len(stored(t, store, storage.Running)), 2)
 		testkit.Equal(t, "started", len(started.all()), 4)
 	})
 }
@@ -78,7 +79,7 @@ func TestPausedReplicaLeavesTasksToTheOthers(t *testing.T) {
 		store, s := db.Open(t), start(t, db, "paused: true", mail.Handle(here.handle))
 		s.send(3)
 		time.Sleep(aFewPolls)
-		testkit.Equal(t, "due", len(stored(t, store, taskstore.Due)), 3)
+		testkit.Equal(t, "due", len(stored(t, store, storage.Due)), 3)
 		testkit.NoError(t, s.pools.Apply(parse(t, emailPool(db, "paused: false"))))
 		here.await(t, 3)
 
@@ -95,9 +96,9 @@ func TestRateLimitedReplicaHoldsNothingThatItCannotStartSoon(t *testing.T) {
 		var ran seen[int]
 		store, s := db.Open(t), start(t, db, "max: 16, rateLimit: 1/m, rateBurst: 2", mail.Handle(ran.handle))
 		s.send(10)
-		awaitStored(t, store, 2, taskstore.Finished)
+		awaitStored(t, store, 2, storage.Finished)
 		time.Sleep(aFewPolls)
-		testkit.Equal(t, "due", len(stored(t, store, taskstore.Due)), 8)
+		testkit.Equal(t, "due", len(stored(t, store, storage.Due)), 8)
 
 		began := time.Now()
 		testkit.NoError(t, s.pools.Apply(parse(t, emailPool(db, "max: 16, rateLimit: 20/s"))))
@@ -115,7 +116,7 @@ func TestClosuresShareADurablePoolAndStayInMemory(t *testing.T) {
 		time.Sleep(aFewPolls)
 		s.send(1)
 		time.Sleep(aFewPolls)
-		testkit.Equal(t, "left to others while a closure has the worker", len(stored(t, store, taskstore.Due)), 1)
+		testkit.Equal(t, "left to others while a closure has the worker", len(stored(t, store, storage.Due)), 1)
 
 		// A queue of closures that never runs dry does not keep it out.
 		var again func(context.Context) error
@@ -146,7 +147,7 @@ func TestWaitForARetrySurvivesARestartAndTheLastErrorIsKept(t *testing.T) {
 		first.expectNoLoss()
 
 		start(t, db, "retry: 2", handler)
-		failed := awaitStored(t, store, 1, taskstore.Failed)[0]
+		failed := awaitStored(t, store, 1, storage.Failed)[0]
 		testkit.Equal(t, "attempts", failed.Attempts, 2)
 		testkit.Mentions(t, errors.New(failed.LastError), "attempt 2 failed")
 		testkit.Equal(t, "it waited", starts.all()[1].Sub(starts.all()[0]) >= time.Second, true)
@@ -211,10 +212,10 @@ func TestPgxTransactionThatLocksOneTaskHoldsUpNoOther(t *testing.T) {
 	testkit.NoError(t, mail.Run(s.ctx, 3, postgres.InTx(tx)))
 	testkit.Mentions(t, mail.Run(start(t, storetest.SQLite(t), "max: 1").ctx, 9, postgres.InTx(tx)), "a store on PostgreSQL")
 	g.open()
-	awaitStored(t, store, 1, taskstore.Finished)
+	awaitStored(t, store, 1, storage.Finished)
 
 	testkit.NoError(t, tx.Commit(t.Context()))
-	awaitStored(t, store, 3, taskstore.Finished)
+	awaitStored(t, store, 3, storage.Finished)
 	testkit.Equal(t, "started", fmt.Sprint(g.started.all()), "[1 1 3]")
 }
 
@@ -228,7 +229,7 @@ func TestTasksWithoutAHandlerAreLeftAloneAndWarnedOf(t *testing.T) {
 		mails.await(t, 1)
 		old.awaitLog("no live replica has their handler")
 		testkit.Equal(t, "unhandled", fmt.Sprint(old.snapshot().Pools[0].Backlog.Unhandled), "[fax]")
-		testkit.Equal(t, "attempts used", stored(t, store, taskstore.Due)[0].Attempts, 0)
+		testkit.Equal(t, "attempts used", stored(t, store, storage.Due)[0].Attempts, 0)
 
 		next := start(t, db, "paused: true", fax.Handle(faxes.handle))
 		await(t, "the warning to end", func() bool { return old.snapshot().Pools[0].Backlog.Unhandled == nil })
@@ -249,7 +250,7 @@ func TestTasksRunInOrderBehindALargeBacklogThatThisReplicaCannotHandle(t *testin
 		await(t, "the count", func() bool { b := s.snapshot().Pools[0].Backlog; return b != nil && b.Due == 1104 })
 
 		s.email().Resume()
-		awaitStored(t, db.Open(t), 4, taskstore.Finished)
+		awaitStored(t, db.Open(t), 4, storage.Finished)
 		testkit.Equal(t, "ran", fmt.Sprint(ran.all()), "[1 2 3 4]")
 	})
 }
@@ -283,7 +284,7 @@ func TestCancellingARunningTaskCancelsItsContext(t *testing.T) {
 		_, err := store.Cancel(t.Context(), stored(t, store)[0].ID)
 		testkit.NoError(t, err)
 		testkit.Mentions(t, g.cancelled.await(t, 1)[0], "poolhouse tasks cancel")
-		awaitStored(t, store, 1, taskstore.Cancelled)
+		awaitStored(t, store, 1, storage.Cancelled)
 		s.expectNoLoss()
 	})
 }
@@ -293,21 +294,21 @@ func TestEndedTasksAreDeletedAfterTheirTime(t *testing.T) {
 		store := db.Open(t)
 		s := start(t, db, "max: 1", mail.Handle(func(_ context.Context, n int) error { return []error{nil, errors.New("no")}[n-1] }))
 		s.send(2)
-		awaitStored(t, store, 1, taskstore.Failed)
+		awaitStored(t, store, 1, storage.Failed)
 		db.Exec(t, `UPDATE {schema}river_job SET finalized_at = '`+time.Now().Add(-2*time.Hour).UTC().Format(time.DateTime)+`Z'`)
 
 		testkit.NoError(t, s.pools.Apply(parse(t, db.YAML("keepFinished: 1h, keepFailed: 3h, pools: {email: {durable: true, max: 1}}"))))
-		awaitStored(t, store, 0, taskstore.Finished)
-		testkit.Equal(t, "failed tasks kept", len(stored(t, store, taskstore.Failed)), 1)
+		awaitStored(t, store, 0, storage.Finished)
+		testkit.Equal(t, "failed tasks kept", len(stored(t, store, storage.Failed)), 1)
 	})
 }
 
 func TestPanicInADecoratorFailsTheStoredTask(t *testing.T) {
 	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
 		broken := executor.WithDecorator(func(context.Context, executor.TaskInfo, executor.Task) executor.Task { panic("no tenant") })
-		s := newService(t, emailPool(db, "max: 1"), broken).start(mail.Handle(new(seen[int]).handle))
+		s := newService(t, emailPool(db, "max: 1"), registry.WithPoolOptions(broken)).start(mail.Handle(new(seen[int]).handle))
 		s.send(1)
-		testkit.Mentions(t, errors.New(awaitStored(t, db.Open(t), 1, taskstore.Failed)[0].LastError), "no tenant")
+		testkit.Mentions(t, errors.New(awaitStored(t, db.Open(t), 1, storage.Failed)[0].LastError), "no tenant")
 		s.awaitLog("no tenant")
 	})
 }
@@ -327,7 +328,7 @@ func TestNoMoreThanMaxTasksHaveRunWithoutTheStoreKnowing(t *testing.T) {
 	time.Sleep(aFewPolls)
 	testkit.Equal(t, "started while no result can be written", len(g.started.all()), 3)
 	testkit.NoError(t, tx.Rollback())
-	awaitStored(t, db.Open(t), 20, taskstore.Finished)
+	awaitStored(t, db.Open(t), 20, storage.Finished)
 	testkit.Equal(t, "started", len(g.started.all()), 20)
 }
 
@@ -340,7 +341,7 @@ func TestFinalFailureIsLoggedOnceWithTheTasksID(t *testing.T) {
 			return executor.RetryAfter(errors.New("no such mailbox"), time.Millisecond)
 		}))
 		s.send(2)
-		failed := awaitStored(t, db.Open(t), 1, taskstore.Failed)[0]
+		failed := awaitStored(t, db.Open(t), 1, storage.Failed)[0]
 		lines := s.logs.FilterMessage("a stored task has failed for good").All()
 		if len(lines) != 1 {
 			t.Fatalf("got %d lines, want 1", len(lines))

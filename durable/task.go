@@ -22,14 +22,18 @@ package durable
 
 import (
 	"context"
+	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
-	"github.com/poolhouse/poolhouse/durable/internal/part"
+	"github.com/poolhouse/poolhouse/durable/internal/replica"
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/seam"
-	"github.com/poolhouse/poolhouse/internal/taskstore"
+	"github.com/poolhouse/poolhouse/internal/binding"
+	"github.com/poolhouse/poolhouse/internal/inside"
+	"github.com/poolhouse/poolhouse/internal/storage"
+	"github.com/poolhouse/poolhouse/registry"
 )
 
 // largestArgs is the most JSON that a task may have as its arguments.
@@ -56,47 +60,45 @@ func (t Task[Args]) Run(ctx context.Context, args Args, options ...Option) error
 	if ctx == nil {
 		return errors.New("durable: the context is nil")
 	}
-	pools, err := seam.Find(ctx)
-	if err != nil {
-		return fmt.Errorf("durable: task %q: %w", t.name, err)
+	pools := binding.Find(ctx)
+	if pools == nil {
+		return fmt.Errorf("durable: task %q: %w", t.name, binding.Refuse("the task cannot be submitted"))
 	}
-	if err = t.run(ctx, pools, args, options); err == nil {
+	err := t.run(ctx, pools, args, options)
+	if err == nil {
 		return nil
 	}
-	_, logged := errors.AsType[part.PoolRefusal](err)
+	_, logged := errors.AsType[poolRefusal](err)
 	err = fmt.Errorf("durable: task %q: %w", t.name, err)
 	if !logged {
-		pools.LogRefusalContext(ctx, t.pool, err)
+		inside.Of(pools).LogRefusal(ctx, t.pool, err)
 	}
 	return err
 }
 
-func (t Task[Args]) run(ctx context.Context, pools seam.Registry, args Args, options []Option) error {
-	store, attached := pools.Part(seam.StoreRole).(*part.Part)
+func (t Task[Args]) run(ctx context.Context, pools *registry.Registry, args Args, options []Option) error {
+	store, attached := inside.Of(pools).Source(inside.Store).(*source)
 	if !attached {
 		return errors.New("the registry has no store: add durable.Module, or without fx call durable.Start; " +
 			"in a test, give the pools from asynctest their handlers with durabletest.Handle(t, pools, handlers...)")
 	}
 	// The pointer lets a MarshalJSON with a pointer receiver take part, as UnmarshalJSON will.
-	encoded, err := taskstore.Marshal(&args)
+	encoded, err := storage.Marshal(&args)
 	if err != nil {
 		return fmt.Errorf("its arguments do not encode as JSON: %w", err)
 	}
 	if len(encoded) > largestArgs {
 		return fmt.Errorf("its arguments take %d bytes as JSON, and the limit is 1 MiB; store the data elsewhere and pass its id", len(encoded))
 	}
-	task := taskstore.Task{Pool: t.pool, Name: t.name, Args: encoded}
-	if seam.Trace != nil {
-		task.Trace = seam.Trace.Save(ctx)
-	}
+	task := storage.Task{Pool: t.pool, Name: t.name, Args: encoded}
 	for _, option := range options {
-		task.Apply(taskstore.Option(option))
+		task.Apply(storage.Option(option))
 	}
-	return store.Run(ctx, task)
+	return store.run(ctx, task)
 }
 
 // Handler runs one [Task] on this replica. It comes from [Task.Handle].
-type Handler part.Handler
+type Handler replica.Handler
 
 // Handle returns the handler that runs the task with handle, for [Provide] or [Start].
 //
@@ -105,10 +107,11 @@ type Handler part.Handler
 // stored task goes back to the store. Arguments that no longer decode as Args fail
 // the task without a retry.
 func (t Task[Args]) Handle(handle func(context.Context, Args) error) Handler {
+	route := storage.Route{Pool: t.pool, Name: t.name}
 	if handle == nil {
-		return Handler(part.NewHandler(t.pool, t.name, nil)) // the start reports it
+		return Handler(replica.NewHandler(route, nil)) // the start reports it
 	}
-	return Handler(part.NewHandler(t.pool, t.name, func(ctx context.Context, encoded []byte) error {
+	return Handler(replica.NewHandler(route, func(ctx context.Context, encoded []byte) error {
 		var args Args
 		if err := json.Unmarshal(encoded, &args); err != nil {
 			return executor.Permanent(fmt.Errorf("the arguments of task %q do not decode: %w", t.name, err))
@@ -116,3 +119,36 @@ func (t Task[Args]) Handle(handle func(context.Context, Args) error) Handler {
 		return handle(ctx, args)
 	}))
 }
+
+// Option changes one call of [Task.Run]. Of two that set the same thing, the later wins.
+type Option storage.Option
+
+// After delays the task by that long, counted from the call of Run.
+func After(delay time.Duration) Option {
+	return option(func(task *storage.Task) { task.Due = time.Now().Add(delay) })
+}
+
+// At delays the task until then. A time in the past delays nothing.
+func At(due time.Time) Option { return option(func(task *storage.Task) { task.Due = due }) }
+
+// InTx stores the task in the application's transaction, so that it exists if and
+// only if that commits. The transaction must be on the store's database: for
+// SQLite, the same file. On a pool that is not durable, Run returns an error.
+func InTx(tx *sql.Tx) Option {
+	unwrap := func(string) (storage.Exec, error) {
+		if tx == nil {
+			return nil, errors.New("InTx was given a nil transaction")
+		}
+		return func(ctx context.Context, statement string, args ...any) error {
+			_, err := tx.ExecContext(ctx, statement, args...)
+			return err
+		}, nil
+	}
+	return option(func(task *storage.Task) { task.Tx = unwrap })
+}
+
+// Unique makes Run do nothing, and return nil, if a task of that pool and name has
+// the key and is still waiting or running. The empty string is a key like any other.
+func Unique(key string) Option { return option(func(task *storage.Task) { task.Unique = &key }) }
+
+func option(apply func(*storage.Task)) Option { return Option(storage.NewOption(apply)) }

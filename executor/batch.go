@@ -96,7 +96,7 @@ const mostWorkersInBatch = 4096
 
 // hasRoomLocked reports whether a batch with that many items in flight takes another.
 func (b batch) hasRoomLocked(inFlight int) bool {
-	workers := min(b.pool.settings.Max, mostWorkersInBatch)
+	workers := min(b.pool.limitLocked(), mostWorkersInBatch)
 	places := min(workers, b.pool.settings.QueueCapacity/2)
 	return inFlight < workers+places && b.queued < max(places, 1)
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/inspect"
 )
 
 func TestBlockedSubmittersAreServedInOrderOfArrival(t *testing.T) {
@@ -20,7 +19,7 @@ func TestBlockedSubmittersAreServedInOrderOfArrival(t *testing.T) {
 			for i := range 4 {
 				aside(func() error { return pool.Execute(t.Context(), ran.task(i)) })
 			}
-			equal(t, "blocked", inspect.Of(pool).Details().Blocked, 4-capacity)
+			equal(t, "blocked", detailsOf(pool).Blocked, 4-capacity)
 			release()
 			ok(t, pool.Execute(t.Context(), ran.task(4))) // races with the others' waking
 			equal(t, "ran", ran.atRest(), []int{0, 1, 2, 3, 4})

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync/atomic"
 	"time"
+
+	"github.com/poolhouse/poolhouse/internal/chans"
 )
 
 // cancellation is the context of a task with a future. It acts like the result of
@@ -31,7 +33,7 @@ func (c *cancellation) tieTo(submitter context.Context) {
 
 func (c *cancellation) tied() bool { return c.submitter != nil }
 
-func (c *cancellation) submitterEnded() bool { return c.tied() && isClosed(c.submitterDone) }
+func (c *cancellation) submitterEnded() bool { return c.tied() && chans.IsClosed(c.submitterDone) }
 
 func (c *cancellation) ended() bool { return c.marked.Load() != nil || c.submitterEnded() }
 
@@ -146,7 +148,7 @@ func (all *contextWatches) removeLocked(m *promise) {
 // someHaveEnded reports whether futures are about to be dropped.
 func (all *contextWatches) someHaveEnded() bool {
 	for done := range *all {
-		if isClosed(done) {
+		if chans.IsClosed(done) {
 			return true
 		}
 	}

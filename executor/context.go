@@ -7,7 +7,7 @@ import (
 	"reflect"
 
 	"github.com/poolhouse/poolhouse/executor/internal/queue"
-	"github.com/poolhouse/poolhouse/internal/inspect"
+	"github.com/poolhouse/poolhouse/internal/inside"
 )
 
 // WorkerName returns the name of the worker that runs ctx's task, such as
@@ -94,11 +94,15 @@ func handlerContext(runner *runnerInfo, j *job) *taskContext {
 	return new(attemptContext).set(context.Background(), runner, j)
 }
 
-type taskContextKey struct{}
-
 func (c *taskContext) Value(key any) any {
-	if key == (taskContextKey{}) {
+	switch key.(type) {
+	case inside.TaskKey:
 		return c
+	case inside.DueKey:
+		if c.due == 0 {
+			return nil
+		}
+		return c.runner.pool.timeOf(c.due)
 	}
 	// The pool's context knows one key: the private one by which package context
 	// finds a cancellation. Sent to the submitter's context, it would give the
@@ -119,13 +123,13 @@ func enclosingTask(ctx context.Context) *taskContext {
 	if ctx == nil {
 		return nil
 	}
-	task, _ := ctx.Value(taskContextKey{}).(*taskContext)
+	task, _ := ctx.Value(inside.TaskKey{}).(*taskContext)
 	return task
 }
 
 func (c *taskContext) stopping() <-chan struct{} {
-	if s := c.extras.submission(); s != nil && s.stopping != nil {
-		return s.stopping
+	if c.extras.submission() != nil {
+		return c.runner.pool.life.sourcesStopping
 	}
 	return c.runner.pool.life.stopping
 }
@@ -201,7 +205,7 @@ func (p *Pool) valuesOf(ctx context.Context) context.Context {
 		p.seenChain.Store(true)
 	}
 	// The user has wrapped a task's context, and only they could shed the wrapper.
-	next := &hop{Context: ctx, count: 1 + hopsIn(task.values), registry: ctx.Value(inspect.RegistryKey{})}
+	next := &hop{Context: ctx, count: 1 + hopsIn(task.values), registry: ctx.Value(inside.RegistryKey{})}
 	if next.count > longChain {
 		p.log.warnOfLongChain(ctx)
 	}
@@ -230,7 +234,7 @@ type hop struct {
 }
 
 func (h *hop) Value(key any) any {
-	if key == (inspect.RegistryKey{}) {
+	if key == (inside.RegistryKey{}) {
 		return h.registry
 	}
 	return h.Context.Value(key)

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/inspect"
+	"github.com/poolhouse/poolhouse/internal/inside"
 )
 
 var errClientLeft = errors.New("the client left")
@@ -293,13 +293,13 @@ func TestResubmittingWithAWrappedContextTakesConstantTimeAndWarnsOnce(t *testing
 			}))
 		var again executor.Task
 		again = func(ctx context.Context) error {
-			equal[any](t, "the registry", ctx.Value(inspect.RegistryKey{}), "pools") // as package async asks
+			equal[any](t, "the registry", ctx.Value(inside.RegistryKey{}), "pools") // as package async asks
 			if done++; done == hops {
 				return nil
 			}
 			return pool.Execute(ctx, again)
 		}
-		ok(t, pool.Execute(context.WithValue(t.Context(), inspect.RegistryKey{}, "pools"), again))
+		ok(t, pool.Execute(context.WithValue(t.Context(), inside.RegistryKey{}, "pools"), again))
 		logged(t, only(t, log.atRest()), logLine{"msg": "context filter", "hops": "1000"})
 		if done != hops || lookups > 20*hops {
 			t.Errorf("%d hops took %d lookups", done, lookups)

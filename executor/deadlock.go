@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/poolhouse/poolhouse/executor/internal/callstack"
+	"github.com/poolhouse/poolhouse/internal/chans"
 	"github.com/poolhouse/poolhouse/internal/inspect"
 )
 
@@ -20,7 +21,12 @@ const deadlockRecheck = time.Second
 
 // blockedTask is a wait without a deadline, by a goroutine that runs a task.
 type blockedTask struct {
-	pool *Pool
+	pool      *Pool
+	goroutine uint64
+	// supposed marks a wait for a key by the task that holds it, if the wait has a deadline
+	// or is on another goroutine. Its own search supposes that the task is blocked by it.
+	// That is not certain enough for the searches of others, so they do not see it.
+	supposed bool
 	// One of these says what it waits for in that pool.
 	waiter  *waiter
 	joinSet *joinSet
@@ -36,17 +42,28 @@ var blockedTasks = struct {
 	byGoroutine map[uint64]*blockedTask
 }{byGoroutine: map[uint64]*blockedTask{}}
 
+// register notes the goroutine's wait or, with nil, that it has none.
+func register(goroutine uint64, b *blockedTask) {
+	if b == nil {
+		delete(blockedTasks.byGoroutine, goroutine)
+	} else {
+		blockedTasks.byGoroutine[goroutine] = b
+	}
+}
+
 // wait returns "" when b is over or interrupted. If b is in a deadlock and is
 // the one to act, wait returns the reason instead.
-func (b *blockedTask) wait(goroutine uint64) (deadlock string) {
+func (b *blockedTask) wait() (deadlock string) {
 	b.lookAgain = make(chan struct{}, 1)
 	defer func() {
 		blockedTasks.mu.Lock()
 		defer blockedTasks.mu.Unlock()
-		delete(blockedTasks.byGoroutine, goroutine)
+		if blockedTasks.byGoroutine[b.goroutine] == b {
+			register(b.goroutine, nil)
+		}
 	}()
 	for {
-		if why := b.mustAct(goroutine); why != "" {
+		if why := b.mustAct(); why != "" {
 			return why
 		}
 		select {
@@ -62,10 +79,13 @@ func (b *blockedTask) wait(goroutine uint64) (deadlock string) {
 
 // mustAct counts the goroutine as blocked, unless it returns a reason to act. So the
 // others in the deadlock see that it will move, and only one of them acts.
-func (b *blockedTask) mustAct(goroutine uint64) (why string) {
+func (b *blockedTask) mustAct() (why string) {
 	blockedTasks.mu.Lock()
 	defer blockedTasks.mu.Unlock()
-	blockedTasks.byGoroutine[goroutine] = b
+	if b.supposed {
+		defer register(b.goroutine, blockedTasks.byGoroutine[b.goroutine])
+	}
+	register(b.goroutine, b)
 
 	var search deadlockSearch
 	why = search.follow(b)
@@ -75,16 +95,13 @@ func (b *blockedTask) mustAct(goroutine uint64) (why string) {
 		}
 	}
 	switch {
-	case why == "" || !search.reached[goroutine] || search.best == nil: // no deadlock, or one that is for others to end
+	case why == "" || !search.reached[b.goroutine] || search.best == nil: // no deadlock, or one that is for others to end
 		return ""
-	case search.best != b:
-		select {
-		case search.best.lookAgain <- struct{}{}:
-		default:
-		}
+	case search.best != b && !b.supposed:
+		chans.Notify(search.best.lookAgain)
 		return ""
 	}
-	delete(blockedTasks.byGoroutine, goroutine)
+	register(b.goroutine, nil)
 	return why
 }
 
@@ -141,11 +158,11 @@ func (d *deadlockSearch) follow(b *blockedTask) (why string) {
 	p.lock()
 	defer p.unlock()
 	alarmIsLate := p.sched.alarm.set && p.sched.alarm.at <= p.nowLocked()
-	if isClosed(b.over) || isClosed(b.interrupt) || alarmIsLate || p.sched.expiryLocked() != never {
+	if chans.IsClosed(b.over) || chans.IsClosed(b.interrupt) || alarmIsLate || p.sched.expiryLocked() != never {
 		return ""
 	}
 	if b.waiter != nil {
-		why = d.followWaiterLocked(b.waiter)
+		why = d.followWaiterLocked(b)
 	} else {
 		why = d.followJoinSetLocked(b.joinSet)
 	}
@@ -158,8 +175,8 @@ func (d *deadlockSearch) follow(b *blockedTask) (why string) {
 	return why
 }
 
-func (d *deadlockSearch) followWaiterLocked(w *waiter) (why string) {
-	p, x := w.pool, w.job.Extras
+func (d *deadlockSearch) followWaiterLocked(b *blockedTask) (why string) {
+	p, w, x := b.pool, b.waiter, b.waiter.job.Extras
 	var holder *runner
 	if x.hasKey() {
 		holder = p.workers.runnerWithKeyLocked(x.key)
@@ -176,10 +193,14 @@ func (d *deadlockSearch) followWaiterLocked(w *waiter) (why string) {
 	} else if p.isDelayedLocked(x) && (w.callerRuns || p.admission.isOpenLocked(ontoWorker)) {
 		return "" // it can start once it is due
 	}
-	if !d.reachWorkersLocked(p) {
+	switch {
+	case !d.reachWorkersLocked(p):
 		return ""
+	case b.supposed:
+		return fmt.Sprintf("the submitter holds key %q itself, and every worker is waiting", x.key)
+	default:
+		return "every worker is waiting too; submit to another pool, or with a context that has a deadline"
 	}
-	return "every worker is waiting too; submit to another pool, or with a context that has a deadline"
 }
 
 func (d *deadlockSearch) followJoinSetLocked(set *joinSet) (why string) {

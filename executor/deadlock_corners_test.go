@@ -30,6 +30,41 @@ func TestAKeysHolderWithADeadlineWaitsForRoomThatWillCome(t *testing.T) {
 	})
 }
 
+func TestAKeysHolderDoesNotWaitForRoomThatOnlyItsEndWouldMake(t *testing.T) {
+	key := executor.Key("k")
+	ways := map[string]func(context.Context, func(context.Context) error) error{
+		"with a deadline": func(ctx context.Context, submit func(context.Context) error) error {
+			ctx, cancel := context.WithTimeout(ctx, time.Hour)
+			defer cancel()
+			return submit(ctx)
+		},
+		"on another goroutine": func(ctx context.Context, submit func(context.Context) error) error {
+			result := make(chan error)
+			go func() { result <- submit(ctx) }()
+			return <-result
+		},
+	}
+	for name, c := range map[string]struct {
+		settings executor.Settings
+		filler   []executor.TaskOption
+	}{
+		"its key fills the queue": {fixed(2, 1, executor.CallerRuns), []executor.TaskOption{key}},
+		"its key's share is full": {executor.Settings{Max: 2, QueueCapacity: 9, QueueCapacityPerKey: 1, Policy: executor.CallerRuns}, []executor.TaskOption{key}},
+		"it has the only worker":  {fixed(1, 1, executor.CallerRuns), nil},
+	} {
+		for way, wait := range ways {
+			bubble(t, name+", "+way, func(t *testing.T) {
+				pool, began := newPool(t, c.settings), time.Now()
+				fails(t, inTask(t, pool, func(ctx context.Context) error {
+					ok(t, pool.Execute(ctx, nothing, c.filler...))
+					return wait(ctx, func(ctx context.Context) error { return pool.Execute(ctx, nothing, key) })
+				}, key), executor.ErrRejected, `key "k"`)
+				equal(t, "waited", time.Since(began), 0)
+			})
+		}
+	}
+}
+
 func TestTheRoomOfACancelledFutureIsWaitedFor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		pool := newPool(t, fixed(1, 1, executor.Block))

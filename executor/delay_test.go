@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/inspect"
+	"github.com/poolhouse/poolhouse/internal/inside"
 )
 
 func TestADelayedTaskStartsNoWorkerUntilItIsDue(t *testing.T) {
@@ -74,18 +74,18 @@ func TestADrainGivesUpAtOnceWhatCannotStartInTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var failures, drops reports
 		pool := newPool(t, retrying(fixed(2, 9, executor.Abort), 9, 4*time.Second), executor.WithErrorHandler(failures.handle), executor.WithDropHandler(drops.handle))
-		inside, starts := inspect.Of(pool), newStopwatch()
+		door, starts := inside.Of(pool), newStopwatch()
 		ok(t, pool.Execute(t.Context(), starts.returning(errTask)))
 		ok(t, pool.Execute(t.Context(), starts.returning(nil), executor.After(time.Hour), executor.Key("k")))
 		ok(t, pool.Execute(t.Context(), starts.returning(nil), executor.After(time.Second), executor.Key("k")))
-		inside.BeginDrain()
-		inside.GiveUpAfter(10*time.Second, time.Now().Add(time.Minute))
+		door.BeginDrain(time.Now())
+		door.GiveUpAfter(10*time.Second, time.Now().Add(time.Minute))
 		fails(t, only(t, drops.atRest()).err, executor.ErrShutdown, "before the drain stops the pool")
 
 		ok(t, pool.Shutdown(t.Context()))
 		equal(t, "starts, and the end", append(starts.atRest(), time.Since(starts.zero)), seconds(0, 1, 4, 8, 8))
 		fails(t, only(t, failures.atRest()).err, errTask, "attempt 4 was given up")
-		equal(t, "given up", inside.Activity().GivenUp, inspect.Loss{Dropped: 1, Retries: 1})
+		equal(t, "given up", door.Activity().GivenUp, inside.Loss{Dropped: 1, Retries: 1})
 	})
 }
 
@@ -95,18 +95,18 @@ func TestADrainGivesUpWhatTheRateLimitWouldHoldTooLong(t *testing.T) {
 		for range 5 {
 			ok(t, pool.Execute(t.Context(), starts.returning(nil)))
 		}
-		inspect.Of(pool).BeginDrain()
-		inspect.Of(pool).GiveUpAfter(time.Minute, time.Now().Add(10*time.Second))
+		inside.Of(pool).BeginDrain(time.Now())
+		inside.Of(pool).GiveUpAfter(time.Minute, time.Now().Add(10*time.Second))
 		ok(t, pool.Shutdown(context.Background()))
 		equal(t, "starts, and the end", append(starts.atRest(), time.Since(starts.zero)), seconds(0, 4, 8, 8))
-		equal(t, "given up", inspect.Of(pool).Activity().GivenUp, inspect.Loss{Dropped: 2})
+		equal(t, "given up", inside.Of(pool).Activity().GivenUp, inside.Loss{Dropped: 2})
 	})
 }
 
 func TestADrainRefusesAHopelessTaskRatherThanLoopEvictOrWait(t *testing.T) {
 	drain := func(pool *executor.Pool) {
-		inspect.Of(pool).BeginDrain()
-		inspect.Of(pool).GiveUpAfter(10*time.Second, time.Now().Add(time.Minute))
+		inside.Of(pool).BeginDrain(time.Now())
+		inside.Of(pool).GiveUpAfter(10*time.Second, time.Now().Add(time.Minute))
 	}
 	bubble(t, "from a drop handler", func(t *testing.T) {
 		var pool *executor.Pool

@@ -132,17 +132,18 @@ func (p *Pool) whereToStartLocked(from origin) venue {
 	if from == fromQueueAfterATask {
 		idle++
 	}
-	belowCore := workers < max(s.Core, 1)
+	limit := p.limitLocked()
+	belowCore := workers < min(max(s.Core, 1), limit)
 	switch {
-	case p.rate.paused, p.rate.limited() && !p.rate.allows(p.nowLocked()):
+	case p.holds != 0, p.rate.limited() && !p.rate.allows(p.nowLocked()):
 		return nowhere
 	case from == fromItsCaller:
 		return onCaller
 	case belowCore && (from == fromSubmitter || from == fromOverflow):
 		return onNewWorker
-	case idle > 0 && workers-idle < s.Max:
+	case idle > 0 && workers-idle < limit:
 		return onIdleWorker
-	case workers >= s.Max:
+	case workers >= limit:
 		return nowhere
 	case belowCore, s.Growth == Eager, from == fromOverflow:
 		return onNewWorker
@@ -163,7 +164,9 @@ func (p *Pool) startLocked(j *job, where venue) *runner {
 			p.reporter.addLocked(p.reporter.abandonCancelledLocked(*j))
 			return nil
 		}
-		p.stoppedWaitingLocked(x)
+		if x.keyed {
+			p.admission.waiters.keyChanged(x.key) // its share of the queue has room
+		}
 		if x.attempt() > 1 {
 			p.counters.retried++
 		}
@@ -183,33 +186,22 @@ func (p *Pool) startLocked(j *job, where venue) *runner {
 	return r
 }
 
-// stoppedWaitingLocked follows each start and each end of a job. It frees whatever
-// the job may have held while it waited.
-func (p *Pool) stoppedWaitingLocked(x *extras) {
-	if x.keyed {
-		p.admission.waiters.keyChanged(x.key)
-	}
-	if x.promise != nil && x.promise.queued {
-		x.promise.leftQueueLocked()
-	}
-}
-
 // allowFastPathsLocked lets plain jobs pass through a busy pool by putFast and takeFast.
 // Each takes only one of the pool's locks, so that submitters and workers do not meet.
 // Neither decides anything: they are allowed while the scheduler knows what the full
 // path would do, and while that could not call for any further change.
 func (s *scheduler) allowFastPathsLocked() {
 	p := s.pool
-	// A pace must count each start, and its answer changes with the time.
-	paced := p.rate.paused || p.rate.limited()
+	// A rate limit must count each start, and its answer changes with the time.
+	heldBack := p.holds != 0 || p.rate.limited()
 
 	// takeFast makes room, which a waiter would want, and does not look for expired tasks.
-	s.fastTakeAllowed = !paced && p.admission.waiters.all.Len() == 0 && p.settings.QueueTimeout == 0 &&
+	s.fastTakeAllowed = !heldBack && p.admission.waiters.all.Len() == 0 && p.settings.QueueTimeout == 0 &&
 		p.whereToStartLocked(fromQueueAfterATask) == onIdleWorker
 
 	p.put.room = 0
 	switch {
-	case paced, p.whereToStartLocked(fromSubmitter) != nowhere:
+	case heldBack, p.whereToStartLocked(fromSubmitter) != nowhere:
 	case p.state != Running, !p.put.fifo, p.drain.begun: // the next job is refused, ranked, or noted for the drain
 	case p.settings.QueueTimeout > 0 && s.expiryLocked() == never: // the next job must set the alarm
 	default:
@@ -229,7 +221,7 @@ func (s *scheduler) setAlarmLocked() {
 	p := s.pool
 	due := min(p.workers.retirementLocked(), s.expiryLocked(), p.stuck.nextCheckLocked(), p.queue.NextDue(), p.admission.waiters.nextDue())
 	if p.rate.limited() {
-		wanted := p.queue.HasReady() || p.admission.waiters.all.Len() > 0
+		wanted := p.holds == 0 && (p.queue.HasReady() || p.admission.waiters.all.Len() > 0)
 		due = min(due, p.rate.await(wanted, p.nowLocked()))
 	}
 	if !s.alarm.ringsBy(due) {

@@ -7,24 +7,40 @@ import (
 	"time"
 
 	"github.com/poolhouse/poolhouse/executor/internal/queue"
+	"github.com/poolhouse/poolhouse/internal/chans"
+	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/inspect"
 )
 
 // drainWatch is what a pool keeps for the registry's drain.
 type drainWatch struct {
-	pool         *Pool
-	begun        bool
-	lastAccepted instant
-	warning      string
-	watchers     []chan<- struct{}
-	heard        busyness // by the watchers, last
+	drainClock // which restarts with each task that the pool accepts
+	pool       *Pool
+	begun      bool
+	warning    string
+	watchers   []chan<- struct{}
+	heard      busyness // by the watchers, last
+	givenUp    inside.Loss
+}
 
-	// The drain stops the pool after it has been quiet this long, and at the
-	// deadline at the latest. Both are known only while limited is true.
-	limited  bool
-	quiet    time.Duration
-	deadline instant
-	givenUp  inspect.Loss
+// drainClock says when a drain will stop some tasks: wait after since, and at the
+// deadline at the latest. Both are known only while limited is true.
+type drainClock struct {
+	limited         bool
+	wait            time.Duration
+	since, deadline instant
+}
+
+func (c *drainClock) limit(p *Pool, wait time.Duration, deadline time.Time) {
+	c.limited, c.wait, c.deadline = !deadline.IsZero(), max(wait, 0), p.instantOf(deadline)
+}
+
+// horizon returns when the drain would stop the tasks, as things stand.
+func (c *drainClock) horizon() instant {
+	if !c.limited {
+		return never
+	}
+	return min(c.since.Add(c.wait), c.deadline)
 }
 
 // busyness is how much a pool has left to do.
@@ -58,24 +74,19 @@ func (d *drainWatch) notice(now busyness) {
 
 func (d *drainWatch) signal() {
 	for _, watcher := range d.watchers {
-		select {
-		case watcher <- struct{}{}:
-		default:
-		}
+		chans.Notify(watcher)
 	}
 }
 
-// horizon returns when the drain would stop the pool, as things stand.
-func (d *drainWatch) horizon() instant {
-	if !d.limited {
-		return never
-	}
-	return min(d.lastAccepted.Add(d.quiet), d.deadline)
+// isPastHorizonLocked reports whether a delayed job is due only after a drain will have stopped it.
+func (p *Pool) isPastHorizonLocked(x *extras) bool {
+	s := x.submission()
+	return p.drain.limited && x.due >= p.drain.horizon() || s != nil && s.source.limited && x.due >= s.source.horizon()
 }
 
 func (d *drainWatch) acceptedLocked() {
 	p := d.pool
-	d.lastAccepted = p.nowLocked()
+	d.since = p.nowLocked()
 	if warning := d.warning; warning != "" {
 		d.warning = ""
 		p.sched.afterUnlock(func() { p.log.warn(context.Background(), warning) })
@@ -92,11 +103,11 @@ func (d *drainWatch) giveUpLocked(j job) {
 	p.reporter.addLocked(a)
 }
 
-func addToLoss(loss *inspect.Loss, a abandoned) {
+func addToLoss(loss *inside.Loss, a abandoned) {
 	switch a.kind {
-	case inspect.Dropped:
+	case inside.Dropped:
 		loss.Dropped++
-	case inspect.Failed:
+	case inside.Failed:
 		loss.Retries++
 	}
 }
@@ -104,7 +115,7 @@ func addToLoss(loss *inspect.Loss, a abandoned) {
 // comesTooLateLocked reports whether a job that was accepted now would be given up.
 func (d *drainWatch) comesTooLateLocked(x *extras) bool {
 	p := d.pool
-	horizon := min(p.nowLocked().Add(d.quiet), d.deadline)
+	horizon := min(p.nowLocked().Add(d.wait), d.deadline)
 	return p.isDelayedLocked(x) && x.due >= horizon || d.rateHoldsUntilLocked(horizon)
 }
 
@@ -126,46 +137,48 @@ func (d *drainWatch) giveUpRateLimitedLocked() {
 	}
 }
 
-func (p poolInside) BeginDrain() {
+// BeginDrain implements [inside.Tasks].
+func (p poolInside) BeginDrain(since time.Time) {
 	p.lock()
 	defer p.scheduleAndUnlock()
 	if !p.drain.begun {
 		p.announceStoppingLocked()
-		p.drain.begun, p.drain.lastAccepted = true, p.nowLocked()
+		p.drain.begun, p.drain.since = true, p.instantOf(since)
 	}
 }
 
-func (p poolInside) GiveUpAfter(quiet time.Duration, deadline time.Time) {
+// GiveUpAfter implements [inside.Tasks].
+func (p poolInside) GiveUpAfter(wait time.Duration, deadline time.Time) {
 	p.lock()
 	defer p.scheduleAndUnlock()
-	d := &p.drain
-	if d.limited = !deadline.IsZero(); !d.limited {
-		return
-	}
-	d.quiet, d.deadline = max(quiet, 0), p.instantOf(deadline)
+	p.drain.limit(p.Pool, wait, deadline)
+	p.giveUpDelayedLocked()
+}
+
+// giveUpDelayedLocked follows a change of a horizon.
+func (p *Pool) giveUpDelayedLocked() {
 	p.queue.Advance(p.nowLocked())
-	late := p.queue.DelayedUntil(d.horizon())
+	late := p.queue.DelayedWhere(func(e *queue.Entry[extras]) bool { return p.isPastHorizonLocked(e.Job.Extras) })
 	slices.SortFunc(late, func(a, b *queue.Entry[extras]) int { return cmp.Compare(a.Job.Since, b.Job.Since) })
 	for _, entry := range late {
 		p.drain.giveUpLocked(p.queue.Remove(entry))
 	}
 }
 
-func (p poolInside) Activity() inspect.Activity {
+// Activity implements [inside.Tasks].
+func (p poolInside) Activity() inside.Activity {
 	p.lock()
 	defer p.unlock()
-	activity := inspect.Activity{
-		Idle: p.busynessLocked() == idle, Queued: p.queue.Len(), Active: p.workers.active(),
-		Reporting: p.reporter.unreported - p.reporter.returning,
-		Accepted:  p.put.accepted, GivenUp: p.drain.givenUp,
+	return inside.Activity{
+		Idle: p.busynessLocked() == idle, Accepted: p.put.accepted, Since: p.timeOf(p.drain.since),
+		Reporting: p.reporter.unreported - p.reporter.returning, GivenUp: p.drain.givenUp,
 		InTerminatedHook: p.state == Tidying && len(p.hooks.onTerminated) > 0,
 	}
-	if p.drain.begun {
-		activity.LastAccepted = p.timeOf(p.drain.lastAccepted)
-	}
-	return activity
 }
 
+// Notify sends on changed, without blocking, until stop is called. It does so whenever
+// the pool turns idle or busy, is stopped, is left with nothing to do but report its
+// drops, has reported the last of them, or has ended the last task of a source.
 func (p poolInside) Notify(changed chan<- struct{}) (stop func()) {
 	p.lock()
 	defer p.unlock()
@@ -177,19 +190,22 @@ func (p poolInside) Notify(changed chan<- struct{}) (stop func()) {
 	}
 }
 
+// WarnOnAccept logs message once, when the next task is accepted.
 func (p poolInside) WarnOnAccept(message string) {
 	p.lock()
 	defer p.unlock()
 	p.drain.warning = message
 }
 
+// Close is Shutdown without the wait.
 func (p poolInside) Close() {
 	p.lock()
 	defer p.scheduleAndUnlock()
 	p.moveToLocked(Shutdown)
 }
 
-func (p poolInside) Stop() (loss inspect.Loss) {
+// Stop implements [inside.Tasks]. It stops the pool as ShutdownNow does.
+func (p poolInside) Stop() (loss inside.Loss) {
 	p.lock()
 	_, jobs := p.stopLocked()
 	for _, a := range jobs {

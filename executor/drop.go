@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/poolhouse/poolhouse/executor/internal/callstack"
+	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/inspect"
 )
 
@@ -13,7 +14,7 @@ type abandoned struct {
 	job job
 	// kind is Dropped for a task that never ran and Failed for a retry. It is
 	// HandedBack or Withdrawn for one that goes back to whoever submitted it.
-	kind   inspect.OutcomeKind
+	kind   inside.OutcomeKind
 	err    error
 	reason inspect.DropReason
 }
@@ -47,15 +48,15 @@ func (r *reporter) abandonForLocked(j job, why *abandonError) abandoned {
 	a, x := abandoned{job: j, err: why, reason: why.reason}, j.Extras
 	switch {
 	case x.stored():
-		a.kind = inspect.HandedBack
+		a.kind = inside.HandedBack
 		p.counters.handedBack++
 		r.returning++
 	case x.attempt() > 1:
 		why.attempts = x.retries.failed
-		a.kind, a.err = inspect.Failed, &givenUpError{x.retries.lastErr, why}
+		a.kind, a.err = inside.Failed, &givenUpError{x.retries.lastErr, why}
 		p.counters.retryGivenUp(j.Name)
 	default:
-		a.kind = inspect.Dropped
+		a.kind = inside.Dropped
 		p.counters.dropped[why.reason]++
 	}
 	r.unreported++
@@ -71,7 +72,7 @@ func (r *reporter) abandonForLocked(j job, why *abandonError) abandoned {
 func (r *reporter) withdrawnLocked(j job, err error) abandoned {
 	r.unreported++
 	r.returning++
-	return abandoned{job: j, kind: inspect.Withdrawn, err: err}
+	return abandoned{job: j, kind: inside.Withdrawn, err: err}
 }
 
 // mostReporters lets a few slow handlers run side by side, while a million drops
@@ -124,6 +125,16 @@ func (r *reporter) reportPending() {
 	}
 }
 
+// reportNow calls abandonLocked under the locks, and reports its jobs on this
+// goroutine. It returns whether there were any.
+func (p *Pool) reportNow(abandonLocked func() []abandoned) bool {
+	p.lock()
+	jobs := abandonLocked()
+	p.scheduleAndUnlock()
+	p.reporter.report(jobs...)
+	return len(jobs) > 0
+}
+
 // report calls the handlers on this goroutine.
 func (r *reporter) report(jobs ...abandoned) {
 	for i := range jobs {
@@ -135,7 +146,7 @@ func (r *reporter) reportFirst(jobs []abandoned) {
 	survived := false
 	defer func() {
 		r.pool.lock()
-		if kind := jobs[0].kind; kind == inspect.HandedBack || kind == inspect.Withdrawn {
+		if kind := jobs[0].kind; kind == inside.HandedBack || kind == inside.Withdrawn {
 			r.returning--
 		}
 		if r.unreported--; r.unreported == 0 {
@@ -157,19 +168,19 @@ func (r *reporter) tell(a abandoned) {
 		x.promise.ctx.release()
 	}
 	if s := x.submission(); s != nil {
-		defer s.end(inspect.Outcome{Kind: a.kind, Err: a.err})
+		defer s.end(inside.Outcome{Kind: a.kind, Err: a.err})
 	}
 	handlerContext := func() *taskContext {
 		return handlerContext(&runnerInfo{pool: p, labels: context.Background()}, &a.job)
 	}
 	switch a.kind {
-	case inspect.Dropped:
+	case inside.Dropped:
 		p.log.drop(a.job.Values, a.reason, a.err)
 		for _, handle := range p.hooks.onDrop {
 			ctx := handlerContext()
 			p.hooks.survive(ctx, "drop handler", func() { handle(ctx, p.infoOf(&a.job), a.err) })
 		}
-	case inspect.Failed:
+	case inside.Failed:
 		if p.counters.timed.Load() {
 			p.counters.noteFailure(a.job.Name, a.err, false, false)
 		}

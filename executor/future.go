@@ -7,6 +7,7 @@ import (
 
 	"github.com/poolhouse/poolhouse/executor/internal/list"
 	"github.com/poolhouse/poolhouse/executor/internal/queue"
+	"github.com/poolhouse/poolhouse/internal/chans"
 )
 
 // Future is the result of a task from [Submit]. It always completes: with what
@@ -67,7 +68,6 @@ type promise struct {
 	// Guarded by the pool's locks.
 	inJoinSet *list.Link[promise] // while it is in joinSet.ready
 	inWatch   int32               // its index in its contextWatch, while it is queued
-	queued    bool
 
 	// These are final once done is closed.
 	afterSubmitter bool // the submitter's context had ended by then
@@ -114,7 +114,6 @@ func (m *promise) acceptedLocked() {
 }
 
 func (m *promise) enteredQueueLocked() {
-	m.queued = true
 	if m.ctx.tied() {
 		m.pool.watches.addLocked(m)
 	}
@@ -130,8 +129,12 @@ func offerToJoinSet(e *queue.Entry[extras]) {
 	}
 }
 
-func (m *promise) leftQueueLocked() {
-	m.queued = false
+// leftQueueLocked is called by the queue for each entry that leaves it.
+func leftQueueLocked(e *queue.Entry[extras]) {
+	if e.Job.Extras == nil || e.Job.Extras.promise == nil {
+		return
+	}
+	m := e.Job.Extras.promise
 	if m.ctx.tied() {
 		m.pool.watches.removeLocked(m)
 	}
@@ -157,7 +160,7 @@ func (m *promise) cancel(cause error) {
 	p := m.pool
 	p.lock()
 	m.ctx.mark(cause)
-	if !m.queued {
+	if !m.extras.entry.Queued() {
 		p.unlock()
 		m.ctx.deliver()
 		return
@@ -176,7 +179,7 @@ func (m *promise) join(ctx context.Context) error {
 	if set == nil && !m.done.isClosed() {
 		set = &joinSet{pool: p, unfinished: 1}
 		m.joinSet.Store(set)
-		if m.queued {
+		if m.extras.entry.Queued() {
 			set.queued = 1
 		}
 		if m.extras.entry.Ready() {
@@ -246,7 +249,7 @@ func awaitClosed(ctx context.Context, signal <-chan struct{}) error {
 	select {
 	case <-signal:
 	case <-ctx.Done():
-		if !isClosed(signal) {
+		if !chans.IsClosed(signal) {
 			return ctx.Err()
 		}
 	}

@@ -13,6 +13,8 @@ import (
 	"testing/synctest"
 
 	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/inside"
+	"github.com/poolhouse/poolhouse/internal/inspect"
 )
 
 // newPool returns a silent pool, named "test" by default, that stops with the test.
@@ -285,4 +287,9 @@ func fails(t *testing.T, err, target error, words ...string) {
 			t.Errorf("error %q lacks %q", err, word)
 		}
 	}
+}
+
+func detailsOf(pool *executor.Pool) inspect.Details {
+	_, _, details := inside.Of(pool).Snapshot()
+	return details
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/poolhouse/poolhouse/executor/internal/list"
 	"github.com/poolhouse/poolhouse/executor/internal/queue"
+	"github.com/poolhouse/poolhouse/internal/chans"
 )
 
 // joinSet is a set of tasks that someone waits for: those of Join, InvokeAll,
@@ -63,7 +64,7 @@ func (set *joinSet) await(ctx context.Context, w wait) error {
 		if w.help {
 			p.sched.advanceLocked() // for a retry that is due, or a task that has expired
 		}
-		if w.overLocked != nil && w.overLocked() || set.unfinished == 0 || isClosed(interrupt) {
+		if w.overLocked != nil && w.overLocked() || set.unfinished == 0 || chans.IsClosed(interrupt) {
 			set.wakeLocked() // anyone else who waits must look again for themselves
 			p.scheduleAndUnlock()
 			return nil
@@ -85,7 +86,7 @@ func (set *joinSet) await(ctx context.Context, w wait) error {
 
 		if _, hasDeadline := ctx.Deadline(); !hasDeadline || !w.interruptible {
 			if goroutine := taskGoroutine(); goroutine != 0 {
-				deadlock = (&blockedTask{pool: p, joinSet: set, over: changed, interrupt: interrupt, cannotFail: w.mustOutlast}).wait(goroutine)
+				deadlock = (&blockedTask{pool: p, goroutine: goroutine, joinSet: set, over: changed, interrupt: interrupt, cannotFail: w.mustOutlast}).wait()
 				continue
 			}
 		}

@@ -7,6 +7,38 @@ import (
 	"time"
 )
 
+// This file has all that keeps a task that is ready from starting: the holds, the limit
+// on workers, and the rate limit. whereToStartLocked and Demand apply the three.
+
+// holds is a set of reasons to start no task. Each has its own bit, so lifting one
+// leaves the others.
+type holds uint8
+
+const (
+	paused holds = 1 << iota // by Pool.Pause, which the key paused also calls
+)
+
+// String says why the pool is held.
+func (h holds) String() string {
+	if h&paused != 0 {
+		return "the pool is paused"
+	}
+	return "the pool is held"
+}
+
+func (p *Pool) setHold(reason holds, held bool) {
+	p.lock()
+	defer p.scheduleAndUnlock()
+	if held {
+		p.holds |= reason
+	} else {
+		p.holds &^= reason
+	}
+}
+
+// limitLocked returns the limit in force: how many workers there may be.
+func (p *Pool) limitLocked() int { return p.settings.Max }
+
 // Rate limits how often a pool starts attempts, on workers and on callers alike.
 // The zero value is no limit.
 type Rate struct {
@@ -32,10 +64,9 @@ func (r Rate) validate() error {
 // process that was frozen does not flood whoever the limit protects.
 const mostCatchUp = 100 * time.Millisecond
 
-// pace holds back starts, for a pause or for the rate limit. Each start books one
-// interval of time, and a start is allowed while little enough is booked ahead.
+// rateLimiter keeps to a [Rate]. Each start books one interval of time, and a start is
+// allowed while little enough is booked ahead.
 type rateLimiter struct {
-	paused      bool
 	interval    time.Duration // 0 without a limit
 	mayBook     time.Duration // how far ahead; 0 with a burst of 1
 	bookedUntil instant
@@ -47,20 +78,13 @@ type rateLimiter struct {
 
 func (l *rateLimiter) limited() bool { return l.interval > 0 }
 
-func (l *rateLimiter) setPaused(paused bool) {
-	if paused {
-		l.awaited, l.lateBy = false, 0
-	}
-	l.paused = paused
-}
-
 // setRate carries over the starts that are booked, so that a reload grants no extra burst.
 func (l *rateLimiter) setRate(rate Rate, now instant) {
 	var booked float64
 	if l.limited() && l.bookedUntil > now {
 		booked = float64(l.bookedUntil.Sub(now)) / float64(l.interval)
 	}
-	*l = rateLimiter{paused: l.paused}
+	*l = rateLimiter{}
 	if rate.Tasks == 0 {
 		return
 	}
@@ -74,6 +98,15 @@ func (l *rateLimiter) setRate(rate Rate, now instant) {
 func (l *rateLimiter) next() instant { return l.bookedUntil - instant(l.mayBook) }
 
 func (l *rateLimiter) allows(now instant) bool { return now >= l.next() }
+
+// startsWithin returns how many starts the rate allows from now until d later.
+func (l *rateLimiter) startsWithin(d time.Duration, now instant) int {
+	if !l.limited() {
+		return Unbounded
+	}
+	spare := float64(d) + float64(l.mayBook) - float64(max(l.bookedUntil.Sub(now), 0))
+	return int(min(max(math.Floor(spare/float64(l.interval))+1, 0), math.MaxInt32))
+}
 
 func (l *rateLimiter) spend(now instant) {
 	l.noteLateness(now)
@@ -89,7 +122,7 @@ func (l *rateLimiter) noteLateness(now instant) {
 // await returns when the alarm must ring so that a wanted start is not missed.
 func (l *rateLimiter) await(wanted bool, now instant) instant {
 	switch {
-	case !wanted || l.paused:
+	case !wanted:
 		l.awaited, l.lateBy = false, 0
 	case l.allows(now): // the start waits for a worker, and not for the rate
 		l.noteLateness(now)

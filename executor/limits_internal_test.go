@@ -1,7 +1,9 @@
 package executor
 
 import (
+	"context"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -20,4 +22,30 @@ func TestALateAlarmDoesNotLowerTheRate(t *testing.T) {
 			t.Errorf("with alarms %v late, %d tasks started in 10 s, want about %d", lateness, starts, want)
 		}
 	}
+}
+
+func TestLiftingOneHoldLeavesTheOthers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const another = paused << 1
+		p, err := New(Settings{Max: 1, QueueCapacity: 1})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer p.ShutdownNow()
+		p.Pause()
+		if err := p.Execute(t.Context(), func(context.Context) error { return nil }); err != nil {
+			t.Fatal(err)
+		}
+		for i, step := range []struct {
+			reason       holds
+			held, paused bool
+			queued       int
+		}{{another, true, true, 1}, {paused, false, false, 1}, {paused, true, true, 1}, {another, false, true, 1}, {paused, false, false, 0}} {
+			p.setHold(step.reason, step.held)
+			synctest.Wait()
+			if s := p.Stats(); s.Paused != step.paused || s.Queued != step.queued {
+				t.Errorf("after step %d: got %+v, want %+v", i, s, step)
+			}
+		}
+	})
 }

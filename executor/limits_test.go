@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/inspect"
 )
 
 func limited(settings executor.Settings, tasks int, per time.Duration, burst int) executor.Settings {
@@ -25,7 +24,7 @@ func TestStartsAreEvenlySpacedAfterTheBurst(t *testing.T) {
 				for range want {
 					ok(t, pool.Execute(t.Context(), starts.returning(nil)))
 				}
-				equal(t, "said to be limited", inspect.Of(pool).Details().RateLimited, true)
+				equal(t, "said to be limited", detailsOf(pool).RateLimited, true)
 				time.Sleep(time.Hour)
 				equal(t, "starts", starts.atRest(), want)
 			}
@@ -135,7 +134,7 @@ func TestAHotKeyTakesOnlyItsShareOfTheQueue(t *testing.T) {
 			ok(t, errors.Join(submit("a", "cold"), submit("1", "hot"), submit("2", "hot")))
 			beyond := aside(func() error { return submit("3", "hot") })
 			ok(t, submit("b", "cold"))
-			d := inspect.Of(pool).Details()
+			d := detailsOf(pool)
 			equal(t, "the busiest key, and overflows", []any{d.BusiestKey, d.WaitingForBusiestKey, d.WaitingForKey, int(d.OverflowedKey)}, []any{"hot", 2, 3, 1})
 
 			release()

@@ -16,6 +16,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/inspect"
 )
 
@@ -74,7 +75,7 @@ func compareWithModel(t *rapid.T, policy executor.Policy, order executor.Order) 
 		executor.WithDropHandler(w.noteDrop), executor.WithErrorHandler(w.noteFailure)))
 	defer w.abandon()
 	if rapid.Bool().Draw(t, "observed") {
-		inspect.Of(w.pool).Observe()
+		inside.Of(w.pool).Observe()
 	}
 
 	// Repeats are weights. Most steps should load the pool, and few end it.
@@ -349,7 +350,7 @@ func (w *twins) compare(t *rapid.T) {
 	if s != w.model.stats || s.Accepted != uint64(s.Queued+s.Active)+s.Succeeded+s.Failed+s.Dropped {
 		t.Fatalf("stats:\n got %+v\nwant %+v", s, w.model.stats)
 	}
-	if got := inspect.Of(w.pool).Details().Dropped; got != w.model.dropped {
+	if got := detailsOf(w.pool).Dropped; got != w.model.dropped {
 		t.Fatalf("drops by reason are %v, want %v", got, w.model.dropped)
 	}
 }

@@ -10,12 +10,14 @@ import (
 
 	"github.com/poolhouse/poolhouse/executor/internal/list"
 	"github.com/poolhouse/poolhouse/executor/internal/queue"
+	"github.com/poolhouse/poolhouse/internal/inside"
 )
 
 // Pool runs tasks on a bounded set of workers. Make one with [New]. It is safe
 // for concurrent use.
 type Pool struct {
 	// These never change.
+	door
 	name  string
 	hooks hooks
 	log   *poolLog
@@ -37,6 +39,7 @@ type Pool struct {
 	queue     queue.Queue[extras]
 	counters  counters
 	workers   workerSet
+	holds     holds
 	rate      rateLimiter
 	admission admission
 	stuck     stuckWatch
@@ -44,6 +47,7 @@ type Pool struct {
 	watches   contextWatches
 	reporter  reporter
 	drain     drainWatch
+	sources   [inside.Roles]source
 	sched     scheduler
 }
 
@@ -67,11 +71,15 @@ func New(settings Settings, options ...Option) (*Pool, error) {
 		return nil, fmt.Errorf("pool %q: %w", p.name, p.hooks.fault)
 	}
 	p.life.ctx, p.life.cancel = context.WithCancelCause(context.Background())
-	p.life.stopping, p.life.terminated = make(chan struct{}), make(chan struct{})
+	p.life.stopping, p.life.sourcesStopping, p.life.terminated = make(chan struct{}), make(chan struct{}), make(chan struct{})
+	p.door = inside.NewDoor(poolInside{p})
 	p.log = newPoolLog(p.name, p.hooks.logger, p.stuck.logStuck)
 	p.hooks.pool, p.counters.pool, p.workers.pool, p.admission.pool = p, p, p, p
 	p.stuck.pool, p.reporter.pool, p.drain.pool, p.sched.pool = p, p, p, p
-	p.queue.Init(queue.Order(settings.Order), &p.put.tail, offerToJoinSet)
+	for role := range p.sources {
+		p.sources[role].pool = p
+	}
+	p.queue.Init(queue.Order(settings.Order), &p.put.tail, offerToJoinSet, leftQueueLocked)
 	p.put.fifo, p.put.timed = settings.Order == FIFO, settings.QueueTimeout > 0
 	p.rate.setRate(settings.RateLimit, 0)
 	return p, nil
@@ -97,17 +105,11 @@ func (p *Pool) Prestart() {
 // Pause keeps attempts from starting, on workers and on callers, until [Pool.Resume].
 // Running tasks go on, and the pool accepts tasks until its queue is full. A
 // shutdown does not resume the pool.
-func (p *Pool) Pause() { p.setPaused(true) }
+func (p *Pool) Pause() { p.setHold(paused, true) }
 
 // Resume undoes [Pool.Pause], however often that was called. It also works after
 // [Pool.Shutdown].
-func (p *Pool) Resume() { p.setPaused(false) }
-
-func (p *Pool) setPaused(paused bool) {
-	p.lock()
-	defer p.scheduleAndUnlock()
-	p.rate.setPaused(paused)
-}
+func (p *Pool) Resume() { p.setHold(paused, false) }
 
 // Reconfigure replaces the settings, all at once or, on an error, not at all.
 // Name and Order cannot change. No task is dropped or interrupted to fit:

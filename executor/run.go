@@ -10,6 +10,7 @@ import (
 
 	"github.com/poolhouse/poolhouse/executor/internal/callstack"
 	"github.com/poolhouse/poolhouse/executor/internal/list"
+	"github.com/poolhouse/poolhouse/internal/chans"
 	"github.com/poolhouse/poolhouse/internal/inspect"
 )
 
@@ -174,7 +175,7 @@ func (r *runner) judge(ctx *taskContext) {
 func (r *runner) outcomeOfError(ctx *taskContext) outcome {
 	x, retry := r.job.Extras, r.settings.Retry
 	cancelled := r.pool.life.ctx.Err() != nil || x != nil && x.promise != nil && x.promise.ctx.ended()
-	if x.stored() && (cancelled || isClosed(ctx.stopping()) && errors.Is(r.err, ErrShutdown)) {
+	if x.stored() && (cancelled || chans.IsClosed(ctx.stopping()) && errors.Is(r.err, ErrShutdown)) {
 		return handedBack
 	}
 	if x != nil && x.retries != nil && x.retries.own != nil {
@@ -243,18 +244,9 @@ func (r *runner) retryLocked() {
 func (p *Pool) concludeLocked(x *extras, err error) {
 	if x.keyed {
 		p.queue.ReleaseKey(x.entry)
+		p.admission.waiters.keyChanged(x.key)
 	}
-	p.stoppedWaitingLocked(x)
 	if x.promise != nil {
 		x.promise.completeLocked(err)
-	}
-}
-
-func isClosed(signal <-chan struct{}) bool {
-	select {
-	case <-signal:
-		return true
-	default:
-		return false
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/inspect"
+	"github.com/poolhouse/poolhouse/internal/inside"
 )
 
 func TestShutdownsContextEndsOnlyTheWait(t *testing.T) {
@@ -61,7 +61,7 @@ func TestTheTerminatedHookRunsOnceWhileTidying(t *testing.T) {
 
 func TestStoppingClosesForGoodWhenADrainOrShutdownBegins(t *testing.T) {
 	beginnings := map[string]func(*executor.Pool){
-		"drain":       func(pool *executor.Pool) { inspect.Of(pool).BeginDrain() },
+		"drain":       func(pool *executor.Pool) { inside.Of(pool).BeginDrain(time.Now()) },
 		"Shutdown":    func(pool *executor.Pool) { _ = pool.Shutdown(endedContext()) },
 		"ShutdownNow": func(pool *executor.Pool) { pool.ShutdownNow() },
 	}

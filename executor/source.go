@@ -2,70 +2,116 @@ package executor
 
 import (
 	"context"
+	"fmt"
 	"time"
 
+	"github.com/poolhouse/poolhouse/executor/internal/list"
+	"github.com/poolhouse/poolhouse/internal/chans"
+	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/inspect"
 )
 
-// submission is a task from the scheduler or the durable store, which must hear how
-// it ends. It implements inspect.Handle, where its methods are documented.
-type submission struct {
-	promise  promise
-	stored   bool
-	stopping <-chan struct{}
-	ended    func(inspect.Outcome)
+// source is the tasks that the scheduler or the store has on the pool. It implements
+// [inside.Tasks], so that they can be drained before the pool's others.
+type source struct {
+	pool *Pool
 
 	// Guarded by the pool's locks.
-	accepted bool
-	waiter   *waiter
-	horizon  instant // set by GiveUpAfter; 0 for none
+	drainClock
+	unfinished        list.List[submission] // oldest first, each until its Ended has returned
+	submitted         uint64
+	endedAtLastDemand uint64
 }
 
-func (p poolInside) Submit(ctx context.Context, given inspect.Submission) (inspect.Handle, error) {
+// submission is one task of a source. It implements [inside.Handle], where its methods
+// are documented.
+type submission struct {
+	promise   promise
+	source    *source
+	name      string
+	admission inside.Admission
+	ended     func(inside.Outcome)
+
+	// Guarded by the pool's locks.
+	inSource list.Link[submission]
+	accepted bool
+	waiter   *waiter
+}
+
+// Demand tells the store how many more tasks the pool could start within that time.
+func (src *source) Demand(within time.Duration) inside.Demand {
+	p := src.pool
+	p.lock()
+	defer p.unlock()
+	ended := p.counters.succeeded + p.counters.failed
+	moving := ended != src.endedAtLastDemand
+	src.endedAtLastDemand = ended
+	if p.holds != 0 || p.state != Running {
+		return inside.Demand{}
+	}
+
+	free, starts := p.limitLocked()-p.workers.active(), p.rate.startsWithin(within, p.nowLocked())
+	waiting := p.queue.Len() - p.queue.Delayed()
+	tasks := max(0, min(free, starts)-waiting)
+	if tasks == 0 && p.counters.stored == 0 && moving && (waiting > 0 || starts > 0) {
+		tasks = 1 // closures fill the pool, and must not keep stored tasks out for ever
+	}
+	return inside.Demand{Tasks: tasks, Limit: p.limitLocked(), Interval: p.rate.interval}
+}
+
+// Submit is Execute for a source. It never waits and never runs the task on the caller,
+// unless the admission is ByPolicy. After an error, Ended is not called.
+func (src *source) Submit(ctx context.Context, given inside.Submission) (inside.Handle, error) {
+	p := src.pool
 	if ctx == nil || given.Task == nil {
 		return nil, p.nilArgument(ctx)
 	}
-	s := &submission{stored: given.Admission == inspect.Stored, stopping: given.Stopping, ended: given.Ended}
-	s.promise.init(context.Background(), p.Pool, nil)
+	s := &submission{source: src, name: given.Name, admission: given.Admission, ended: given.Ended}
+	s.promise.init(context.Background(), p, nil)
 	s.promise.submission = s
 	x := &s.promise.extras
 	switch {
 	case given.Due.IsZero():
-	case s.stored:
+	case x.stored():
 		x.due = p.now() - instant(max(time.Since(given.Due), 0))
 	default:
 		x.due = p.dueAfter(time.Until(given.Due))
 	}
-	if s.stored && given.Attempt > 1 {
+	if x.stored() && given.Attempt > 1 {
 		x.retriesMade().failed = given.Attempt - 1
 	}
 
 	r := &request{job: job{Task: given.Task, Name: given.Name, Extras: x}}
-	err := p.prepare(ctx, &r.job, nil)
-	switch {
-	case err != nil:
-	case given.Admission == inspect.ByPolicy:
-		err = p.admission.admit(ctx, r)
-	default:
-		err = s.admitWithoutWaiting(ctx, r)
+	if err := p.prepare(ctx, &r.job, nil); err != nil {
+		return nil, err
 	}
-	if err != nil {
+	if err := s.admit(ctx, r); err != nil {
+		s.leaveSource()
 		return nil, err
 	}
 	return s, nil
 }
 
-func (s *submission) admitWithoutWaiting(ctx context.Context, r *request) error {
+func (s *submission) admit(ctx context.Context, r *request) error {
 	p := s.promise.pool
 	p.lock()
+	s.source.submitted++
+	s.source.unfinished.PushBack(&s.inSource, s)
 	switch {
+	case s.admission == inside.ByPolicy:
+		p.unlock()
+		return p.admission.admit(ctx, r)
 	case p.state != Running:
 		return p.admission.refuseAndUnlock(ctx, r, ErrShutdown, "")
-	case s.stored:
+	case chans.IsClosed(p.life.sourcesStopping):
+		// The drain may have found the source idle already, and let the task's dependencies stop.
+		p.unlock()
+		return fmt.Errorf("pool %q is draining: %w", p.name, ErrShutdown)
+	case s.admission == inside.Stored:
 		p.admission.acceptLocked(&r.job)
 		p.enqueueLocked(&r.job)
 	default:
-		r.unlessPaused = true
+		r.unlessHeld = true
 		s.waiter = &waiter{request: *r, pool: p}
 		p.admission.waiters.add(s.waiter, !p.isDelayedLocked(r.job.Extras))
 	}
@@ -75,7 +121,7 @@ func (s *submission) admitWithoutWaiting(ctx context.Context, r *request) error 
 
 func (s *submission) acceptedLocked() {
 	s.accepted, s.waiter = true, nil
-	if s.stored {
+	if s.admission == inside.Stored {
 		s.promise.pool.counters.stored++
 	}
 }
@@ -84,19 +130,34 @@ func (s *submission) acceptedLocked() {
 func (s *submission) attemptEnded(r *runner) {
 	switch {
 	case r.err == nil:
-		s.end(inspect.Outcome{Kind: inspect.Succeeded})
+		s.end(inside.Outcome{Kind: inside.Succeeded})
 	case r.outcome == handedBack:
-		s.end(inspect.Outcome{Kind: inspect.HandedBack, Err: r.err})
+		s.end(inside.Outcome{Kind: inside.HandedBack, Err: r.err})
 	case r.outcome != toBeRetried:
-		s.end(inspect.Outcome{Kind: inspect.Failed, Err: r.err})
-	case s.stored:
-		s.end(inspect.Outcome{Kind: inspect.RetryLater, Err: r.err, RetryIn: r.retryIn})
+		s.end(inside.Outcome{Kind: inside.Failed, Err: r.err})
+	case s.admission == inside.Stored:
+		s.end(inside.Outcome{Kind: inside.RetryLater, Err: r.err, RetryIn: r.retryIn})
 	}
 }
 
-func (s *submission) end(outcome inspect.Outcome) {
+func (s *submission) end(outcome inside.Outcome) {
+	defer s.leaveSource()
 	if s.ended != nil {
 		s.ended(outcome)
+	}
+}
+
+func (s *submission) leaveSource() {
+	s.promise.pool.lock()
+	defer s.promise.pool.unlock()
+	s.leaveSourceLocked()
+}
+
+func (s *submission) leaveSourceLocked() {
+	if s.inSource.Listed() {
+		if s.source.unfinished.Remove(&s.inSource); s.source.unfinished.Len() == 0 {
+			s.promise.pool.drain.signal()
+		}
 	}
 }
 
@@ -107,45 +168,79 @@ func (s *submission) Accepted() bool {
 }
 
 func (s *submission) Withdraw() bool {
-	p, entry := s.promise.pool, &s.promise.extras.entry
-	p.lock()
-	var a abandoned
-	switch w := s.waiter; {
-	case w != nil && w.inAll.Listed():
-		p.admission.waiters.remove(w)
-		a = p.reporter.withdrawnLocked(w.job, context.Canceled)
-	case s.stored && (*entry).Queued():
-		a = p.reporter.abandonCancelledLocked(p.queue.Remove(*entry))
-	default:
-		p.unlock()
-		return false
-	}
-	p.scheduleAndUnlock()
-	p.reporter.report(a)
-	return true
+	return s.promise.pool.reportNow(func() []abandoned {
+		if s.admission != inside.Stored && s.accepted {
+			return nil
+		}
+		return s.takeOutLocked()
+	})
 }
 
 func (s *submission) Cancel(cause error) {
-	if cause == nil {
-		cause = context.Canceled
-	}
-	if !s.Withdraw() {
-		s.promise.cancel(cause)
+	s.promise.pool.reportNow(func() []abandoned { return s.cancelLocked(cause) })
+}
+
+// cancelLocked returns the job if it was not running, for the caller to report.
+func (s *submission) cancelLocked(cause error) []abandoned {
+	s.promise.ctx.mark(cause)
+	s.promise.pool.sched.afterUnlock(s.promise.ctx.deliver)
+	return s.takeOutLocked()
+}
+
+// takeOutLocked returns the job if it was waiting, for room or in the queue.
+func (s *submission) takeOutLocked() []abandoned {
+	p := s.promise.pool
+	switch w, entry := s.waiter, s.promise.extras.entry; {
+	case w != nil && w.inAll.Listed():
+		p.admission.waiters.remove(w)
+		return []abandoned{p.reporter.withdrawnLocked(w.job, context.Canceled)}
+	case entry.Queued():
+		return []abandoned{p.reporter.abandonCancelledLocked(p.queue.Remove(entry))}
+	default:
+		return nil
 	}
 }
 
-func (s *submission) GiveUpAfter(deadline time.Time) {
-	p, x := s.promise.pool, &s.promise.extras
+// BeginDrain implements [inside.Tasks]. The other source's tasks hear of it too,
+// since both have stopped feeding by now.
+func (src *source) BeginDrain(since time.Time) {
+	src.pool.lock()
+	defer src.pool.unlock()
+	src.pool.announceToSourcesLocked()
+	src.since = src.pool.instantOf(since)
+}
+
+// GiveUpAfter implements [inside.Tasks]. The pool's own drain reports what it costs.
+func (src *source) GiveUpAfter(wait time.Duration, deadline time.Time) {
+	p := src.pool
 	p.lock()
 	defer p.scheduleAndUnlock()
-	s.horizon = p.instantOf(deadline)
-	if x.entry.Queued() && p.isDelayedLocked(x) && x.pastOwnHorizonLocked() {
-		p.drain.giveUpLocked(p.queue.Remove(x.entry))
-	}
+	src.limit(p, wait, deadline)
+	p.giveUpDelayedLocked()
 }
 
-// pastOwnHorizonLocked reports whether the task is due after its submitter will have stopped it.
-func (x *extras) pastOwnHorizonLocked() bool {
-	s := x.submission()
-	return s != nil && s.horizon != 0 && x.due >= s.horizon
+// Activity implements [inside.Tasks].
+func (src *source) Activity() inside.Activity {
+	src.pool.lock()
+	defer src.pool.unlock()
+	return inside.Activity{Idle: src.unfinished.Len() == 0, Accepted: src.submitted, Since: src.pool.timeOf(src.since)}
+}
+
+// Stop implements [inside.Tasks].
+func (src *source) Stop() (loss inside.Loss) {
+	p := src.pool
+	p.lock()
+	defer p.scheduleAndUnlock()
+	cause := fmt.Errorf("pool %q: %w", p.name, ErrShutdown)
+	for s := range src.unfinished.All {
+		if s.admission == inside.ByPolicy {
+			s.leaveSourceLocked() // from now on it is one of the pool's tasks like any other
+			continue
+		}
+		if s.admission != inside.Stored && s.accepted && !s.promise.done.isClosed() {
+			loss.Cancelled = append(loss.Cancelled, inspect.Task{Name: s.name})
+		}
+		p.reporter.addLocked(s.cancelLocked(cause)...)
+	}
+	return loss
 }

@@ -2,26 +2,25 @@ package executor_test
 
 import (
 	"context"
-	"errors"
-	"strconv"
-	"strings"
+	"fmt"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/inspect"
 )
 
 // outcomes submits tasks as the scheduler and the store do.
-type outcomes struct{ journal[inspect.Outcome] }
+type outcomes struct{ journal[inside.Outcome] }
 
-func (o *outcomes) submit(pool *executor.Pool, s inspect.Submission) inspect.Handle {
+func (o *outcomes) submit(pool *executor.Pool, s inside.Submission) inside.Handle {
 	s.Ended = o.add
-	return must(inspect.Of(pool).Submit(context.Background(), s))
+	return must(inside.Of(pool).Source(inside.Store).Submit(context.Background(), s))
 }
 
-func (o *outcomes) kinds() (kinds []inspect.OutcomeKind) {
+func (o *outcomes) kinds() (kinds []inside.OutcomeKind) {
 	for _, outcome := range o.atRest() {
 		kinds = append(kinds, outcome.Kind)
 	}
@@ -32,7 +31,7 @@ func TestASubmissionCanWaitForRoomWithoutAGoroutine(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		pool := newPool(t, fixed(1, 1, executor.CallerRuns))
 		var ends outcomes
-		patient := inspect.Submission{Task: nothing, Admission: inspect.WhenThereIsRoom}
+		patient := inside.Submission{Task: nothing, Admission: inside.WhenThereIsRoom}
 		pool.Pause()
 		first, second := ends.submit(pool, patient), ends.submit(pool, patient)
 		equal(t, "accepted by a paused pool, and withdrawn", []bool{first.Accepted(), second.Withdraw(), second.Withdraw()}, []bool{false, true, false})
@@ -43,8 +42,8 @@ func TestASubmissionCanWaitForRoomWithoutAGoroutine(t *testing.T) {
 		hold(t, pool)
 		hold(t, pool)
 		ends.submit(pool, patient)
-		inspect.Of(pool).Close()
-		equal(t, "outcomes", ends.kinds(), []inspect.OutcomeKind{inspect.Withdrawn, inspect.Succeeded, inspect.Withdrawn})
+		inside.Of(pool).Close()
+		equal(t, "outcomes", ends.kinds(), []inside.OutcomeKind{inside.Withdrawn, inside.Succeeded, inside.Withdrawn})
 		s := checkedStats(t, pool)
 		equal(t, "accepted and rejected", []uint64{s.Accepted, s.Rejected}, []uint64{3, 0})
 	})
@@ -55,25 +54,24 @@ func TestStoredTasksGrowThePoolAndGoBackWithoutATrace(t *testing.T) {
 		var heard reports
 		pool := newPool(t, executor.Settings{Core: 1, Max: 3, QueueTimeout: time.Second}, executor.WithErrorHandler(heard.handle), executor.WithDropHandler(heard.handle))
 		var ends outcomes
-		stopping := make(chan struct{})
-		ends.submit(pool, inspect.Submission{Admission: inspect.Stored, Stopping: stopping, Task: func(ctx context.Context) error {
+		ends.submit(pool, inside.Submission{Admission: inside.Stored, Task: func(ctx context.Context) error {
 			<-executor.Stopping(ctx)
 			return executor.ErrShutdown
 		}})
-		var handles []inspect.Handle
+		var handles []inside.Handle
 		for range 6 {
-			handles = append(handles, ends.submit(pool, inspect.Submission{Admission: inspect.Stored, Task: withoutValue(untilCancelled)}))
+			handles = append(handles, ends.submit(pool, inside.Submission{Admission: inside.Stored, Task: withoutValue(untilCancelled)}))
 		}
 		time.Sleep(time.Hour)
 		equal(t, "stats", statsAtRest(t, pool), executor.Stats{Workers: 3, LargestWorkers: 3, Active: 3, Queued: 4, Accepted: 7})
 		equal(t, "withdrawn while running and while queued", []bool{handles[0].Withdraw(), handles[5].Withdraw()}, []bool{false, true})
 		handles[0].Cancel(errClientLeft)
-		close(stopping)
+		inside.Of(pool).Source(inside.Store).BeginDrain(time.Now())
 		equal(t, "ended", len(ends.atRest()), 3)
 
-		equal(t, "loss", inspect.Of(pool).Stop(), inspect.Loss{Cancelled: []inspect.Task{}})
+		equal(t, "loss", inside.Of(pool).Stop(), inside.Loss{Cancelled: []inspect.Task{}})
 		for _, kind := range ends.kinds() {
-			equal(t, "outcome", kind, inspect.HandedBack)
+			equal(t, "outcome", kind, inside.HandedBack)
 		}
 		equal(t, "ended, and handlers called", []int{len(ends.atRest()), len(heard.atRest())}, []int{7, 0})
 		equal(t, "stats", statsAtRest(t, pool), executor.Stats{State: executor.Terminated, LargestWorkers: 3})
@@ -85,9 +83,9 @@ func TestAStoredTaskOnItsWayBackIsNoUnreportedLoss(t *testing.T) {
 		pool, proceed := newPool(t, fixed(1, 0, executor.Abort)), make(chan struct{})
 		defer close(proceed)
 		pool.Pause()
-		must(inspect.Of(pool).Submit(t.Context(), inspect.Submission{Admission: inspect.Stored, Task: nothing, Ended: func(inspect.Outcome) { <-proceed }}))
-		inspect.Of(pool).Stop()
-		activity := inspect.Of(pool).Activity()
+		must(inside.Of(pool).Source(inside.Store).Submit(t.Context(), inside.Submission{Admission: inside.Stored, Task: nothing, Ended: func(inside.Outcome) { <-proceed }}))
+		inside.Of(pool).Stop()
+		activity := inside.Of(pool).Activity()
 		equal(t, "idle, and reporting", []any{activity.Idle, activity.Reporting}, []any{false, 0})
 	})
 }
@@ -101,38 +99,108 @@ func TestAStoredTasksRetryIsLeftToTheStore(t *testing.T) {
 		var ends outcomes
 		due := time.Now().Add(-time.Hour)
 		for attempt := 2; attempt <= 3; attempt++ {
-			ends.submit(pool, inspect.Submission{Admission: inspect.Stored, Attempt: attempt, Due: due, Task: func(ctx context.Context) error {
-				equal(t, "attempt and due time", []any{executor.Attempt(ctx), inspect.DueAt(ctx).Equal(due)}, []any{attempt, true})
+			ends.submit(pool, inside.Submission{Admission: inside.Stored, Attempt: attempt, Due: due, Task: func(ctx context.Context) error {
+				equal(t, "attempt and due time", []any{executor.Attempt(ctx), inside.DueAt(ctx).Equal(due)}, []any{attempt, true})
 				return errTask
 			}})
 			synctest.Wait()
 		}
-		equal(t, "outcomes", ends.atRest(), []inspect.Outcome{{Kind: inspect.RetryLater, Err: errTask, RetryIn: 3 * time.Second}, {Kind: inspect.Failed, Err: errTask}})
+		equal(t, "outcomes", ends.atRest(), []inside.Outcome{{Kind: inside.RetryLater, Err: errTask, RetryIn: 3 * time.Second}, {Kind: inside.Failed, Err: errTask}})
 		equal(t, "failures handled", len(failures.atRest()), 1)
 		equal(t, "stats", statsAtRest(t, pool), executor.Stats{Workers: 1, LargestWorkers: 1, Accepted: 1, Failed: 1, Retried: 2})
 	})
 }
 
-func TestAnObservedPoolCountsByNameInBoundedMemory(t *testing.T) {
+func TestASourcesDrainCoversItsOwnTasksAndLetsNoNewOneIn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		settings := retrying(fixed(1, executor.Unbounded, executor.Abort), 2, 0)
-		settings.TaskTimeout = time.Second
-		pool := newPool(t, settings)
-		inspect.Of(pool).Observe()
-		ok(t, errors.Join(
-			pool.Execute(t.Context(), withoutValue(untilCancelled), executor.Name("a")),
-			pool.Execute(t.Context(), withoutValue(explode), executor.Name("b")),
-			pool.Execute(t.Context(), func(context.Context) error { return errors.New(strings.Repeat("é", 5000)) }, executor.Name("c"+strings.Repeat("é", 5000)))))
-		for i := range 500 {
-			ok(t, pool.Execute(t.Context(), nothing, executor.Name("n"+strconv.Itoa(i))))
-		}
-		ok(t, pool.Shutdown(t.Context()))
+		pool := newPool(t, fixed(4, 4, executor.Abort))
+		store, scheduler := inside.Of(pool).Source(inside.Store), inside.Of(pool).Source(inside.Scheduler)
+		var ends outcomes
+		hold(t, pool)
+		ends.submit(pool, inside.Submission{Admission: inside.Stored, Task: withoutValue(untilCancelled)})
+		ends.submit(pool, inside.Submission{Admission: inside.ByPolicy, Task: withoutValue(untilCancelled)})
+		must(scheduler.Submit(t.Context(), inside.Submission{Name: "digest", Admission: inside.WhenThereIsRoom, Task: withoutValue(untilCancelled)}))
+		synctest.Wait()
 
-		names := inspect.Of(pool).Details().Names
-		other, slow, crash, long := names[0], names[1], names[2], names[3]
-		equal(t, "the other names", []any{len(names), other.Name, other.Succeeded}, []any{inspect.MaxNames + 1, inspect.OtherNames, uint64(403)})
-		equal(t, "the slow task", []any{slow.Failed, slow.Retried, slow.Ran.Seconds, slow.LastFailure.TimedOut, slow.LastRetried.TimedOut}, []any{uint64(1), uint64(1), 2.0, true, true})
-		equal(t, "the crash's stack", strings.Contains(crash.LastFailure.Stack, "explode"), true)
-		equal(t, "long texts", []string{long.Name, long.LastFailure.Error}, []string{"c" + strings.Repeat("é", 99), strings.Repeat("é", 500)})
+		store.BeginDrain(time.Now())
+		for _, admission := range []inside.Admission{inside.Stored, inside.WhenThereIsRoom} {
+			_, err := scheduler.Submit(t.Context(), inside.Submission{Admission: admission, Task: nothing})
+			fails(t, err, executor.ErrShutdown)
+		}
+		equal(t, "the store's loss", store.Stop(), inside.Loss{})
+		equal(t, "outcomes", ends.kinds(), []inside.OutcomeKind{inside.HandedBack})
+		equal(t, "idle", []bool{store.Activity().Idle, scheduler.Activity().Idle}, []bool{true, false})
+		equal(t, "the scheduler's loss", scheduler.Stop(), inside.Loss{Cancelled: []inspect.Task{{Name: "digest"}}})
+		s := statsAtRest(t, pool)
+		equal(t, "the pool, its active tasks and its refusals", []any{s.State, s.Active, s.Rejected}, []any{executor.Running, 2, uint64(0)})
+		pool.ShutdownNow()
 	})
+}
+
+func TestDemandIsWhatThePoolCouldStart(t *testing.T) {
+	run := func(t *testing.T, pool *executor.Pool, tasks int, options ...executor.TaskOption) {
+		for range tasks {
+			ok(t, pool.Execute(t.Context(), withoutValue(untilCancelled), options...))
+		}
+	}
+	moving := func(t *testing.T, pool *executor.Pool) {
+		ok(t, pool.Execute(t.Context(), nothing))
+		synctest.Wait()
+		run(t, pool, 17)
+	}
+	for name, c := range map[string]struct {
+		setUp        func(*testing.T, *executor.Pool)
+		tasks, limit int
+	}{
+		"idle":                      {func(*testing.T, *executor.Pool) {}, 8, 8},
+		"closures beside":           {func(t *testing.T, pool *executor.Pool) { run(t, pool, 3) }, 5, 8},
+		"delayed closures":          {func(t *testing.T, pool *executor.Pool) { run(t, pool, 100, executor.After(time.Hour)) }, 8, 8},
+		"stuck behind closures":     {func(t *testing.T, pool *executor.Pool) { run(t, pool, 17) }, 0, 8},
+		"behind closures that move": {moving, 1, 8},
+		"one is behind them already": {func(t *testing.T, pool *executor.Pool) {
+			moving(t, pool)
+			new(outcomes).submit(pool, inside.Submission{Admission: inside.Stored, Task: nothing})
+		}, 0, 8},
+		"the rate is used up": {func(t *testing.T, pool *executor.Pool) {
+			reconfigure(t, pool, func(s *executor.Settings) { s.RateLimit = executor.Rate{Tasks: 1, Per: time.Minute} })
+			ok(t, pool.Execute(t.Context(), nothing))
+		}, 0, 8},
+		"paused":    {func(_ *testing.T, pool *executor.Pool) { pool.Pause() }, 0, 0},
+		"shut down": {func(_ *testing.T, pool *executor.Pool) { pool.ShutdownNow() }, 0, 0},
+		"unbounded": {func(t *testing.T, pool *executor.Pool) {
+			reconfigure(t, pool, func(s *executor.Settings) { s.Max = executor.Unbounded })
+		}, executor.Unbounded, executor.Unbounded},
+	} {
+		bubble(t, name, func(t *testing.T) {
+			pool := newPool(t, fixed(8, 100, executor.Abort))
+			c.setUp(t, pool)
+			synctest.Wait()
+			demand := inside.Of(pool).Source(inside.Store).Demand(time.Second)
+			equal(t, "tasks and limit", []int{demand.Tasks, demand.Limit}, []int{c.tasks, c.limit})
+			pool.ShutdownNow()
+		})
+	}
+}
+
+func TestDemandKeepsUpWithTheRateAndNoMore(t *testing.T) {
+	const poll, soon = 75 * time.Millisecond, 250 * time.Millisecond
+	for rate, want := range map[executor.Rate]int{
+		{Tasks: 1, Per: time.Minute}:                      2,
+		{Tasks: 20, Per: time.Second}:                     1206,
+		{Tasks: 20, Per: time.Second, Burst: 50}:          1255,
+		{Tasks: 1, Per: 24 * time.Hour, Burst: 1_000_000}: 801 * 10, // every poll fills the pool
+	} {
+		bubble(t, fmt.Sprint(rate), func(t *testing.T) {
+			pool := newPool(t, executor.Settings{Core: 10, Max: 10, RateLimit: rate})
+			store, fetched := inside.Of(pool).Source(inside.Store), 0
+			for start := time.Now(); time.Since(start) <= time.Minute; time.Sleep(poll) {
+				synctest.Wait()
+				for range store.Demand(soon).Tasks {
+					fetched++
+					must(store.Submit(t.Context(), inside.Submission{Admission: inside.Stored, Task: nothing}))
+				}
+			}
+			equal(t, "fetched in a minute", fetched, want)
+		})
+	}
 }

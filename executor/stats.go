@@ -69,7 +69,7 @@ func (p *Pool) statsLocked() Stats {
 		Panicked:       c.panicked,
 		Delayed:        p.queue.Delayed(),
 		Retried:        c.retried,
-		Paused:         p.rate.paused,
+		Paused:         p.holds&paused != 0,
 	}
 	for _, count := range c.dropped {
 		stats.Dropped += count

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/inspect"
+	"github.com/poolhouse/poolhouse/internal/inside"
 )
 
 var (
@@ -145,7 +145,7 @@ func (r *stressRound) play() {
 
 	if r.veteran {
 		ok(r.t, r.pool.Reconfigure(executor.Settings{Name: "stress", Max: 1}))
-		r.await("the pool to be idle", func() bool { return inspect.Of(r.pool.Pool).Activity().Idle })
+		r.await("the pool to be idle", func() bool { return inside.Of(r.pool.Pool).Activity().Idle })
 	} else {
 		ok(r.t, r.pool.Shutdown(context.Background()))
 	}
@@ -277,7 +277,7 @@ func (r *stressRound) end(task *stressTask) {
 
 // meddle checks snapshots and changes the pool until stop closes.
 func (r *stressRound) meddle(stop <-chan struct{}) {
-	inside := inspect.Of(r.pool.Pool)
+	door := inside.Of(r.pool.Pool)
 	mostWorkers, mostQueued, last := r.first.Max, r.first.QueueCapacity, r.before
 	for {
 		s := checkedStats(r.t, r.pool.Pool)
@@ -296,7 +296,7 @@ func (r *stressRound) meddle(stop <-chan struct{}) {
 		case chance == 0:
 			r.pool.Prestart()
 		case chance == 1:
-			undo = inside.Observe()
+			undo = door.Observe()
 		case chance == 7 && r.waits:
 			r.pool.Pause()
 			undo = r.pool.Resume
@@ -312,7 +312,7 @@ func (r *stressRound) meddle(stop <-chan struct{}) {
 			undo()
 			return
 		case <-time.After(500 * time.Microsecond):
-			inside.Details() // for the race detector
+			door.Snapshot() // for the race detector
 			undo()
 		}
 	}

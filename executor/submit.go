@@ -150,10 +150,10 @@ type admission struct {
 
 // request is a job that asks to be admitted.
 type request struct {
-	job          job
-	callerRuns   bool // its submitter will run it if there is no other way
-	fromOwnTask  bool // its submitter is one of the pool's own tasks
-	unlessPaused bool // it stays out of a paused pool
+	job         job
+	callerRuns  bool // its submitter will run it if there is no other way
+	fromOwnTask bool // its submitter is one of the pool's own tasks
+	unlessHeld  bool // it stays out of a pool that is held
 
 	runner *runner // set if it was admitted for its submitter to run
 }
@@ -163,7 +163,7 @@ type way int
 
 const (
 	intoQueue way = iota
-	intoUnpausedQueue
+	intoUnheldQueue
 	ontoWorker
 	ontoCaller
 	ontoOwnTask // like ontoCaller, but also when the pool is full of retries
@@ -171,8 +171,8 @@ const (
 )
 
 func (r *request) queueWay() way {
-	if r.unlessPaused {
-		return intoUnpausedQueue
+	if r.unlessHeld {
+		return intoUnheldQueue
 	}
 	return intoQueue
 }
@@ -255,8 +255,8 @@ func (a *admission) isOpenLocked(w way) bool {
 	switch w {
 	case intoQueue:
 		return a.roomLocked() > 0
-	case intoUnpausedQueue:
-		return a.roomLocked() > 0 && !p.rate.paused
+	case intoUnheldQueue:
+		return a.roomLocked() > 0 && p.holds == 0
 	case ontoWorker:
 		return a.roomBesideRetriesLocked() > 0 && p.whereToStartLocked(fromOverflow) != nowhere
 	case ontoCaller:
@@ -332,7 +332,7 @@ func (p *Pool) enqueueLocked(j *job) {
 		return
 	}
 	delayed := p.isDelayedLocked(x)
-	if delayed && (p.drain.limited && x.due >= p.drain.horizon() || x.pastOwnHorizonLocked()) {
+	if delayed && p.isPastHorizonLocked(x) {
 		p.drain.giveUpLocked(*j)
 		return
 	}
@@ -441,8 +441,8 @@ func (a *admission) whyFullLocked(r *request) string {
 		return "tasks that wait for a retry fill the pool"
 	case p.reporter.isSwampedLocked():
 		return fmt.Sprintf("%d dropped tasks are still waiting for the drop handlers", p.reporter.unreported)
-	case p.rate.paused:
-		return "the pool is paused"
+	case p.holds != 0:
+		return p.holds.String()
 	case p.whereToStartLocked(fromItsCaller) == nowhere:
 		return "the rateLimit holds tasks back"
 	default:

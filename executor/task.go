@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/poolhouse/poolhouse/executor/internal/queue"
+	"github.com/poolhouse/poolhouse/internal/inside"
 )
 
 // Task is a unit of work. Its context has the submitter's values, and is
@@ -140,7 +141,7 @@ func (x *extras) joinSet() *joinSet {
 	return x.promise.joinSet.Load()
 }
 
-// submission returns nil unless one of poolhouse's own packages submitted the job.
+// submission returns nil unless the job came from a source.
 func (x *extras) submission() *submission {
 	if x == nil || x.promise == nil {
 		return nil
@@ -148,7 +149,9 @@ func (x *extras) submission() *submission {
 	return x.promise.submission
 }
 
-func (x *extras) stored() bool { return x.submission() != nil && x.submission().stored }
+func (x *extras) stored() bool {
+	return x.submission() != nil && x.submission().admission == inside.Stored
+}
 
 // awaited reports whether the job's error goes to a future or a group, rather than
 // to the error handlers.

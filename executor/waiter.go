@@ -17,7 +17,7 @@ type waiter struct {
 	// mayRunItself is true under CallerRuns, and for a task that its submitter will wait for.
 	mayRunItself bool
 	// decided closes once request.runner and refusal are final. It is nil if no
-	// goroutine waits: see inspect.WhenThereIsRoom.
+	// goroutine waits: see inside.WhenThereIsRoom.
 	decided chan struct{}
 	refusal error
 }
@@ -41,23 +41,24 @@ func (a *admission) waitAndUnlock(ctx context.Context, r *request) error {
 func (w *waiter) wait(ctx context.Context) {
 	p := w.pool
 	goroutine := taskGoroutine()
-	_, hasDeadline := ctx.Deadline()
-	watched := goroutine != 0 && !hasDeadline
+	blocked := blockedTask{pool: p, waiter: w, over: w.decided, interrupt: ctx.Done()}
+	if _, hasDeadline := ctx.Deadline(); !hasDeadline {
+		blocked.goroutine = goroutine
+	}
 	// A task's context or its goroutine may show that the submitter is the pool's own.
 	if submitter := enclosingTask(ctx); (submitter != nil || goroutine != 0) && w.mayRunItself {
 		p.lock()
-		switch x := w.job.Extras; {
-		case !w.inAll.Listed(), !submitter.occupies(p) && !p.workers.includes(goroutine):
-		case !watched && x.hasKey() && submitter.holds(p.queue.Holder(x.key)) && (!hasDeadline || w.onlyItsKeyMakesRoomLocked()):
-			w.decideLocked(p.refusalLocked(ErrRejected, fmt.Sprintf("the submitter holds key %q itself, so it cannot wait for it", x.key)))
-		default:
+		if w.inAll.Listed() && (submitter.occupies(p) || p.workers.includes(goroutine)) {
+			if x := w.job.Extras; blocked.goroutine == 0 && x.hasKey() && submitter.holds(p.queue.Holder(x.key)) {
+				blocked.goroutine, blocked.supposed = p.workers.runnerWithKeyLocked(x.key).goroutine.Load(), true
+			}
 			w.treatAsOwnTaskLocked()
 		}
 		p.scheduleAndUnlock()
 	}
 
-	for watched {
-		why := (&blockedTask{pool: p, waiter: w, over: w.decided, interrupt: ctx.Done()}).wait(goroutine)
+	for blocked.goroutine != 0 {
+		why := blocked.wait()
 		if why == "" {
 			break
 		}
@@ -77,12 +78,6 @@ func (w *waiter) wait(ctx context.Context) {
 	case <-ctx.Done():
 		w.giveUp(ctx.Err())
 	}
-}
-
-// onlyItsKeyMakesRoomLocked reports whether w must wait until its key's running task has ended.
-func (w *waiter) onlyItsKeyMakesRoomLocked() bool {
-	p, x := w.pool, w.job.Extras
-	return p.settings.Max == 1 || p.admission.keyIsFullLocked(x) || p.queue.QueuedWithKey(x.key) >= p.settings.QueueCapacity
 }
 
 // treatAsOwnTaskLocked lets the submitter run the job, since it takes up the room

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/inspect"
+	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/throttle"
 )
 
@@ -69,7 +69,7 @@ func TestOnlyDropsThatNobodyAskedForAreLogged(t *testing.T) {
 			reasons = append(reasons, line["reason"])
 		}
 		equal(t, "reasons", reasons, []string{"discarded", "evicted", "queue_timeout"})
-		equal(t, "drops by reason", inspect.Of(pool).Details().Dropped, [...]uint64{1, 1, 1, 1, 1})
+		equal(t, "drops by reason", detailsOf(pool).Dropped, [...]uint64{1, 1, 1, 1, 1})
 	})
 }
 
@@ -83,7 +83,7 @@ func TestAStuckTaskIsLoggedOnceWithItsStack(t *testing.T) {
 		bubble(t, "worker "+strconv.Quote(worker), func(t *testing.T) {
 			var log logbook
 			pool := newPool(t, fixed(1, 0, executor.CallerRuns), log.option())
-			inspect.Of(pool).WarnIfStuck(time.Minute)
+			inside.Of(pool).WarnIfStuck(time.Minute)
 			time.Sleep(time.Hour)
 			release := func() {}
 			if worker == "" {
@@ -107,9 +107,9 @@ func TestABusyWorkerIsNotStuck(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var log logbook
 		pool := newPool(t, fixed(1, 100, executor.Abort), log.option())
-		inspect.Of(pool).WarnIfStuck(time.Minute)
+		inside.Of(pool).WarnIfStuck(time.Minute)
 		must(executor.InvokeAll(t.Context(), pool, slices.Repeat([]call{after(59, nil)}, 10)...))
-		inspect.Of(pool).WarnIfStuck(0)
+		inside.Of(pool).WarnIfStuck(0)
 		hold(t, pool)
 		time.Sleep(time.Hour)
 		equal(t, "lines", log.atRest(), nil)
@@ -123,7 +123,7 @@ func TestManyStuckTasksAreCountedButFewAreShown(t *testing.T) {
 		for range 50 {
 			hold(t, pool)
 		}
-		inspect.Of(pool).WarnIfStuck(time.Minute)
+		inside.Of(pool).WarnIfStuck(time.Minute)
 		time.Sleep(time.Hour)
 		lines := log.atRest()
 		if len(lines) == 0 || len(lines) > 10 {

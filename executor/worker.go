@@ -219,7 +219,7 @@ func (ws *workerSet) mayTimeOutLocked() bool {
 
 func (ws *workerSet) retireIdleLocked() {
 	for p := ws.pool; ws.idle.Len() > 0; {
-		if p.state == Running && ws.all.Len() <= p.settings.Max {
+		if p.state == Running && ws.all.Len() <= p.limitLocked() {
 			if due := ws.retirementLocked(); due == never || due > p.nowLocked() {
 				return
 			}

@@ -10,88 +10,69 @@
 package health
 
 import (
+	"errors"
+	"fmt"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"go.uber.org/fx"
+
 	"github.com/poolhouse/poolhouse/health/internal/history"
-	"github.com/poolhouse/poolhouse/internal/seam"
+	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
 // Monitor watches a registry's pools, including those that a reload adds. Make one
 // with [NewMonitor] or [Module]. Its methods are safe for concurrent use.
 type Monitor struct {
-	pools         *registry.Registry
-	inside        seam.Registry
-	stopObserving func()
+	recorder *recorder // nil for a nil registry
+	release  func()
 	// starting and stopping are set by the fx module.
 	starting, stopping atomic.Bool
-
-	// Only tick uses these, and ticks never overlap.
-	probes     probes
-	nextSample time.Time
-
-	mu        sync.Mutex
-	timer     *time.Timer
-	closed    bool
-	sampledAt time.Time
-	records   map[string]*record
 }
 
 // NewMonitor watches pools until [Monitor.Close] or their shutdown. For that long
 // they time their tasks and count them by name. It samples on a timer, and keeps
-// no goroutine. If pools is nil, the monitor is never ready and its report is empty.
+// no goroutine. The monitors and status pages of one registry share their history.
+// If pools is nil, the monitor is never ready and its report is empty.
 func NewMonitor(pools *registry.Registry) *Monitor {
 	if pools == nil {
 		return &Monitor{}
 	}
-	m := &Monitor{pools: pools, inside: seam.Of(pools), probes: probes{}, records: map[string]*record{}}
-	m.stopObserving = m.inside.Observe()
-	snapshot, now := m.inside.Snapshot(), time.Now()
-	for i := range snapshot.Pools {
-		m.records[snapshot.Pools[i].Config.Name] = newRecord(now, &snapshot.Pools[i])
-	}
-	m.sampledAt, m.nextSample = now, now.Add(history.Interval)
-
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.timer = time.AfterFunc(history.Interval, m.tick)
-	return m
+	r := acquireRecorder(pools)
+	return &Monitor{recorder: r, release: sync.OnceFunc(r.release)}
 }
 
-// Close stops the sampling, and spares the pools the cost of timing their tasks
-// unless something else wants the times. It may be called again. Ready goes on
-// working, and so does Report, with a history that no longer grows.
+// Close stops the sampling, and spares the pools the cost of timing their tasks,
+// unless something else wants either. It may be called again. Ready and Report go
+// on working.
 func (m *Monitor) Close() {
-	if m.pools == nil {
-		return
+	if m.recorder != nil {
+		m.release()
 	}
-	m.mu.Lock()
-	m.closed = true
-	m.timer.Stop()
-	m.mu.Unlock()
-	m.stopObserving()
 }
 
 // Report diagnoses every pool and schedule as it is now.
 func (m *Monitor) Report() Report {
 	report := Report{Time: time.Now().UTC(), Pools: []Pool{}, Schedules: []Schedule{}}
-	if m.pools == nil {
+	r := m.recorder
+	if r == nil {
 		return report
 	}
-	snapshot, now := m.inside.Snapshot(), time.Now()
-	report.snapshot, report.Time = snapshot, snapshot.Time.UTC()
+	snapshot, now := inside.Of(r.pools).Snapshot(), time.Now()
+	report.door, report.Time = inside.NewDoor(snapshot), snapshot.Time.UTC()
 	for i := range snapshot.Schedules {
 		schedule := &snapshot.Schedules[i]
 		report.Schedules = append(report.Schedules, Schedule{schedule.Name, diagnoseSchedule(&snapshot, schedule)})
 	}
 
-	m.mu.Lock()
-	defer m.mu.Unlock()
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	for i := range snapshot.Pools {
 		pool := &snapshot.Pools[i]
-		e := m.recordLocked(pool).examine(&snapshot, pool, history.NewSample(now, pool))
+		e := r.recordLocked(pool).examine(&snapshot, pool, history.NewSample(now, pool))
 		report.Pools = append(report.Pools, Pool{
 			Name:      pool.Config.Name,
 			Diagnosis: e.diagnose().Diagnosis,
@@ -103,52 +84,61 @@ func (m *Monitor) Report() Report {
 	return report
 }
 
-// tick takes a sample if one is due, and sets the timer again.
-func (m *Monitor) tick() {
-	if isClosed(m.inside.Closed()) {
-		m.Close()
+var (
+	errNoRegistry = errors.New("health.NewMonitor was given a nil registry")
+	errStarting   = errors.New("the application has not started yet")
+	errStopping   = errors.New("the application is stopping")
+	errDraining   = errors.New("the pools are draining")
+	errShutDown   = errors.New("the pools have been shut down")
+)
+
+// Ready returns nil if the service should be sent requests. It returns an error
+// before fx has started the monitor, and once the shutdown has begun.
+//
+// No verdict makes it fail. Overload or a lost database hits all replicas at
+// once, and taking them all out of service would make that worse.
+func (m *Monitor) Ready() error {
+	switch {
+	case m.recorder == nil:
+		return errNoRegistry
+	case inside.Of(m.recorder.pools).IsClosed():
+		return errShutDown
+	case inside.Of(m.recorder.pools).IsDraining():
+		return errDraining
+	case m.stopping.Load():
+		return errStopping
+	case m.starting.Load():
+		return errStarting
+	}
+	return nil
+}
+
+// ServeHTTP answers a readiness probe: 200 if [Monitor.Ready] returns nil, and
+// otherwise 503 with the reason. The answer says nothing about any task, so it
+// may be public.
+func (m *Monitor) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Cache-Control", "no-store")
+	if err := m.Ready(); err != nil {
+		http.Error(w, "not ready: "+err.Error(), http.StatusServiceUnavailable)
 		return
 	}
-	m.probes.count(m.pools)
-	if now := time.Now(); !now.Before(m.nextSample) {
-		m.sample()
-		// Keep to the beat, and skip the samples that a stalled process has missed.
-		m.nextSample = m.nextSample.Add(now.Sub(m.nextSample).Truncate(history.Interval) + history.Interval)
-	}
-	wait := time.Until(m.nextSample)
-	if len(m.probes) > 0 {
-		wait = min(wait, history.ProbeInterval)
-	}
-
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if !m.closed {
-		m.timer.Reset(wait)
-	}
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	fmt.Fprintln(w, "ready")
 }
 
-func (m *Monitor) sample() {
-	snapshot, now := m.inside.Snapshot(), time.Now()
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for i := range snapshot.Pools {
-		pool := &snapshot.Pools[i]
-		r, sample := m.recordLocked(pool), history.NewSample(now, pool)
-		sample.Spike = m.probes.takeSpike(pool.Config.Name)
-		r.add(&snapshot, pool, sample)
-		if r.lacksRoom() {
-			m.probes.start(pool)
-		}
-	}
-	m.sampledAt = now
-}
-
-// recordLocked returns the pool's record. A pool without one was added by a reload
-// after the last sample, so at that time all its counts were zero.
-func (m *Monitor) recordLocked(pool *seam.Pool) *record {
-	name := pool.Config.Name
-	if m.records[name] == nil {
-		m.records[name] = newRecord(m.sampledAt, &seam.Pool{Config: pool.Config})
-	}
-	return m.records[name]
+// Module provides a *[Monitor] for the application's pools. The monitor is ready
+// from its start hook until its stop hook, or until the drain if that comes first.
+func Module() fx.Option {
+	return fx.Module("poolhouse-health", fx.Provide(func(lc fx.Lifecycle, pools *registry.Registry) *Monitor {
+		monitor := NewMonitor(pools)
+		monitor.starting.Store(true)
+		lc.Append(fx.StartStopHook(
+			func() { monitor.starting.Store(false) },
+			func() {
+				monitor.stopping.Store(true)
+				monitor.Close()
+			},
+		))
+		return monitor
+	}))
 }

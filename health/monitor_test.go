@@ -20,7 +20,7 @@ import (
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/health"
-	"github.com/poolhouse/poolhouse/internal/diagnosis"
+	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/testkit"
 	"github.com/poolhouse/poolhouse/lifecycle"
 )
@@ -81,6 +81,19 @@ func TestSamplingEndsWithCloseOrTheShutdown(t *testing.T) {
 	}
 }
 
+func TestMonitorsShareOneHistoryUntilTheLastCloses(t *testing.T) {
+	withService(t, "core: 2", func(s *service) {
+		s.after(5 * time.Second)
+		first := s.monitor
+		s.monitor = health.NewMonitor(s.pools)
+		first.Close()
+		first.Close() // must not count for the second
+		testkit.Equal(s.t, "points, from before it was made and since", len(s.after(5*time.Second).History), 10)
+		s.monitor.Close()
+		testkit.Equal(s.t, "points: those, and the time since", len(s.after(30*time.Second).History), 11)
+	})
+}
+
 func TestAPoolAddedByAReloadIsWatchedFromItsFirstTask(t *testing.T) {
 	withService(t, "core: 2", func(s *service) {
 		s.after(3 * time.Second)
@@ -103,7 +116,7 @@ func TestReportCarriesItsSnapshotAndEncodesWithoutNullLists(t *testing.T) {
 		s.submit(3, s.takes(time.Second))
 		report := s.monitor.Report()
 		s.submit(3, s.takes(time.Second))
-		testkit.Equal(s.t, "accepted", diagnosis.SnapshotOf(report).Pools[0].Stats.Accepted, 3)
+		testkit.Equal(s.t, "accepted", inside.Of(report).Pools[0].Stats.Accepted, 3)
 		encoded, err := json.Marshal(report)
 		testkit.NoError(s.t, err)
 		for _, part := range []string{`"verdict":"keeping up"`, `"advice":[]`, `"failures":[]`, `"history":[]`, `"schedules":[]`} {

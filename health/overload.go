@@ -133,3 +133,111 @@ func (e *exam) roomForDelayed() Advice {
 	return raise("queueCapacity", roundUp(spare*needed),
 		fmt.Sprintf("a task takes up room until it is due, and %s of submissions found none", percent(counts.NoRoom()/max(counts.Offered, 1))))
 }
+
+// heldByKeys reports whether the queued tasks wait for their keys, not for workers.
+func (e *exam) heldByKeys() bool {
+	held := e.dueBehindKey()
+	return held > 0 && (e.Ready == 0 || 3*min(held, e.WaitingForBusiestKey) >= 2*e.due())
+}
+
+// dueBehindKey counts the queued tasks that only their key holds up. WaitingForKey
+// also counts those that are not yet due.
+func (e *exam) dueBehindKey() int { return e.due() - e.Ready }
+
+// overflowsByKey reports whether keys are why the pool has too much work.
+func (e *exam) overflowsByKey() bool {
+	counts := e.fair.Last(recently).Counts()
+	if counts.OverflowedKey > counts.NoRoom()/2 {
+		return true
+	}
+	// A few tasks behind their key do not explain a full queue.
+	return e.heldByKeys() && !e.heldByRate() && (counts.NoRoom() == 0 || 2*e.dueBehindKey() >= e.Config.QueueCapacity)
+}
+
+func (e *exam) keyCause() string {
+	const rule = "Tasks with one key run one at a time, so more workers will not help."
+	if e.WaitingForBusiestKey == 0 {
+		return sentences("Some key had more tasks than queueCapacityPerKey allows.", rule)
+	}
+	return sentences(fmt.Sprintf("Key %s holds up %s of the %s queued.", quoted(e.BusiestKey), whole(e.WaitingForBusiestKey), tasks(e.Stats.Queued)), rule)
+}
+
+// keyAdvice makes room for a key's bursts. No setting helps a key that has more
+// work than one worker can do.
+func (e *exam) keyAdvice(l load) []Advice {
+	counts := e.fair.Last(recently).Counts()
+	clears := l.steady && l.busy() < nearly || e.keysClearedSinceOverflow()
+	if counts.NoRoom() == 0 || !clears {
+		return []Advice{{Text: sentences("More workers will not help: use finer keys, or make these tasks quicker.",
+			when(e.Config.QueueCapacityPerKey == 0, "A queueCapacityPerKey would keep one key from crowding out the others."))}}
+	}
+
+	const why = "a key's tasks come in bursts, which clear in between"
+	perKey := counts.OverflowedKey > counts.NoRoom()/2
+	room := e.Config.QueueCapacity
+	if perKey {
+		room = e.Config.QueueCapacityPerKey
+	}
+	needed := roundUp(spare * (float64(room) + longestOverflow(e.troubled())))
+	var advice []Advice
+	if perKey {
+		advice = append(advice, raise("queueCapacityPerKey", needed, why))
+	}
+	if needed > e.Config.QueueCapacity {
+		advice = append(advice, raise("queueCapacity", needed, why))
+	}
+	return advice
+}
+
+// keysClearedSinceOverflow reports whether the tasks behind a key have all run at
+// some time after the pool first lacked room.
+func (e *exam) keysClearedSinceOverflow() bool {
+	first := e.fair.Start().NoRoom()
+	return e.fair.Last(lately).Any(func(s *history.Sample) bool { return s.DueBehindKey == 0 && s.NoRoom() > first })
+}
+
+// longestOverflow is the most submissions that found no room before the queue was
+// next seen empty.
+func longestOverflow(w history.Window) (most float64) {
+	var run float64
+	for step := range w.Steps() {
+		run += step.Counts().NoRoom()
+		most = max(most, run)
+		if step.End().Due == 0 {
+			run = 0
+		}
+	}
+	return most
+}
+
+// catchingUp finds a pool that is large enough, but still has the tasks that piled
+// up before a reload or a hindrance. Until they are gone it stays hindered, or they
+// would earn it advice to grow again.
+func (e *exam) catchingUp() *finding {
+	waiting := e.due() + e.Blocked
+	if !e.startsAfresh || e.Stored > 0 || e.Blocked == 0 && waiting <= e.Stats.Workers || e.heldByKeys() {
+		return nil
+	}
+	// A pool that has time to spare is not behind, whatever this instant shows.
+	step, s, l := e.all.Last(history.Interval), e.size(), e.measureLoad()
+	counts := step.Counts()
+	flatOut := busyWorkers(step) >= nearly*float64(s.workers) || counts.Started+1 >= nearly*s.rate*step.Duration().Seconds()
+	if e.wasCatchingUp && !flatOut || l.rate > 0.95*s.service(l) {
+		return nil
+	}
+
+	verdict, symptom := Queueing, ""
+	switch {
+	case e.wasCatchingUp && counts.Refused > 0:
+		verdict, symptom = Refusing, "Until then some tasks are refused or dropped."
+	case e.Blocked > 0:
+		verdict, symptom = Saturated, "Until then submitters wait for room."
+	case e.heldByRate():
+		verdict, symptom = RateLimited, e.rateCause()
+	}
+	found := hindrance(verdict, sentences(
+		fmt.Sprintf("The pool can carry its load, and is working off what piled up earlier: %s to go.", tasks(waiting)), symptom))
+	// The last of the pile keeps the workers busy a little longer.
+	found.catchingUp, found.aftermath = true, min(time.Duration(3*l.seconds*float64(time.Second)), recently)
+	return found
+}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/health/internal/history"
-	"github.com/poolhouse/poolhouse/internal/seam"
+	"github.com/poolhouse/poolhouse/internal/observe"
 )
 
 // The two spans by which a pool is mostly judged.
@@ -17,8 +17,8 @@ const (
 
 // exam is all that is known of a pool at one instant.
 type exam struct {
-	*seam.Pool
-	snapshot *seam.Snapshot
+	*observe.Pool
+	snapshot *observe.Snapshot
 	now      time.Time
 	// all is the history, and ends with the present. fair is the end of it by which
 	// the pool's size may be judged: see record.fairSince.
@@ -140,3 +140,21 @@ func (e *exam) due() int { return e.Stats.Queued - e.Stats.Delayed }
 
 // busyWorkers is the mean number of tasks that ran during the window.
 func busyWorkers(w history.Window) float64 { return w.PerSecond(w.Counts().Busy) }
+
+func (e *exam) storeUnreachable() *finding {
+	if !e.Config.Durable || !storeIsDown(e.snapshot) {
+		return nil
+	}
+	return &finding{Diagnosis: diagnoseStore(e.snapshot), hindered: true}
+}
+
+func storeIsDown(snapshot *observe.Snapshot) bool {
+	return snapshot.Store != nil && snapshot.Store.Error != ""
+}
+
+func diagnoseStore(snapshot *observe.Snapshot) Diagnosis {
+	store := snapshot.Store
+	return diagnosisOf(StoreUnreachable,
+		fmt.Sprintf("The store at %s stopped answering %s: %s. No task can be stored or fetched.", store.Location, ago(snapshot.Time, store.DownSince), excerpt(store.Error)),
+		Advice{Text: "Bring the database back, or the way to it. The stored tasks are kept, and the pool then recovers by itself."})
+}

@@ -5,12 +5,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/poolhouse/poolhouse/internal/seam"
+	"github.com/poolhouse/poolhouse/internal/observe"
 )
 
 // diagnoseSchedule gives the most urgent thing that is true of a schedule. The
 // scheduler remembers enough of the past, so it needs no history.
-func diagnoseSchedule(snapshot *seam.Snapshot, s *seam.Schedule) Diagnosis {
+func diagnoseSchedule(snapshot *observe.Snapshot, s *observe.Schedule) Diagnosis {
 	now := snapshot.Time
 	var underWay time.Duration
 	if !s.UnderWaySince.IsZero() {
@@ -55,14 +55,14 @@ func diagnoseSchedule(snapshot *seam.Snapshot, s *seam.Schedule) Diagnosis {
 		when(s.Next.After(now), fmt.Sprintf("The next is due in %s.", span(s.Next.Sub(now))))))
 }
 
-func seeToPool(s *seam.Schedule) Advice {
+func seeToPool(s *observe.Schedule) Advice {
 	return Advice{Text: fmt.Sprintf("See to pool %s, or give the schedule a pool of its own.", quoted(s.Config.Pool))}
 }
 
 // waitThatCausesSkips returns how long tasks wait in the schedule's pool, if that
 // takes up much of a period and the job itself would fit. Otherwise it returns 0.
-func waitThatCausesSkips(snapshot *seam.Snapshot, s *seam.Schedule) (wait time.Duration) {
-	i := slices.IndexFunc(snapshot.Pools, func(p seam.Pool) bool { return p.Config.Name == s.Config.Pool })
+func waitThatCausesSkips(snapshot *observe.Snapshot, s *observe.Schedule) (wait time.Duration) {
+	i := slices.IndexFunc(snapshot.Pools, func(p observe.Pool) bool { return p.Config.Name == s.Config.Pool })
 	if i < 0 {
 		return 0
 	}
@@ -85,7 +85,7 @@ func waitThatCausesSkips(snapshot *seam.Snapshot, s *seam.Schedule) (wait time.D
 	return wait
 }
 
-func failingSchedule(now time.Time, s *seam.Schedule, skips string) Diagnosis {
+func failingSchedule(now time.Time, s *observe.Schedule, skips string) Diagnosis {
 	how, advice := "failed", "Fix the cause of the error. The schedule goes on firing."
 	if s.LastOutcome == "dropped" {
 		how, advice = "was dropped", fmt.Sprintf("See to pool %s, which dropped the run.", quoted(s.Config.Pool))
@@ -98,7 +98,7 @@ func failingSchedule(now time.Time, s *seam.Schedule, skips string) Diagnosis {
 		sentences(fmt.Sprintf("The last run %s %s: %s.", how, ago(now, s.LastEnd), excerpt(s.LastError)), success, skips), Advice{Text: advice})
 }
 
-func skippingSchedule(s *seam.Schedule, underWay time.Duration, skips string) Diagnosis {
+func skippingSchedule(s *observe.Schedule, underWay time.Duration, skips string) Diagnosis {
 	took := max(s.LastDuration, underWay)
 	if took < s.Period && s.Config.Cron == "" {
 		return diagnosisOf(Skipping, sentences(skips, "The run before it had not ended"+when(s.Shared, ", here or on another replica")+"."))

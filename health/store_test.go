@@ -8,8 +8,8 @@ import (
 
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/health"
-	"github.com/poolhouse/poolhouse/internal/inspect"
-	"github.com/poolhouse/poolhouse/internal/seam"
+	"github.com/poolhouse/poolhouse/internal/inside"
+	"github.com/poolhouse/poolhouse/internal/observe"
 	"github.com/poolhouse/poolhouse/internal/testkit"
 )
 
@@ -19,16 +19,16 @@ type fakeStore struct {
 	mu        sync.Mutex
 	due       []time.Time
 	unhandled []string
-	state     seam.Store
+	state     observe.Store
 }
 
 func (*fakeStore) Apply(*config.Config)        {}
-func (*fakeStore) BeginDrain()                 {}
+func (*fakeStore) StopFeeding()                {}
 func (*fakeStore) Close(context.Context) error { return nil }
 
-func (f *fakeStore) Describe(snapshot *seam.Snapshot) {
+func (f *fakeStore) Describe(snapshot *observe.Snapshot) {
 	f.with(func() {
-		state, backlog := f.state, seam.Backlog{Due: len(f.due), Unhandled: f.unhandled}
+		state, backlog := f.state, observe.Backlog{Due: len(f.due), Unhandled: f.unhandled}
 		if len(f.due) > 0 {
 			backlog.OldestDue = time.Since(f.due[0])
 		}
@@ -45,8 +45,8 @@ func (f *fakeStore) with(change func()) {
 func (f *fakeStore) add() { f.with(func() { f.due = append(f.due, time.Now()) }) }
 
 func (s *service) attachStore(took time.Duration) *fakeStore {
-	store := &fakeStore{state: seam.Store{Location: "sqlite:tasks.db"}}
-	_, err := seam.Of(s.pools).Attach(seam.StoreRole, store)
+	store := &fakeStore{state: observe.Store{Location: "sqlite:tasks.db"}}
+	_, err := inside.Of(s.pools).Attach(inside.Store, store)
 	testkit.NoError(s.t, err)
 	s.repeat(fixed(20*ms), func() {
 		var fetched int
@@ -57,8 +57,8 @@ func (s *service) attachStore(took time.Duration) *fakeStore {
 		})
 		for range fetched {
 			// This fails only once the test has stopped the pool.
-			_, _ = inspect.Of(s.pool).Submit(s.ctx, inspect.Submission{
-				Name: "mail", Task: s.takes(took), Admission: inspect.Stored, Attempt: 1, Ended: func(inspect.Outcome) {},
+			_, _ = inside.Of(s.pool).Source(inside.Store).Submit(s.ctx, inside.Submission{
+				Name: "mail", Task: s.takes(took), Admission: inside.Stored, Attempt: 1, Ended: func(inside.Outcome) {},
 			})
 		}
 	})

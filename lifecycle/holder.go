@@ -10,7 +10,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/poolhouse/poolhouse/async"
-	"github.com/poolhouse/poolhouse/internal/seam"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
@@ -57,8 +56,7 @@ func (h *holder) start(ctx context.Context) error {
 
 // open takes the steps of the start that can fail.
 func (h *holder) open(ctx context.Context) error {
-	inside := seam.Of(h.pools)
-	if err := requireModules(inside); err != nil {
+	if err := requireModules(h.pools); err != nil {
 		return err
 	}
 	if h.global {
@@ -68,7 +66,7 @@ func (h *holder) open(ctx context.Context) error {
 		}
 		h.unbind.Store(&unbind)
 	}
-	return startParts(ctx, inside)
+	return startSources(ctx, h.pools)
 }
 
 func (h *holder) stop(ctx context.Context) error {

@@ -21,7 +21,6 @@ import (
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/internal/logging"
-	"github.com/poolhouse/poolhouse/internal/seam"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
@@ -97,9 +96,8 @@ type holderInputs struct {
 
 type registryInputs struct {
 	fx.In
-	Logger  *zap.Logger                         `optional:"true"`
-	Options []registry.Option                   `group:"poolhouse"`
-	Outer   []seam.OuterOption[registry.Option] `group:"poolhouse"`
+	Logger  *zap.Logger       `optional:"true"`
+	Options []registry.Option `group:"poolhouse"`
 	// Asking for the holder puts its hook before the hooks of everything that uses the
 	// registry. It is the last field because fx builds the fields in order. Whatever
 	// the logger and the handlers need is then built first, and stops after the pools.
@@ -108,9 +106,6 @@ type registryInputs struct {
 
 func newRegistry(cfg *config.Config, o options, in registryInputs) (*registry.Registry, error) {
 	first := []registry.Option{registry.WithLogger(in.Logger)}
-	for _, outer := range in.Outer {
-		first = append(first, outer.Option)
-	}
 	return registry.New(cfg, slices.Concat(first, o.registry, in.Options)...)
 }
 

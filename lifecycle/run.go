@@ -11,9 +11,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/poolhouse/poolhouse/config"
+	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/lasthook"
 	"github.com/poolhouse/poolhouse/internal/logging"
-	"github.com/poolhouse/poolhouse/internal/seam"
 )
 
 // Run builds an application from [Module] and the options, and runs it until it is
@@ -50,7 +50,7 @@ func run(cfg *config.Config, opts []fx.Option) (status int) {
 
 	// fx logs the errors of Start and Stop, and the drain logs its own.
 	if within(app.StartTimeout(), app.Start) != nil {
-		if h != nil && !seam.Of(h.pools).IsClosed() {
+		if h != nil && !inside.Of(h.pools).IsClosed() {
 			_ = within(app.StopTimeout(), h.stop)
 		}
 		explainSecondModule(app.Err())
@@ -101,7 +101,7 @@ func listen(app *fx.App) <-chan stopSignal {
 // stopIfSkipped shuts the pools down if fx ran out of time before the module's
 // stop hook. told is when the application was told to stop.
 func (h *holder) stopIfSkipped(told time.Time) {
-	pools := seam.Of(h.pools)
+	pools := inside.Of(h.pools)
 	if pools.IsClosed() {
 		return
 	}

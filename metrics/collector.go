@@ -13,7 +13,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/poolhouse/poolhouse/internal/seam"
+	"github.com/poolhouse/poolhouse/internal/inside"
+	"github.com/poolhouse/poolhouse/internal/observe"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
@@ -22,7 +23,7 @@ var errNilRegistry = errors.New("metrics.NewCollector was given a nil registry")
 // Collector is a [prometheus.Collector] for a registry's pools, schedules and
 // stored tasks, including those that a reload adds. The label "name" is the pool's.
 type Collector struct {
-	pools         seam.Registry
+	pools         *registry.Registry
 	stopObserving func()
 	byTaskName    bool
 }
@@ -33,8 +34,7 @@ func NewCollector(pools *registry.Registry) *Collector {
 	if pools == nil {
 		return &Collector{}
 	}
-	inside := seam.Of(pools)
-	return &Collector{pools: inside, stopObserving: inside.Observe()}
+	return &Collector{pools: pools, stopObserving: inside.Of(pools).Observe()}
 }
 
 // NewCollectorByTaskName is [NewCollector] with further series for each task name.
@@ -72,11 +72,11 @@ func (c *Collector) Describe(descs chan<- *prometheus.Desc) {
 // Collect implements [prometheus.Collector]. All of a pool's figures are from one instant.
 func (c *Collector) Collect(metrics chan<- prometheus.Metric) {
 	if c.pools != nil {
-		c.collect(metrics, c.pools.Snapshot())
+		c.collect(metrics, inside.Of(c.pools).Snapshot())
 	}
 }
 
-func (c *Collector) collect(metrics chan<- prometheus.Metric, snapshot seam.Snapshot) {
+func (c *Collector) collect(metrics chan<- prometheus.Metric, snapshot observe.Snapshot) {
 	stuckAfter := map[string]time.Duration{}
 	for _, pool := range snapshot.Pools {
 		name := pool.Config.Name

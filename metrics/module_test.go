@@ -10,8 +10,9 @@ import (
 	"go.uber.org/fx/fxtest"
 	"go.uber.org/zap"
 
+	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/inspect"
-	"github.com/poolhouse/poolhouse/internal/seam"
+	"github.com/poolhouse/poolhouse/internal/observe"
 	"github.com/poolhouse/poolhouse/internal/testkit"
 	"github.com/poolhouse/poolhouse/lifecycle"
 	"github.com/poolhouse/poolhouse/metrics"
@@ -77,7 +78,7 @@ func TestModuleStopsTheTimingWhenItStops(t *testing.T) {
 		app.RequireStop()
 		execute(t, email, sleep(0))
 		synctest.Wait()
-		if ran := seam.Of(pools).Snapshot().Pools[0].Ran; ran.Count() != 1 {
+		if ran := inside.Of(pools).Snapshot().Pools[0].Ran; ran.Count() != 1 {
 			t.Errorf("%d tasks were timed, want only the first", ran.Count())
 		}
 	})
@@ -87,7 +88,7 @@ func TestSeriesByTaskNameAreOptIn(t *testing.T) {
 	for want, module := range map[bool]fx.Option{false: metrics.Module(), true: metrics.ModuleByTaskName()} {
 		pools, gatherer := newPools(t, "email: {}"), prometheus.NewPedanticRegistry()
 		app := fxtest.New(t, fx.NopLogger, module, fx.Supply(gatherer, pools)).RequireStart()
-		must(seam.Of(pools).Attach(seam.StoreRole, describer(func(s *seam.Snapshot) { s.Pools[0].Names = []inspect.NameStats{{Name: "send"}} })))
+		must(inside.Of(pools).Attach(inside.Store, describer(func(s *observe.Snapshot) { s.Pools[0].Names = []inspect.NameStats{{Name: "send"}} })))
 		testkit.Equal(t, "has series by name", strings.Contains(exposition(gatherer), "executor_task_"), want)
 		app.RequireStop()
 	}

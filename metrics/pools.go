@@ -5,60 +5,60 @@ import (
 
 	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/internal/inspect"
-	"github.com/poolhouse/poolhouse/internal/seam"
+	"github.com/poolhouse/poolhouse/internal/observe"
 )
 
 var poolMetrics = newFamily([]string{"name"},
 	// These have Micrometer's names.
 	counter("executor_completed_tasks_total", "Tasks that ran to their end, with or without an error.",
-		func(p *seam.Pool) uint64 { return p.Stats.Succeeded + p.Stats.Failed }),
+		func(p *observe.Pool) uint64 { return p.Stats.Succeeded + p.Stats.Failed }),
 	gauge("executor_active_threads", "Tasks running now, on workers or on their callers.",
-		func(p *seam.Pool) int { return p.Stats.Active }),
+		func(p *observe.Pool) int { return p.Stats.Active }),
 	gauge("executor_queued_tasks", "Tasks waiting in the pool, for whatever reason.",
-		func(p *seam.Pool) int { return p.Stats.Queued }),
+		func(p *observe.Pool) int { return p.Stats.Queued }),
 	gauge("executor_queue_remaining_tasks", "Room left in the queue; +Inf if it is unbounded.",
 		// Retries and reloads can leave a queue above its capacity.
-		func(p *seam.Pool) float64 { return max(0, limit(p.Config.QueueCapacity)-float64(p.Stats.Queued)) }),
+		func(p *observe.Pool) float64 { return max(0, limit(p.Config.QueueCapacity)-float64(p.Stats.Queued)) }),
 	gauge("executor_pool_size_threads", "Workers, busy or idle.",
-		func(p *seam.Pool) int { return p.Stats.Workers }),
+		func(p *observe.Pool) int { return p.Stats.Workers }),
 	gauge("executor_pool_core_threads", "The pool's core setting.",
-		func(p *seam.Pool) int { return p.Config.Core }),
+		func(p *observe.Pool) int { return p.Config.Core }),
 	gauge("executor_pool_max_threads", "The pool's max setting; +Inf if it is unbounded.",
-		func(p *seam.Pool) float64 { return limit(p.Config.Max) }),
+		func(p *observe.Pool) float64 { return limit(p.Config.Max) }),
 	histogram("executor_seconds", "How long attempts ran.",
-		func(p *seam.Pool) *inspect.Histogram { return &p.Ran }),
+		func(p *observe.Pool) *inspect.Histogram { return &p.Ran }),
 	histogram("executor_idle_seconds", "How long attempts waited in the queue before they started.",
-		func(p *seam.Pool) *inspect.Histogram { return &p.Waited }),
+		func(p *observe.Pool) *inspect.Histogram { return &p.Waited }),
 
 	// Micrometer has nothing like these.
 	counter("executor_accepted_tasks_total", "Submissions that the pool took. A stored task is counted when it ends.",
 		// A stored task may yet go back to the store, and a counter must never fall.
-		func(p *seam.Pool) uint64 { return p.Stats.Accepted - uint64(p.Stored) }),
+		func(p *observe.Pool) uint64 { return p.Stats.Accepted - uint64(p.Stored) }),
 	counter("executor_rejected_tasks_total", "Submissions that the pool refused.",
-		func(p *seam.Pool) uint64 { return p.Stats.Rejected }),
+		func(p *observe.Pool) uint64 { return p.Stats.Rejected }),
 	counter("executor_failed_tasks_total", "Completed tasks whose last attempt returned an error or panicked.",
-		func(p *seam.Pool) uint64 { return p.Stats.Failed }),
+		func(p *observe.Pool) uint64 { return p.Stats.Failed }),
 	counter("executor_panicked_tasks_total", "Failed tasks that panicked.",
-		func(p *seam.Pool) uint64 { return p.Stats.Panicked }),
+		func(p *observe.Pool) uint64 { return p.Stats.Panicked }),
 	counter("executor_caller_run_tasks_total", "Tasks run by their caller, under caller-runs or by Join.",
-		func(p *seam.Pool) uint64 { return p.Stats.CallerRan }),
+		func(p *observe.Pool) uint64 { return p.Stats.CallerRan }),
 	counter("executor_retries_total", "Attempts that started after a task's first.",
-		func(p *seam.Pool) uint64 { return p.Stats.Retried }),
+		func(p *observe.Pool) uint64 { return p.Stats.Retried }),
 	counterBy("reason", "executor_dropped_tasks_total", "Accepted tasks that never ran, by reason.", dropsByReason),
 	gauge("executor_delayed_tasks", "Queued tasks that wait for their due time or their retry.",
-		func(p *seam.Pool) int { return p.Stats.Delayed }),
+		func(p *observe.Pool) int { return p.Stats.Delayed }),
 	gauge("executor_waiting_for_key_tasks", "Queued tasks that are behind another with their key.",
-		func(p *seam.Pool) int { return p.WaitingForKey }),
+		func(p *observe.Pool) int { return p.WaitingForKey }),
 	gauge("executor_waiting_for_worker_tasks", "Queued tasks that need only a free worker.", waitingForWorker),
 	gauge("executor_blocked_submitters", "Submitters waiting for room.",
-		func(p *seam.Pool) int { return p.Blocked }),
+		func(p *observe.Pool) int { return p.Blocked }),
 	flag("executor_paused", "1 while the pool is paused.",
-		func(p *seam.Pool) bool { return p.Stats.Paused }),
+		func(p *observe.Pool) bool { return p.Stats.Paused }),
 	flag("executor_rate_limited", "1 while the rate limit holds back a task that could start.",
-		func(p *seam.Pool) bool { return p.RateLimited }),
+		func(p *observe.Pool) bool { return p.RateLimited }),
 	gauge("executor_oldest_running_task_seconds", "How long the oldest running task has run; 0 if none is running.", oldestRunning),
 	gauge("executor_stuck_after_seconds", "The pool's stuckAfter setting; 0 if it has none.",
-		func(p *seam.Pool) float64 { return p.StuckAfter.Seconds() }),
+		func(p *observe.Pool) float64 { return p.StuckAfter.Seconds() }),
 )
 
 var taskMetrics = newFamily([]string{"name", "task"},
@@ -81,7 +81,7 @@ func limit(setting int) float64 {
 	return float64(setting)
 }
 
-func dropsByReason(p *seam.Pool) map[string]uint64 {
+func dropsByReason(p *observe.Pool) map[string]uint64 {
 	counts := map[string]uint64{}
 	for reason := range inspect.DropReasons {
 		counts[reason.String()] = p.Dropped[reason]
@@ -90,14 +90,14 @@ func dropsByReason(p *seam.Pool) map[string]uint64 {
 }
 
 // waitingForWorker counts the tasks that more workers would help.
-func waitingForWorker(p *seam.Pool) int {
+func waitingForWorker(p *observe.Pool) int {
 	if p.Stats.Paused || p.RateLimited {
 		return 0
 	}
 	return p.Ready
 }
 
-func oldestRunning(p *seam.Pool) float64 {
+func oldestRunning(p *observe.Pool) float64 {
 	if len(p.Running) == 0 {
 		return 0
 	}

@@ -3,12 +3,12 @@ package metrics
 import (
 	"time"
 
-	"github.com/poolhouse/poolhouse/internal/seam"
+	"github.com/poolhouse/poolhouse/internal/observe"
 )
 
 // schedule is a schedule with the stuckAfter of its pool.
 type schedule struct {
-	seam.Schedule
+	observe.Schedule
 	stuckAfter time.Duration
 }
 

@@ -1,20 +1,20 @@
 package metrics
 
-import "github.com/poolhouse/poolhouse/internal/seam"
+import "github.com/poolhouse/poolhouse/internal/observe"
 
 // The store is shared, so every replica reports the same backlog.
 var backlogMetrics = newFamily([]string{"name"},
 	gauge("executor_backlog_due_tasks", "Stored tasks that are due and wait for a replica.",
-		func(b *seam.Backlog) int { return b.Due }),
+		func(b *observe.Backlog) int { return b.Due }),
 	gauge("executor_backlog_delayed_tasks", "Stored tasks that wait for their due time or their retry.",
-		func(b *seam.Backlog) int { return b.Delayed }),
+		func(b *observe.Backlog) int { return b.Delayed }),
 	gauge("executor_backlog_failed_tasks", "Tasks that failed for good and are kept in the store.",
-		func(b *seam.Backlog) int { return b.Failed }),
+		func(b *observe.Backlog) int { return b.Failed }),
 	gauge("executor_backlog_oldest_due_seconds", "How long the oldest due task has been due; 0 if none is.",
-		func(b *seam.Backlog) float64 { return b.OldestDue.Seconds() }),
+		func(b *observe.Backlog) float64 { return b.OldestDue.Seconds() }),
 )
 
 var storeMetrics = newFamily(nil,
 	flag("executor_store_up", "1 while this replica can reach the store's database.",
-		func(s *seam.Store) bool { return s.Error == "" }),
+		func(s *observe.Store) bool { return s.Error == "" }),
 )

@@ -2,9 +2,13 @@ package registry
 
 import (
 	"fmt"
+	"sync"
+	"time"
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
+
+	"github.com/poolhouse/poolhouse/internal/inside"
 )
 
 // drainLog writes a drain's lines in order but on other goroutines, so that a
@@ -33,15 +37,15 @@ func (l *drainLog) enqueue(write func()) {
 // logStart records what is at stake, in case the process is killed before the end.
 func (d *drain) logStart() {
 	var busy, paused []string
-	for _, m := range d.members {
-		stats := m.pool.Stats()
+	for _, t := range d.targets {
+		stats := t.pool.Stats()
 		if stats.Paused { // even if it is empty, since other pools' tasks may submit to it
-			paused = append(paused, m.name)
+			paused = append(paused, t.name)
 		}
 		if stats.Queued+stats.Active == 0 {
 			continue
 		}
-		counts := fmt.Sprintf("pool %q: %d running, %d queued", m.name, stats.Active, stats.Queued)
+		counts := fmt.Sprintf("pool %q: %d running, %d queued", t.name, stats.Active, stats.Queued)
 		if stats.Delayed > 0 {
 			counts += fmt.Sprintf(" (%d of them not yet due)", stats.Delayed)
 		}
@@ -57,12 +61,19 @@ func (d *drain) logStart() {
 	}
 }
 
-func (d *drain) logIntendedStop(m *member) {
-	lost := m.intendedLoss
+func (d *drain) logIntendedStop(t *target) {
+	lost := t.intendedLoss
 	if isNothing(lost) {
 		return
 	}
-	fields := []zap.Field{zap.String("pool", m.name), zap.Int("dropped", lost.Dropped), zap.Int("cancelled", len(lost.Cancelled))}
+	if d.scope == inside.Scheduler {
+		for _, run := range lost.Cancelled {
+			d.log.write(zap.WarnLevel, "scheduled run cancelled, as waitForTasksToCompleteOnShutdown is false",
+				zap.String("schedule", run.Name), zap.String("pool", t.name))
+		}
+		return
+	}
+	fields := []zap.Field{zap.String("pool", t.name), zap.Int("dropped", lost.Dropped), zap.Int("cancelled", len(lost.Cancelled))}
 	if lost.Retries > 0 {
 		fields = append(fields, zap.Int("retries", lost.Retries))
 	}
@@ -78,7 +89,7 @@ func (d *drain) logCut() {
 	}
 	r := d.registry
 	r.mu.Lock()
-	logged, began := r.shutdown.cutLogged, r.shutdown.began
+	logged := r.shutdown.cutLogged
 	r.shutdown.cutLogged = true
 	r.mu.Unlock()
 	if logged {
@@ -86,5 +97,53 @@ func (d *drain) logCut() {
 	}
 	d.log.write(zap.WarnLevel, "the stop deadline cuts awaitTermination short; make the earlier stop hooks quicker, "+
 		"or allow more time (under fx, lifecycle.Run and lifecycle.StopTimeout allow as much as gracePeriod lets them)",
-		zap.Duration("awaitTermination", d.cutFrom), zap.Duration("budget", d.deadline.Sub(began)))
+		zap.Duration("awaitTermination", d.cutFrom), zap.Duration("budget", d.deadline.Sub(d.budgetBegan)))
+}
+
+// The user's logger may stall or panic, and that must not cost the drain its
+// deadline or its work. So whatever may log runs on another goroutine, and the
+// drain waits for it between these two lengths of time.
+const (
+	shortestLoggerWait = 100 * time.Millisecond
+	longestLoggerWait  = 5 * time.Second
+)
+
+// aside makes each call on a goroutine of its own. The channel closes when all have returned.
+func aside(calls ...func()) <-chan struct{} {
+	var running sync.WaitGroup
+	for _, call := range calls {
+		running.Go(func() { survive(call) })
+	}
+	done := make(chan struct{})
+	go func() {
+		running.Wait()
+		close(done)
+	}()
+	return done
+}
+
+// survive ignores a panic, since a broken logger leaves nowhere to report it.
+func survive(call func()) {
+	defer func() { _ = recover() }()
+	call()
+}
+
+// awaitLogger waits for half of the time that the drain has left. It waits briefly
+// even if there is none, because the process may exit as soon as the drain returns.
+func (d *drain) awaitLogger(done <-chan struct{}) {
+	wait := min(d.limit.halfLeft(time.Now(), longestLoggerWait), longestLoggerWait)
+	select {
+	case <-done:
+		return
+	case <-time.After(wait - shortestLoggerWait):
+	case <-d.ctx.Done():
+	}
+	awaitBriefly(done)
+}
+
+func awaitBriefly(done <-chan struct{}) {
+	select {
+	case <-done:
+	case <-time.After(shortestLoggerWait):
+	}
 }

@@ -12,7 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/seam"
+	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/testkit"
 	"github.com/poolhouse/poolhouse/registry"
 )
@@ -104,7 +104,7 @@ func TestTaskThatIgnoresCancellationDoesNotGetTheHandlersTime(t *testing.T) {
 func TestShutdownNowSpendsItsTimeOnTheHandlers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f, saved := deadLetters(t, "awaitTermination: 1m", 99, 10*time.Millisecond)
-		testkit.Mentions(t, takes(t, 990*time.Millisecond, within(2*time.Second, seam.Of(f.Registry).ShutdownNow)), "99 dropped")
+		testkit.Mentions(t, takes(t, 990*time.Millisecond, within(2*time.Second, inside.Of(f.Registry).ShutdownNow)), "99 dropped")
 		testkit.Equal(t, "saved", saved.Load(), 99)
 	})
 }

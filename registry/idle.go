@@ -3,6 +3,8 @@ package registry
 import (
 	"context"
 	"errors"
+
+	"github.com/poolhouse/poolhouse/internal/inside"
 )
 
 var errNilContext = errors.New("registry: the context is nil")
@@ -16,9 +18,9 @@ func (r *Registry) WaitIdle(ctx context.Context) error {
 		return errNilContext
 	}
 	for {
-		members := r.members()
-		changed, stop := watch(members)
-		idle := len(survey(members)) == 0
+		targets := r.targetsOf(allTasks)
+		changed, stop := watch(targets)
+		idle := len(busyAmong(targets)) == 0
 		if !idle {
 			select {
 			case <-changed:
@@ -27,7 +29,7 @@ func (r *Registry) WaitIdle(ctx context.Context) error {
 		}
 		stop()
 		// A pool that Apply added meanwhile may have been given the work.
-		if idle && len(r.members()) == len(members) {
+		if idle && len(r.members()) == len(targets) {
 			return nil
 		}
 		if !idle && ctx.Err() != nil {
@@ -36,12 +38,12 @@ func (r *Registry) WaitIdle(ctx context.Context) error {
 	}
 }
 
-// watch returns a channel that receives after any of the pools has turned idle or busy.
-func watch(members []*member) (changed <-chan struct{}, stop func()) {
+// watch returns a channel that receives after any of the targets has turned idle or busy.
+func watch(targets []*target) (changed <-chan struct{}, stop func()) {
 	signal := make(chan struct{}, 1)
-	stops := make([]func(), len(members))
-	for i, m := range members {
-		stops[i] = m.inside.Notify(signal)
+	stops := make([]func(), len(targets))
+	for i, t := range targets {
+		stops[i] = inside.Of(t.pool).Notify(signal)
 	}
 	return signal, func() {
 		for _, stop := range stops {
@@ -50,22 +52,22 @@ func watch(members []*member) (changed <-chan struct{}, stop func()) {
 	}
 }
 
-// survey returns the pools that have work. It returns none only if there was a
+// busyAmong returns the targets that have work. It returns none only if there was a
 // moment when all were idle.
 //
 // One pass over the pools is not enough: a task in a pool that the pass has yet to
 // reach may submit to a pool that it has already found idle, and then end. But if
 // two passes find every pool idle, and no task was accepted in between, then all
 // were idle when the first pass ended.
-func survey(members []*member) (busy []*member) {
+func busyAmong(targets []*target) (busy []*target) {
 	var previous uint64
 	for pass := 0; ; pass++ {
 		var accepted uint64
-		for _, m := range members {
-			activity := m.inside.Activity()
+		for _, t := range targets {
+			activity := t.Activity()
 			accepted += activity.Accepted
 			if !activity.Idle {
-				busy = append(busy, m)
+				busy = append(busy, t)
 			}
 		}
 		if len(busy) > 0 || pass > 0 && accepted == previous {

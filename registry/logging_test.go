@@ -15,7 +15,7 @@ import (
 	"go.uber.org/zap/zapcore"
 	"go.uber.org/zap/zaptest/observer"
 
-	"github.com/poolhouse/poolhouse/internal/seam"
+	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/testkit"
 	"github.com/poolhouse/poolhouse/registry"
 )
@@ -86,10 +86,10 @@ func TestLoggerMayCallTheRegistry(t *testing.T) {
 			}
 			defer inHook.Store(false)
 			heard.Add(1)
-			inside := seam.Of(f.Registry)
+			door := inside.Of(f.Registry)
 			f.Prestart()
-			inside.Observe()()
-			inside.Snapshot()
+			door.Observe()()
+			door.Snapshot()
 			_ = f.Apply(next)
 		})
 		testkit.NoError(t, f.Apply(next))
@@ -114,7 +114,7 @@ func TestLastOfConcurrentAppliesWinsInThePoolToo(t *testing.T) {
 			appliers.Go(func() { testkit.Equal(t, "Apply", f.Apply(cfg), nil) })
 		}
 		appliers.Wait()
-		testkit.Equal(t, "max", f.pool("email").Settings().Max, seam.Of(f.Registry).Config().Pools["email"].Max)
+		testkit.Equal(t, "max", f.pool("email").Settings().Max, inside.Of(f.Registry).Config().Pools["email"].Max)
 	}
 }
 
@@ -131,7 +131,7 @@ func TestLogFieldsSayWhichRequestATaskWasFor(t *testing.T) {
 		testkit.NoError(t, f.Apply(parse(t, "email: {core: 1}, added: {core: 1}")))
 		ctx := context.WithValue(t.Context(), orderKey{}, "A-17")
 		testkit.NoError(t, f.pool("added").Execute(ctx, func(context.Context) error { return errors.New("bounced") }))
-		seam.Of(f.Registry).LogRefusalContext(ctx, "sms", registry.ErrUnknownPool)
+		inside.Of(f.Registry).LogRefusal(ctx, "sms", registry.ErrUnknownPool)
 		synctest.Wait()
 
 		for _, message := range []string{"task failed", "could not be submitted"} {

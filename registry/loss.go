@@ -8,6 +8,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/inspect"
 )
 
@@ -18,10 +19,16 @@ var ErrWorkLost = errors.New("the drain ran out of time and lost work")
 
 const tasksNamedPerPool = 5
 
-// poolLoss is what one drain has to report of one pool.
-type poolLoss struct {
-	stop         inspect.Loss // what stopping the pool cost
-	givenUp      inspect.Loss // tasks that would have waited past the stop
+// reported is the part of a target's loss that an earlier drain has reported.
+type reported struct {
+	stop    bool // whether that includes its forcedStop
+	givenUp inside.Loss
+}
+
+// targetLoss is what one drain has to report of one target.
+type targetLoss struct {
+	stop         inside.Loss // what stopping it cost
+	givenUp      inside.Loss // tasks that would have waited past the stop
 	refused      uint64
 	stillRunning []inspect.Task
 	unreported   int // dropped tasks whose handlers have not returned
@@ -31,15 +38,20 @@ type poolLoss struct {
 // the loss, and the first to end logs it.
 func (d *drain) reportLoss() error {
 	var summaries, unlogged, unloggedPools []string
-	for _, m := range d.members {
-		loss, isNews := d.lossOf(m)
+	for _, t := range d.targets {
+		loss, isNews := d.lossOf(t)
 		if loss.isNothing() {
 			continue
 		}
-		summary := fmt.Sprintf("pool %q: %v", m.name, loss)
+		summary := fmt.Sprintf("pool %q: %v", t.name, &loss)
+		if d.scope == inside.Scheduler {
+			summary = "cancelled the run of " + nameSome(loss.stop.Cancelled, func(run inspect.Task) string {
+				return fmt.Sprintf("schedule %q on pool %q", run.Name, t.name)
+			})
+		}
 		summaries = append(summaries, summary)
 		if isNews {
-			unlogged, unloggedPools = append(unlogged, summary), append(unloggedPools, m.name)
+			unlogged, unloggedPools = append(unlogged, summary), append(unloggedPools, t.name)
 		}
 	}
 	if len(summaries) == 0 {
@@ -55,51 +67,60 @@ func (d *drain) reportLoss() error {
 	return err
 }
 
-// lossOf marks the pool's loss as reported. isNews is false if another drain has
+// lossOf marks the target's loss as reported. isNews is false if another drain has
 // reported all of it.
-func (d *drain) lossOf(m *member) (loss poolLoss, isNews bool) {
-	r, before := d.registry, d.earlier[m]
-	stop, activity := r.stopOf(m), m.inside.Activity()
-	loss.givenUp = inspect.Loss{
+func (d *drain) lossOf(t *target) (loss targetLoss, isNews bool) {
+	before, stop, activity := d.earlier[t], d.stopOf(t), t.Activity()
+	loss.givenUp = inside.Loss{
 		Dropped: activity.GivenUp.Dropped - before.givenUp.Dropped,
 		Retries: activity.GivenUp.Retries - before.givenUp.Retries,
 	}
 	if stop != nil {
 		loss.unreported = activity.Reporting
 	}
-	if stop != nil && !before.stop {
-		loss.stillRunning = slices.DeleteFunc(m.inside.Details().Running, func(task inspect.Task) bool { return task.Stored })
-		// A pool that need not finish was meant to drop and refuse tasks. That is part
-		// of a loss only if its tasks or handlers then fail to return.
-		if r.configOf(m).WaitForTasksToCompleteOnShutdown || len(loss.stillRunning)+loss.unreported > 0 {
-			loss.stop, loss.refused = stop.lost, m.pool.Stats().Rejected-m.rejectedBefore
-			loss.stop.Dropped += m.intendedLoss.Dropped
-			loss.stop.Retries += m.intendedLoss.Retries
-			if len(loss.stop.Cancelled) == 0 {
-				loss.stop.Cancelled = m.intendedLoss.Cancelled
-			}
-		}
+	switch {
+	case stop == nil || before.stop:
+	case d.scope == allTasks:
+		loss.addStopOfPool(t, stop)
+	default:
+		loss.stop = stop.lost
 	}
 
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	d.registry.mu.Lock()
+	defer d.registry.mu.Unlock()
 	if stop != nil && !stop.reported {
 		stop.reported, isNews = true, true
 	}
-	if now, logged := activity.GivenUp, m.givenUpReported; now.Dropped+now.Retries > logged.Dropped+logged.Retries {
-		m.givenUpReported, isNews = now, true
+	if now, logged := activity.GivenUp, t.givenUpReported; now.Dropped+now.Retries > logged.Dropped+logged.Retries {
+		t.givenUpReported, isNews = now, true
 	}
 	return loss, isNews
 }
 
-// isNothing can be true for a pool that was stopped, if it finished at that very moment.
-func (l poolLoss) isNothing() bool {
+func (l *targetLoss) addStopOfPool(t *target, stop *forcedStop) {
+	_, stats, details := inside.Of(t.pool).Snapshot()
+	l.stillRunning = slices.DeleteFunc(details.Running, func(task inspect.Task) bool { return task.Stored })
+	// A pool that need not finish was meant to drop and refuse tasks. That is part
+	// of a loss only if its tasks or handlers then fail to return.
+	if !t.mustFinish && len(l.stillRunning)+l.unreported == 0 {
+		return
+	}
+	l.stop, l.refused = stop.lost, stats.Rejected-t.rejectedBefore
+	l.stop.Dropped += t.intendedLoss.Dropped
+	l.stop.Retries += t.intendedLoss.Retries
+	if len(l.stop.Cancelled) == 0 {
+		l.stop.Cancelled = t.intendedLoss.Cancelled
+	}
+}
+
+// isNothing can be true for a target that was stopped, if it finished at that very moment.
+func (l *targetLoss) isNothing() bool {
 	return isNothing(l.stop) && isNothing(l.givenUp) && l.refused == 0 && len(l.stillRunning) == 0 && l.unreported == 0
 }
 
-func isNothing(lost inspect.Loss) bool { return lost.Dropped+lost.Retries+len(lost.Cancelled) == 0 }
+func isNothing(lost inside.Loss) bool { return lost.Dropped+lost.Retries+len(lost.Cancelled) == 0 }
 
-func (l poolLoss) String() string {
+func (l *targetLoss) String() string {
 	text := fmt.Sprintf("%d dropped", l.stop.Dropped+l.givenUp.Dropped)
 	if l.givenUp.Dropped > 0 {
 		text += fmt.Sprintf(" (%d that could not have started in time)", l.givenUp.Dropped)
@@ -121,12 +142,16 @@ func nameTasks(tasks []inspect.Task) string {
 	if len(tasks) == 0 {
 		return ""
 	}
+	return " (" + nameSome(tasks, inspect.Task.String) + ")"
+}
+
+func nameSome(tasks []inspect.Task, name func(inspect.Task) string) string {
 	var names []string
 	for _, task := range tasks[:min(len(tasks), tasksNamedPerPool)] {
-		names = append(names, task.String())
+		names = append(names, name(task))
 	}
 	if more := len(tasks) - len(names); more > 0 {
 		names = append(names, fmt.Sprintf("and %d more", more))
 	}
-	return " (" + strings.Join(names, ", ") + ")"
+	return strings.Join(names, ", ")
 }

@@ -6,23 +6,18 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/logging"
+	"github.com/poolhouse/poolhouse/internal/extension"
 )
 
 // Option configures [New].
-type Option struct{ apply func(*options) }
+type Option extension.Option
 
-type options struct {
-	logger    *zap.Logger
-	logFields []logging.Fields
-	allPools  []executor.Option
-	byPool    map[string][]executor.Option
-}
+func option(apply func(*extension.Options)) Option { return Option(extension.NewOption(apply)) }
 
 // WithLogger sets where the registry and its pools log. Without it, or with nil,
 // they log to standard error.
 func WithLogger(logger *zap.Logger) Option {
-	return Option{func(o *options) { o.logger = logger }}
+	return option(func(o *extension.Options) { o.Logger = logger })
 }
 
 // WithLogFields adds fields, such as a request's ID, to the lines that are logged
@@ -35,22 +30,22 @@ func WithLogFields(fields func(context.Context) []zap.Field) Option {
 	if fields == nil {
 		return Option{}
 	}
-	return Option{func(o *options) { o.logFields = append(o.logFields, fields) }}
+	return option(func(o *extension.Options) { o.LogFields = append(o.LogFields, fields) })
 }
 
 // WithPoolOptions gives handlers, decorators and the like to every pool,
 // including those that [Registry.Apply] adds.
 func WithPoolOptions(poolOptions ...executor.Option) Option {
-	return Option{func(o *options) { o.allPools = append(o.allPools, poolOptions...) }}
+	return option(func(o *extension.Options) { o.AllPools = append(o.AllPools, poolOptions...) })
 }
 
 // WithOptionsFor gives options to one configured pool, after those for all.
 // [New] fails if there is no such pool.
 func WithOptionsFor(pool string, poolOptions ...executor.Option) Option {
-	return Option{func(o *options) {
-		if o.byPool == nil {
-			o.byPool = map[string][]executor.Option{}
+	return option(func(o *extension.Options) {
+		if o.ByPool == nil {
+			o.ByPool = map[string][]executor.Option{}
 		}
-		o.byPool[pool] = append(o.byPool[pool], poolOptions...)
-	}}
+		o.ByPool[pool] = append(o.ByPool[pool], poolOptions...)
+	})
 }

@@ -16,7 +16,8 @@ import (
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/internal/describe"
-	"github.com/poolhouse/poolhouse/internal/inspect"
+	"github.com/poolhouse/poolhouse/internal/extension"
+	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/logging"
 	"github.com/poolhouse/poolhouse/internal/throttle"
 )
@@ -27,17 +28,18 @@ var ErrUnknownPool = errors.New("unknown pool")
 // Registry is a set of named pools. Make one with [New]. It is safe for
 // concurrent use.
 type Registry struct {
-	options   options
+	door
+	options   extension.Options
 	log       *zap.Logger
 	refusals  *throttle.Throttle[refusal]
 	onRefusal func(error)
 	// directory is replaced whole, under mu, so that Get takes no lock.
 	directory atomic.Pointer[directory]
 
-	// mu guards the fields below. No logger, part or pool is called under it,
+	// mu guards the fields below. No logger, source or pool is called under it,
 	// because any of them may run the user's code.
 	mu        sync.Mutex
-	parts     parts
+	sources   sources
 	observers []*observer
 	shutdown  shutdownState
 }
@@ -53,19 +55,10 @@ type directory struct {
 
 // member is a pool and what the registry knows of it.
 type member struct {
-	name   string
-	pool   *executor.Pool
-	inside inspect.Pool
+	name string
+	pool *executor.Pool
 	// warnOfClosures is true for a durable pool until the warning has been logged.
 	warnOfClosures atomic.Bool
-
-	// The first drain sets these before it closes shutdownState.poolsTold.
-	rejectedBefore uint64       // Stats.Rejected when the drain began
-	intendedLoss   inspect.Loss // what waitForTasksToCompleteOnShutdown: false cost
-
-	// Guarded by Registry.mu.
-	stop            *forcedStop  // set when a drain runs out of time for the pool
-	givenUpReported inspect.Loss // the part of Activity.GivenUp that drains have reported
 }
 
 // New builds the pools of cfg, and logs a warning for each setting that is legal
@@ -74,13 +67,12 @@ func New(cfg *config.Config, options ...Option) (*Registry, error) {
 	if err := cfg.Validate(); err != nil {
 		return nil, err
 	}
-	r := &Registry{shutdown: newShutdownState()}
+	r := &Registry{shutdown: shutdownState{feedingStopped: make(chan struct{})}}
+	r.door = inside.NewDoor(registryInside{r})
 	for _, option := range options {
-		if option.apply != nil {
-			option.apply(&r.options)
-		}
+		r.options.Apply(extension.Option(option))
 	}
-	if r.log = r.options.logger; r.log == nil {
+	if r.log = r.options.Logger; r.log == nil {
 		r.log = logging.Default()
 	}
 	r.refusals = throttle.New(r.logRefusals)
@@ -89,7 +81,7 @@ func New(cfg *config.Config, options ...Option) (*Registry, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range slices.Sorted(maps.Keys(r.options.byPool)) {
+	for _, name := range slices.Sorted(maps.Keys(r.options.ByPool)) {
 		if d.byName[name] == nil {
 			return nil, fmt.Errorf("WithOptionsFor: %w", d.unknown(name))
 		}
@@ -132,14 +124,14 @@ func (r *Registry) newDirectory(cfg *config.Config, existing map[string]*member)
 }
 
 func (r *Registry) newMember(cfg config.Pool) (*member, error) {
-	logger := []executor.Option{executor.WithLogger(logging.ForPool(r.log, r.options.logFields...))}
-	pool, err := executor.New(cfg.Settings, slices.Concat(logger, r.options.allPools, r.options.byPool[cfg.Name])...)
+	logger := []executor.Option{executor.WithLogger(logging.ForPool(r.log, r.options.LogFields...))}
+	pool, err := executor.New(cfg.Settings, slices.Concat(logger, r.options.AllPools, r.options.ByPool[cfg.Name])...)
 	if err != nil {
 		return nil, err
 	}
-	m := &member{name: cfg.Name, pool: pool, inside: inspect.Of(pool)}
+	m := &member{name: cfg.Name, pool: pool}
 	m.warnOfClosures.Store(cfg.Durable)
-	m.inside.WarnIfStuck(cfg.StuckAfter)
+	inside.Of(pool).WarnIfStuck(cfg.StuckAfter)
 	if cfg.Paused {
 		pool.Pause()
 	}

@@ -13,8 +13,7 @@ import (
 
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/inspect"
-	"github.com/poolhouse/poolhouse/internal/seam"
+	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/testkit"
 	"github.com/poolhouse/poolhouse/registry"
 )
@@ -172,12 +171,13 @@ func TestTasksAreTimedWhileAnyoneObserves(t *testing.T) {
 	timedAfterOneMore := func(pool string) uint64 {
 		f.run(pool, nothing)
 		testkit.NoError(t, f.WaitIdle(t.Context()))
-		ran := inspect.Of(f.pool(pool)).Details().Ran
+		_, _, details := inside.Of(f.pool(pool)).Snapshot()
+		ran := details.Ran
 		return ran.Count()
 	}
 	testkit.Equal(t, "unobserved", timedAfterOneMore("email"), 0)
 
-	stopFirst, stopSecond := seam.Of(f.Registry).Observe(), seam.Of(f.Registry).Observe()
+	stopFirst, stopSecond := inside.Of(f.Registry).Observe(), inside.Of(f.Registry).Observe()
 	stopFirst()
 	stopFirst()
 	testkit.NoError(t, f.Apply(parse(t, "email: {core: 1}, added: {core: 1}")))

@@ -3,6 +3,10 @@ package registry
 import (
 	"context"
 	"errors"
+
+	"go.uber.org/zap"
+
+	"github.com/poolhouse/poolhouse/internal/inside"
 )
 
 const lateTaskWarning = "a task was accepted after the drain had returned, so what it needs may be closed: " +
@@ -36,10 +40,10 @@ func (r *Registry) Drain(ctx context.Context) error {
 	if ctx == nil {
 		return errNilContext
 	}
-	d := r.joinDrain(ctx, withBudget)
+	d := r.beginDrain(ctx, allTasks, withBudget)
 	d.wait()
-	for _, m := range d.members {
-		m.inside.WarnOnAccept(lateTaskWarning)
+	for _, t := range d.targets {
+		inside.Of(t.pool).WarnOnAccept(lateTaskWarning)
 	}
 	return d.finish()
 }
@@ -49,23 +53,65 @@ func (r *Registry) Drain(ctx context.Context) error {
 // the durable store. It may follow a Drain, and may be repeated.
 func (r *Registry) Shutdown(ctx context.Context) error { return r.shutDown(ctx, withBudget) }
 
-func (r inspector) ShutdownNow(ctx context.Context) error { return r.shutDown(ctx, withoutBudget) }
+// ShutdownNow is Shutdown for an application whose time to stop has run out. It stops
+// the busy pools at once, and waits only for cancelled tasks and handlers.
+func (r registryInside) ShutdownNow(ctx context.Context) error { return r.shutDown(ctx, withoutBudget) }
+
+// DrainSource is Drain for the tasks of one source, in an fx hook that stops before
+// their dependencies do. Its time comes out of the budget of the drains that follow.
+func (r registryInside) DrainSource(ctx context.Context, role inside.Role) error {
+	d := r.beginDrain(ctx, role, withBudget)
+	d.wait()
+	return d.finish()
+}
+
+// IsDraining reports whether a drain of any scope has begun.
+func (r registryInside) IsDraining() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.shutdown.hasBegun()
+}
+
+// IsClosed reports whether Shutdown has closed the pools and the sources.
+func (r registryInside) IsClosed() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.shutdown.closed
+}
 
 func (r *Registry) shutDown(ctx context.Context, mode drainMode) error {
 	if ctx == nil {
 		return errNilContext
 	}
-	d := r.joinDrain(ctx, mode)
+	d := r.beginDrain(ctx, allTasks, mode)
 	d.wait()
 	d.closePools()
-	d.wait() // for tasks accepted just before their pool closed
-	d.awaitTermination()
 	d.log.enqueue(r.refusals.Close)
-	// The loss is logged first, in case closing a part takes until the process is killed.
+	// The loss is logged first, in case closing a source takes until the process is killed.
 	err := d.finish()
-	if closeErr := r.closeParts(ctx); closeErr != nil {
+	if closeErr := r.closeSources(ctx); closeErr != nil {
 		err = errors.Join(err, closeErr)
 	}
-	r.markClosed()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.shutdown.closed = true
 	return err
+}
+
+// closePools closes the pools, and waits for the terminated hooks of those that are idle.
+func (d *drain) closePools() {
+	var calls []func()
+	for _, t := range d.targets {
+		calls = append(calls, inside.Of(t.pool).Close)
+	}
+	d.awaitLogger(aside(calls...)) // an idle pool logs the warnings that it has held back as it closes
+	d.wait()                       // for tasks accepted just before their pool closed
+
+	ctx, cancel := context.WithDeadline(d.ctx, d.graceEnd(d.deadline))
+	defer cancel()
+	for _, t := range d.targets {
+		if t.Activity().Idle && t.pool.AwaitTermination(ctx) != nil && t.Activity().InTerminatedHook {
+			d.log.write(zap.WarnLevel, "pool's terminated hook is still running", zap.String("pool", t.name))
+		}
+	}
 }

@@ -9,7 +9,8 @@ import (
 	"time"
 
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/seam"
+	"github.com/poolhouse/poolhouse/internal/extension"
+	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/testkit"
 )
 
@@ -57,20 +58,20 @@ func TestWarningsThatAClosingPoolHeldBackDoNotDelayShutdown(t *testing.T) {
 	}
 }
 
-// loggingPart logs when the drain begins, as the scheduler does with its skipped firings.
-type loggingPart struct {
-	seam.Part
+// loggingSource logs when the drain begins, as the scheduler does with its skipped firings.
+type loggingSource struct {
+	extension.Source
 	log func()
 }
 
-func (p loggingPart) BeginDrain()               { p.log() }
-func (loggingPart) Close(context.Context) error { return nil }
+func (p loggingSource) StopFeeding()              { p.log() }
+func (loggingSource) Close(context.Context) error { return nil }
 
-func TestPartThatLogsDoesNotDelayTheDrain(t *testing.T) {
+func TestSourceThatLogsDoesNotDelayTheDrain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f, stall := stallingFixture(t, "email: {core: 1}")
-		inside := seam.Of(f.Registry)
-		_, err := inside.Attach(seam.SchedulerRole, loggingPart{log: func() { inside.Logger().Warn("firings skipped") }})
+		door := inside.Of(f.Registry)
+		_, err := door.Attach(inside.Scheduler, loggingSource{log: func() { door.Logger().Warn("firings skipped") }})
 		testkit.NoError(t, err)
 		f.run("email", untilStopping)
 		stall()

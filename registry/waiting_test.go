@@ -12,7 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/inspect"
+	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/testkit"
 	"github.com/poolhouse/poolhouse/registry"
 )
@@ -143,10 +143,10 @@ func TestStoredTasksThatGoBackAreNotLostWork(t *testing.T) {
 		var handedBack atomic.Int64
 		heedful := func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }
 		for _, task := range []executor.Task{deaf(t), heedful, heedful} {
-			_, err := inspect.Of(f.pool("email")).Submit(context.Background(), inspect.Submission{
-				Task: task, Admission: inspect.Stored, Attempt: 1,
-				Ended: func(outcome inspect.Outcome) {
-					if outcome.Kind == inspect.HandedBack {
+			_, err := inside.Of(f.pool("email")).Source(inside.Store).Submit(context.Background(), inside.Submission{
+				Task: task, Admission: inside.Stored, Attempt: 1,
+				Ended: func(outcome inside.Outcome) {
+					if outcome.Kind == inside.HandedBack {
 						handedBack.Add(1)
 					}
 				},

@@ -11,7 +11,7 @@ import (
 	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/internal/cron"
 	"github.com/poolhouse/poolhouse/internal/inspect"
-	"github.com/poolhouse/poolhouse/internal/seam"
+	"github.com/poolhouse/poolhouse/internal/observe"
 	"github.com/poolhouse/poolhouse/internal/throttle"
 )
 
@@ -38,7 +38,7 @@ type entry struct {
 	offer        *offer // the firing that is on its way to the store
 	storeFailing bool   // a failure to store was logged, and nothing has been stored since
 
-	figures seam.Schedule // the counters and times that Describe reports
+	figures observe.Schedule // the counters and times that Describe reports
 	skips   *throttle.Throttle[skip]
 }
 
@@ -70,7 +70,7 @@ func (s *Scheduler) skipLocked(e *entry, count int, due time.Time, why error) {
 	s.afterUnlock(func() { e.skips.Add(count, skipped) })
 }
 
-// The outcomes, as seam.Schedule spells them.
+// The outcomes, as observe.Schedule spells them.
 const (
 	succeeded = "succeeded"
 	failed    = "failed"

@@ -49,10 +49,6 @@ func (s *Scheduler) planOnWallLocked(e *entry, from time.Time) {
 func (s *Scheduler) fireDue() {
 	s.mu.Lock()
 	defer s.unlock()
-	if s.stopped() {
-		s.haltLocked()
-		return
-	}
 	now := s.agenda.now()
 	for e := s.agenda.firstDue(now); e != nil; e = s.agenda.firstDue(now) {
 		s.fireLocked(e, s.advanceLocked(e, now))

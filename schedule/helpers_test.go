@@ -15,7 +15,8 @@ import (
 
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/seam"
+	"github.com/poolhouse/poolhouse/internal/inside"
+	"github.com/poolhouse/poolhouse/internal/observe"
 	"github.com/poolhouse/poolhouse/internal/testkit"
 	"github.com/poolhouse/poolhouse/registry"
 	"github.com/poolhouse/poolhouse/schedule"
@@ -83,15 +84,15 @@ func (s *service) pool(name string) *executor.Pool {
 	return pool
 }
 
-func (s *service) state(name string) seam.Schedule {
+func (s *service) state(name string) observe.Schedule {
 	s.t.Helper()
-	for _, state := range seam.Of(s.pools).Snapshot().Schedules {
+	for _, state := range inside.Of(s.pools).Snapshot().Schedules {
 		if state.Name == name {
 			return state
 		}
 	}
 	s.t.Fatalf("the snapshot has no schedule %q", name)
-	return seam.Schedule{}
+	return observe.Schedule{}
 }
 
 func (s *service) logged(words string) []observer.LoggedEntry {

@@ -7,6 +7,7 @@ import (
 	"go.uber.org/fx"
 
 	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/lasthook"
 )
 
@@ -45,7 +46,10 @@ func appendHook(in hookInputs) error {
 	if err := s.setJobs(jobs); err != nil {
 		return err
 	}
-	in.Lifecycle.Append(fx.Hook{OnStart: func(context.Context) error { return s.start() }, OnStop: s.stop})
+	in.Lifecycle.Append(fx.Hook{
+		OnStart: func(context.Context) error { return s.start() },
+		OnStop:  func(ctx context.Context) error { return inside.Of(s.pools).DrainSource(ctx, inside.Scheduler) },
+	})
 	return nil
 }
 

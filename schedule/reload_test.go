@@ -13,7 +13,7 @@ import (
 
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/seam"
+	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/testkit"
 	"github.com/poolhouse/poolhouse/schedule"
 )
@@ -142,7 +142,7 @@ func TestAddNamesWhatIsWrong(t *testing.T) {
 		testkit.NoError(t, s.pools.Drain(t.Context()))
 		_, err := s.Add("a", hourly, task)
 		testkit.Equal(t, "ErrShutdown after a drain", errors.Is(err, executor.ErrShutdown), true)
-		testkit.Equal(t, "schedules", len(seam.Of(s.pools).Snapshot().Schedules), 1)
+		testkit.Equal(t, "schedules", len(inside.Of(s.pools).Snapshot().Schedules), 1)
 	})
 }
 
@@ -193,7 +193,7 @@ func TestRunsNeverOverlapUnderConcurrentChanges(t *testing.T) {
 		changes := []func(){
 			func() { _ = s.RunNow("job") },
 			func() { _ = s.pools.Apply(versions[random.IntN(len(versions))]) },
-			func() { seam.Of(s.pools).Snapshot() },
+			func() { inside.Of(s.pools).Snapshot() },
 			func() { pool.Pause(); time.Sleep(time.Millisecond); pool.Resume() },
 			func() {
 				if remove, err := s.Add("job", config.Schedule{FixedDelay: time.Millisecond}, task); err == nil {

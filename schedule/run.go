@@ -3,12 +3,14 @@ package schedule
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/inspect"
+	"github.com/poolhouse/poolhouse/internal/extension"
+	"github.com/poolhouse/poolhouse/internal/inside"
 )
 
 var errWithdrawn = errors.New("the schedule was stopped or moved, or its pool was shut down, before the pool had accepted the run")
@@ -20,13 +22,11 @@ type run struct {
 	pool   string
 	due    time.Time
 	manual bool          // it came from RunNow
-	stored bool          // it is an attempt at a stored firing
 	ended  chan struct{} // closed when it is no longer under way
 
 	// Guarded by Scheduler.mu.
-	handle   inspect.Handle // nil until the submission has returned, and on a durable pool
-	cancel   func(cause error)
-	unwanted bool // it is to be withdrawn unless the pool has accepted it
+	handle   inside.Handle // nil until the submission has returned, and on a durable pool
+	unwanted bool          // it is to be withdrawn unless the pool has accepted it
 }
 
 func (s *Scheduler) beginRunLocked(e *entry, due time.Time) *run {
@@ -45,25 +45,25 @@ func (s *Scheduler) submitAll(runs []*run) {
 func (s *Scheduler) submit(r *run) error {
 	handle, err := s.handToPool(r)
 	if err != nil {
-		kind := inspect.Withdrawn
+		kind := inside.Withdrawn
 		if !errors.Is(err, executor.ErrShutdown) {
-			kind = inspect.Failed
+			kind = inside.Failed
 			s.log.Error("scheduled run could not be submitted",
 				zap.String("schedule", r.entry.name), zap.String("pool", r.pool), zap.Error(err))
 		}
-		s.endRun(r, inspect.Outcome{Kind: kind, Err: err})
+		s.endRun(r, inside.Outcome{Kind: kind, Err: err})
 		return err
 	}
 	s.mu.Lock()
 	defer s.unlock()
-	r.handle, r.cancel = handle, handle.Cancel
+	r.handle = handle
 	if r.unwanted { // it was called off while there was no handle to do that with
 		s.withdrawLocked(r)
 	}
 	return nil
 }
 
-func (s *Scheduler) handToPool(r *run) (inspect.Handle, error) {
+func (s *Scheduler) handToPool(r *run) (inside.Handle, error) {
 	if s.stopped() {
 		return nil, errStopped
 	}
@@ -73,12 +73,11 @@ func (s *Scheduler) handToPool(r *run) (inspect.Handle, error) {
 	}
 	// Decorators and handlers find Due in the submitter's context. The task gets it
 	// a second time, because a context filter may hide that context's values.
-	return inspect.Of(pool).Submit(withDue(s.values, r.due), inspect.Submission{
+	return inside.Of(pool).Source(inside.Scheduler).Submit(withDue(s.values, r.due), inside.Submission{
 		Name:      r.entry.name,
 		Task:      func(ctx context.Context) error { return r.entry.task(withDue(ctx, r.due)) },
-		Admission: inspect.WhenThereIsRoom,
-		Stopping:  s.draining,
-		Ended:     func(outcome inspect.Outcome) { s.endRun(r, outcome) },
+		Admission: inside.WhenThereIsRoom,
+		Ended:     func(outcome inside.Outcome) { s.endRun(r, outcome) },
 	})
 }
 
@@ -93,24 +92,24 @@ func (s *Scheduler) withdrawLocked(r *run) {
 	}
 }
 
-func (s *Scheduler) endRun(r *run, outcome inspect.Outcome) {
+func (s *Scheduler) endRun(r *run, outcome inside.Outcome) {
 	errorText := textOf(outcome.Err)
 	s.mu.Lock()
 	defer s.unlock()
 	delete(s.underWay, r.entry.name)
 	close(r.ended)
-	if outcome.Kind == inspect.Withdrawn && s.hasMovedLocked(r) {
+	if outcome.Kind == inside.Withdrawn && s.hasMovedLocked(r) {
 		s.fireLocked(r.entry, r.due)
 		return
 	}
 
 	now := s.agenda.now()
 	switch outcome.Kind {
-	case inspect.Succeeded:
+	case inside.Succeeded:
 		r.entry.record(succeeded, "", r.due, now.wall)
-	case inspect.Dropped:
+	case inside.Dropped:
 		r.entry.record(dropped, errorText, r.due, now.wall)
-	case inspect.Withdrawn:
+	case inside.Withdrawn:
 		s.skipLocked(r.entry, 1, r.due, errWithdrawn)
 	default:
 		r.entry.record(failed, errorText, r.due, now.wall)
@@ -123,4 +122,92 @@ func (s *Scheduler) endRun(r *run, outcome inspect.Outcome) {
 func (s *Scheduler) hasMovedLocked(r *run) bool {
 	e := r.entry
 	return s.entries[e.name] == e && e.when.Pool != r.pool && !e.shared && !e.when.Disabled && !s.stopped()
+}
+
+// ErrUnderWay means that [Scheduler.RunNow] found the schedule's last run unfinished.
+var ErrUnderWay = errors.New("the last run is still under way")
+
+// RunNow starts a run of the schedule, even a disabled one, and does not wait for
+// it. The next firing stays where it was. If the last run is unfinished, RunNow
+// counts a skip and returns [ErrUnderWay]. Once a drain has begun, it returns
+// [executor.ErrShutdown]. Before the application has started the scheduler, the
+// run waits for that.
+//
+// On a durable pool it waits for the database, and any replica may do the run.
+func (s *Scheduler) RunNow(name string) error {
+	s.mu.Lock()
+	submit, err := s.runNowLocked(name)
+	s.unlock()
+	if err == nil {
+		err = submit()
+	}
+	if err != nil {
+		return fmt.Errorf("schedule %q: %w", name, err)
+	}
+	return nil
+}
+
+func (s *Scheduler) runNowLocked(name string) (submit func() error, err error) {
+	e := s.entries[name]
+	switch {
+	case e == nil:
+		return nil, fmt.Errorf("no such schedule; %s", listSchedules(s.entries))
+	case e.task == nil:
+		return nil, errors.New("it has no job")
+	case s.stopped():
+		return nil, errStopped
+	case !s.started && e.runAtStart:
+		return nil, ErrUnderWay
+	case !s.started:
+		e.runAtStart = true
+		return func() error { return nil }, nil
+	}
+	due := s.agenda.now().wall.In(e.zone())
+	if s.skipIfUnderWayLocked(e, due) {
+		return nil, ErrUnderWay
+	}
+	if e.shared {
+		return s.storeNowLocked(e, due)
+	}
+	r := s.beginRunLocked(e, due)
+	r.manual = true
+	return func() error { return s.submit(r) }, nil
+}
+
+// storeNowLocked is RunNow for a shared schedule. Its caller hears of an error, so
+// the firing does not go through the outbox.
+func (s *Scheduler) storeNowLocked(e *entry, due time.Time) (submit func() error, err error) {
+	store, pool := s.storeLocked(), e.when.Pool
+	if store == nil {
+		return nil, errNoStore(pool)
+	}
+	return func() error {
+		ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
+		defer cancel()
+		result, err := store.StoreFiring(ctx, pool, e.name, due)
+		if err != nil || result == extension.FiringStored {
+			return err
+		}
+		s.mu.Lock()
+		defer s.unlock()
+		s.skipLocked(e, 1, due, ErrUnderWay)
+		return ErrUnderWay
+	}, nil
+}
+
+type dueKey struct{}
+
+// Due returns the time that ctx's run is for. It is the same in every attempt,
+// however long the run waited for its pool. For a cron schedule it is in the
+// schedule's zone. Outside a run it is the zero time.
+func Due(ctx context.Context) time.Time {
+	if ctx == nil {
+		return time.Time{}
+	}
+	due, _ := ctx.Value(dueKey{}).(time.Time)
+	return due
+}
+
+func withDue(ctx context.Context, due time.Time) context.Context {
+	return context.WithValue(ctx, dueKey{}, due)
 }

@@ -24,12 +24,16 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"go.uber.org/zap"
 
+	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/inspect"
-	"github.com/poolhouse/poolhouse/internal/seam"
+	"github.com/poolhouse/poolhouse/internal/binding"
+	"github.com/poolhouse/poolhouse/internal/chans"
+	"github.com/poolhouse/poolhouse/internal/inside"
+	"github.com/poolhouse/poolhouse/internal/observe"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
@@ -38,12 +42,10 @@ import (
 // concurrent use.
 type Scheduler struct {
 	pools    *registry.Registry
-	inside   seam.Registry
 	log      *zap.Logger
 	detach   func()
 	values   context.Context // what every run's context starts from
 	stopping chan struct{}   // closed once firing has ended for good
-	draining <-chan struct{} // closed once the drain's budget has started
 
 	mu       sync.Mutex
 	deferred []func() // see afterUnlock
@@ -84,14 +86,11 @@ func attach(pools *registry.Registry) (*Scheduler, error) {
 	if pools == nil {
 		return nil, errors.New("schedule: the registry is nil")
 	}
-	inside := seam.Of(pools)
 	s := &Scheduler{
 		pools:       pools,
-		inside:      inside,
-		log:         inside.Logger(),
-		values:      inspect.WithRegistry(context.Background(), pools),
+		log:         inside.Of(pools).Logger(),
+		values:      binding.With(context.Background(), pools),
 		stopping:    make(chan struct{}),
-		draining:    inside.Draining(),
 		entries:     map[string]*entry{},
 		underWay:    map[string]*run{},
 		unsubmitted: map[string][]*run{},
@@ -99,7 +98,7 @@ func attach(pools *registry.Registry) (*Scheduler, error) {
 	}
 	s.agenda.wake = s.fireDue
 	var err error
-	if s.detach, err = inside.Attach(seam.SchedulerRole, part{s}); err != nil {
+	if s.detach, err = inside.Of(pools).Attach(inside.Scheduler, source{s}); err != nil {
 		return nil, fmt.Errorf("schedule: %w", err)
 	}
 	return s, nil
@@ -153,4 +152,115 @@ func (s *Scheduler) unlock() {
 
 func (s *Scheduler) sortedEntriesLocked() []*entry {
 	return slices.SortedFunc(maps.Values(s.entries), func(a, b *entry) int { return strings.Compare(a.name, b.name) })
+}
+
+// setJobs pairs the jobs with the configured schedules.
+func (s *Scheduler) setJobs(jobs map[string]executor.Task) error {
+	s.mu.Lock()
+	defer s.unlock()
+	cfg := inside.Of(s.pools).Config()
+	if err := checkJobs(cfg, jobs); err != nil {
+		return err
+	}
+	s.jobs = map[string]executor.Task{}
+	maps.Copy(s.jobs, jobs)
+	s.followLocked(cfg)
+	return nil
+}
+
+func checkJobs(cfg *config.Config, jobs map[string]executor.Task) error {
+	var faults []error
+	for _, name := range slices.Sorted(maps.Keys(cfg.Schedules)) {
+		if _, found := jobs[name]; !found && !isOff(cfg.Schedules[name]) {
+			faults = append(faults, fmt.Errorf("schedule %q has no job; add schedule.Job(%q, ...), "+
+				"or without fx an entry in the jobs of schedule.Start, or set enabled: false", name, name))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(jobs)) {
+		if _, found := cfg.Schedules[name]; !found {
+			faults = append(faults, fmt.Errorf("job %q has no schedule; add executors.schedules.%s "+
+				"with cron, fixedRate or fixedDelay (%s)", name, name, listSchedules(cfg.Schedules)))
+		}
+		if jobs[name] == nil {
+			faults = append(faults, fmt.Errorf("job %q is a nil function", name))
+		}
+	}
+	return errors.Join(faults...)
+}
+
+// listSchedules keeps a message short when there are thousands of schedules.
+func listSchedules[V any](byName map[string]V) string {
+	const most = 20
+	names := slices.Sorted(maps.Keys(byName))
+	switch {
+	case len(names) == 0:
+		return "there are no schedules"
+	case len(names) > most:
+		return fmt.Sprintf("the schedules are %s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	default:
+		return "the schedules are " + strings.Join(names, ", ")
+	}
+}
+
+// source is the scheduler as an [extension.Source], where its methods are documented.
+// It is a type of its own to keep them out of the public API.
+type source struct{ *Scheduler }
+
+var errStopped = fmt.Errorf("the scheduler has stopped: %w", executor.ErrShutdown)
+
+// stopped reports whether firing has ended. It takes no lock.
+func (s *Scheduler) stopped() bool { return chans.IsClosed(s.stopping) }
+
+func (s source) Apply(cfg *config.Config) {
+	s.mu.Lock()
+	defer s.unlock()
+	// Until there are jobs, setJobs is still to come and reads the configuration itself.
+	if s.jobs != nil && !s.stopped() {
+		s.followLocked(cfg)
+	}
+}
+
+// StopFeeding ends the firing for good, and skips the runs that still wait for room.
+func (s source) StopFeeding() {
+	s.mu.Lock()
+	defer s.unlock()
+	close(s.stopping)
+	for _, e := range s.entries {
+		s.agenda.plan(e, time.Time{})
+		s.afterUnlock(e.skips.Close)
+	}
+	for _, r := range s.underWay {
+		s.withdrawLocked(r)
+	}
+}
+
+func (s source) Close(ctx context.Context) error {
+	s.finishOffers(ctx)
+	return nil
+}
+
+func (s source) Describe(snapshot *observe.Snapshot) {
+	s.mu.Lock()
+	entries, now := s.sortedEntriesLocked(), s.agenda.now()
+	schedules := make([]observe.Schedule, len(entries))
+	handles := make([]inside.Handle, len(entries))
+	for i, e := range entries {
+		d := e.figures
+		d.Name, d.Config, d.Shared, d.Next = e.name, e.when, e.shared, e.next
+		if !e.next.IsZero() && !e.onWallClock() {
+			d.Next = now.onWall(e.next)
+		}
+		if r := s.underWay[e.name]; r != nil {
+			d.UnderWaySince, handles[i] = r.due, r.handle
+		} else if attempts := s.shared.attempts[e.name]; len(attempts) > 0 {
+			d.UnderWaySince = attempts[0].due
+		}
+		schedules[i] = d
+	}
+	s.mu.Unlock()
+
+	for i, handle := range handles {
+		schedules[i].WaitingForRoom = handle != nil && !handle.Accepted()
+	}
+	snapshot.Schedules = schedules
 }

@@ -13,7 +13,9 @@ import (
 
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/seam"
+	"github.com/poolhouse/poolhouse/internal/extension"
+	"github.com/poolhouse/poolhouse/internal/inside"
+	"github.com/poolhouse/poolhouse/internal/observe"
 	"github.com/poolhouse/poolhouse/internal/testkit"
 	"github.com/poolhouse/poolhouse/registry"
 	"github.com/poolhouse/poolhouse/schedule"
@@ -27,38 +29,38 @@ const durablePool = "main: {durable: true}, memory: {}"
 // scriptedStore records the firings that it is offered, and answers as a test says.
 type scriptedStore struct {
 	last    time.Time
-	answer  func(ctx context.Context) (seam.FiringResult, error)
+	answer  func(ctx context.Context) (extension.FiringResult, error)
 	asked   atomic.Bool // for the last firing
+	stopped atomic.Bool // it has been told to stop fetching
 	mu      sync.Mutex
 	stored  []time.Time
-	handler *seam.FiringHandler
+	handler *extension.FiringHandler
 }
 
 func (*scriptedStore) Apply(*config.Config)        {}
-func (*scriptedStore) BeginDrain()                 {}
+func (s *scriptedStore) StopFeeding()              { s.stopped.Store(true) }
 func (*scriptedStore) Close(context.Context) error { return nil }
-func (*scriptedStore) Describe(*seam.Snapshot)     {}
+func (*scriptedStore) Describe(*observe.Snapshot)  {}
 
 func (s *scriptedStore) LastFiring(context.Context, string) (time.Time, error) {
 	s.asked.Store(true)
 	return s.last, nil
 }
 
-func (s *scriptedStore) HandleFirings(_, _ string, handler seam.FiringHandler) func() {
+func (s *scriptedStore) HandleFirings(_, _ string, handler extension.FiringHandler) {
 	s.handler = &handler
-	return func() { s.handler = nil }
 }
 
-func (s *scriptedStore) StoreFiring(ctx context.Context, _, _ string, due time.Time) (seam.FiringResult, error) {
+func (s *scriptedStore) StoreFiring(ctx context.Context, _, _ string, due time.Time) (extension.FiringResult, error) {
 	if s.answer != nil {
-		if result, err := s.answer(ctx); err != nil || result != seam.FiringStored {
+		if result, err := s.answer(ctx); err != nil || result != extension.FiringStored {
 			return result, err
 		}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.stored = append(s.stored, due)
-	return seam.FiringStored, nil
+	return extension.FiringStored, nil
 }
 
 func (s *scriptedStore) has(t *testing.T, want string) {
@@ -69,7 +71,7 @@ func (s *scriptedStore) has(t *testing.T, want string) {
 }
 
 func (s *scriptedStore) attach(pools *registry.Registry) error {
-	_, err := seam.Of(pools).Attach(seam.StoreRole, s)
+	_, err := inside.Of(pools).Attach(inside.Store, s)
 	return err
 }
 
@@ -149,11 +151,11 @@ func TestAFiringOutlastsAnOutageUnlessTheNextReplacesIt(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				store := &scriptedStore{answer: func(ctx context.Context) (seam.FiringResult, error) {
+				store := &scriptedStore{answer: func(ctx context.Context) (extension.FiringResult, error) {
 					if time.Since(midnight) < 150*time.Second {
 						return 0, fail(ctx)
 					}
-					return seam.FiringStored, nil
+					return extension.FiringStored, nil
 				}}
 				s := startShared(t, store, "cron: '* * * * *'", (&probe{}).run)
 				sleepUntil(125 * time.Second)
@@ -174,8 +176,8 @@ func TestAShutdownWaitsBrieflyForAFiringAndReportsOneThatIsNotStored(t *testing.
 		skipped     uint64
 	}{500 * time.Millisecond: {"1m", "1m0.5s", 0}, time.Hour: {"", "1m1s", 1}} {
 		synctest.Test(t, func(t *testing.T) {
-			store := &scriptedStore{answer: func(ctx context.Context) (seam.FiringResult, error) {
-				return seam.FiringStored, (&probe{takes: latency}).run(ctx)
+			store := &scriptedStore{answer: func(ctx context.Context) (extension.FiringResult, error) {
+				return extension.FiringStored, (&probe{takes: latency}).run(ctx)
 			}}
 			s := startShared(t, store, "cron: '* * * * *'", (&probe{}).run)
 			sleepUntil(time.Minute)
@@ -189,7 +191,7 @@ func TestAShutdownWaitsBrieflyForAFiringAndReportsOneThatIsNotStored(t *testing.
 
 func TestTheStoresSkipsAndOutcomesAreCounted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store := &scriptedStore{answer: func(context.Context) (seam.FiringResult, error) { return seam.FiringSkipped, nil }}
+		store := &scriptedStore{answer: func(context.Context) (extension.FiringResult, error) { return extension.FiringSkipped, nil }}
 		job := &probe{err: errors.New("disk full")}
 		s := startShared(t, store, "cron: '* * * * *', zone: Asia/Tokyo", job.run)
 		sleepUntil(time.Minute)
@@ -207,18 +209,29 @@ func TestTheStoresSkipsAndOutcomesAreCounted(t *testing.T) {
 func TestTheStopHookHandsBackAStoredFiringThatOutlastsIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store, job := &scriptedStore{}, &probe{takes: time.Hour}
-		app := newApp(t, durablePool, "job: {cron: '@daily'}", fx.Invoke(store.attach), schedule.Module(),
+		var pools *registry.Registry
+		app := newApp(t, durablePool, "job: {cron: '@daily'}", fx.Invoke(store.attach), fx.Populate(&pools), schedule.Module(),
 			schedule.Job("job", func(struct{ fx.In }) executor.Task { return job.run }))
 		testkit.Equal(t, "handler before the start", store.handler, nil)
 		testkit.NoError(t, app.Start(t.Context()))
-		run, result := store.handler.Run, make(chan error, 1)
-		go func() { result <- run(t.Context(), midnight) }()
+		pool, err := pools.Get("main")
+		testkit.NoError(t, err)
+		var outcome inside.Outcome
+		submit := func() error {
+			_, err := inside.Of(pool).Source(inside.Scheduler).Submit(t.Context(), inside.Submission{
+				Admission: inside.Stored, Ended: func(ended inside.Outcome) { outcome = ended },
+				Task: func(ctx context.Context) error { return store.handler.Run(ctx, midnight) },
+			})
+			return err
+		}
+		testkit.NoError(t, submit())
 		synctest.Wait()
 
 		testkit.NoError(t, app.Stop(t.Context()))
 		testkit.Equal(t, "end of the stop", offsets([]time.Time{time.Now()}), "10s")
-		testkit.Equal(t, "handler after the stop", store.handler, nil)
-		for _, err := range []error{<-result, run(t.Context(), midnight)} {
+		testkit.Equal(t, "the store has stopped fetching", store.stopped.Load(), true)
+		testkit.Equal(t, "outcome", outcome.Kind, inside.HandedBack)
+		for _, err := range []error{outcome.Err, submit()} {
 			testkit.Equal(t, "handed back", errors.Is(err, executor.ErrShutdown), true)
 		}
 		job.startedAt(t, "0s")

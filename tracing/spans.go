@@ -14,7 +14,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/inspect"
+	"github.com/poolhouse/poolhouse/internal/inside"
 )
 
 const (
@@ -43,7 +43,7 @@ func (r recorder) decorate(submitter context.Context, task executor.TaskInfo, ne
 		if !trace.SpanContextFromContext(ctx).IsValid() && parent.IsValid() {
 			ctx = trace.ContextWithSpanContext(ctx, parent) // a context filter hid it
 		}
-		queued := max(0, time.Since(cmp.Or(inspect.DueAt(ctx), submitted)))
+		queued := max(0, time.Since(cmp.Or(inside.DueAt(ctx), submitted)))
 		options := []trace.SpanStartOption{
 			trace.WithAttributes(attemptKey.Int(executor.Attempt(ctx)), queuedKey.Float64(queued.Seconds())),
 		}

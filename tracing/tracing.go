@@ -8,13 +8,17 @@
 package tracing
 
 import (
+	"context"
+	"slices"
+
 	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/propagation"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
 	"go.uber.org/fx"
 
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/seam"
+	"github.com/poolhouse/poolhouse/internal/extension"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
@@ -22,16 +26,22 @@ const scope = "github.com/poolhouse/poolhouse/tracing"
 
 // Option traces every pool of a registry, including those that a reload adds. A nil
 // provider means the global one, [otel.GetTracerProvider].
-func Option(provider trace.TracerProvider) registry.Option {
+func Option(provider trace.TracerProvider) registry.Option { return option(provider, false) }
+
+// option puts the span's decorator outside those that are given before it, if outermost is true.
+func option(provider trace.TracerProvider, outermost bool) registry.Option {
 	if provider == nil {
 		provider = otel.GetTracerProvider()
 	}
 	r := recorder{provider.Tracer(scope)}
-	return registry.WithPoolOptions(
-		executor.WithDecorator(r.decorate),
-		executor.WithRefusalHandler(r.neverRan),
-		executor.WithDropHandler(r.neverRan),
-	)
+	hooks := []executor.Option{executor.WithDecorator(r.decorate), executor.WithRefusalHandler(r.neverRan), executor.WithDropHandler(r.neverRan)}
+	return registry.Option(extension.NewOption(func(o *extension.Options) {
+		if o.Trace = (carrier{}); outermost {
+			o.AllPools = slices.Concat(hooks, o.AllPools)
+		} else {
+			o.AllPools = append(o.AllPools, hooks...)
+		}
+	}))
 }
 
 // Module is [Option] for fx. It uses the [trace.TracerProvider] that the application
@@ -39,11 +49,11 @@ func Option(provider trace.TracerProvider) registry.Option {
 // provided one stops after the pools, so it exports the spans of the drain too.
 func Module() fx.Option {
 	// The span's decorator is the outermost, so the application's own run inside the span.
-	provide := func(in moduleInputs) seam.OuterOption[registry.Option] {
+	provide := func(in moduleInputs) registry.Option {
 		if in.Provider == nil && in.SDK != nil {
-			return seam.OuterOption[registry.Option]{Option: Option(in.SDK)}
+			return option(in.SDK, true)
 		}
-		return seam.OuterOption[registry.Option]{Option: Option(in.Provider)}
+		return option(in.Provider, true)
 	}
 	return fx.Provide(fx.Annotated{Group: "poolhouse", Target: provide})
 }
@@ -52,4 +62,21 @@ type moduleInputs struct {
 	fx.In
 	Provider trace.TracerProvider     `optional:"true"`
 	SDK      *sdktrace.TracerProvider `optional:"true"`
+}
+
+// carrier is an [extension.TraceCarrier]. It uses the W3C format whatever the global
+// propagator is, because a stored task must open in any later process.
+type carrier struct{ w3c propagation.TraceContext }
+
+func (c carrier) Save(ctx context.Context) map[string]string {
+	saved := propagation.MapCarrier{}
+	c.w3c.Inject(ctx, saved)
+	if len(saved) == 0 {
+		return nil
+	}
+	return saved
+}
+
+func (c carrier) Restore(ctx context.Context, saved map[string]string) context.Context {
+	return c.w3c.Extract(ctx, propagation.MapCarrier(saved))
 }

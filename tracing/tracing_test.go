@@ -3,6 +3,7 @@ package tracing_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"runtime"
 	"strings"
 	"testing"
@@ -18,9 +19,10 @@ import (
 	"go.uber.org/fx"
 	"go.uber.org/zap"
 
+	"github.com/poolhouse/poolhouse/async"
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/seam"
+	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/testkit"
 	"github.com/poolhouse/poolhouse/lifecycle"
 	"github.com/poolhouse/poolhouse/registry"
@@ -215,16 +217,37 @@ func TestAScheduledRunStartsATraceAndItsRetryLinksToIt(t *testing.T) {
 
 func TestASavedTraceContinuesInAnotherContext(t *testing.T) {
 	traced(t, "pools: {mail: {max: 1}}", func(t *testing.T, s service) {
-		if saved := seam.Trace.Save(t.Context()); saved != nil {
+		carrier := inside.Of(s.pools).TraceCarrier()
+		if saved := carrier.Save(t.Context()); saved != nil {
 			t.Errorf("saved %v for a context without a trace", saved)
 		}
-		for _, saved := range []map[string]string{seam.Trace.Save(s.request), nil, {"traceparent": "garbled"}} {
-			testkit.NoError(t, s.mail.Execute(seam.Trace.Restore(t.Context(), saved), sleep(time.Second)))
+		for _, saved := range []map[string]string{carrier.Save(s.request), nil, {"traceparent": "garbled"}} {
+			testkit.NoError(t, s.mail.Execute(carrier.Restore(t.Context(), saved), sleep(time.Second)))
 		}
 		spans := s.spans(t, 3)
 		s.checkParent(t, spans[0])
 		testkit.Equal(t, "has a parent", spans[1].Parent.IsValid() || spans[2].Parent.IsValid(), false)
 	})
+}
+
+func TestTheModulesSpanIsOutsideTheApplicationsDecorators(t *testing.T) {
+	var order []string
+	decorator := func(name string) registry.Option {
+		return registry.WithPoolOptions(executor.WithDecorator(func(_ context.Context, _ executor.TaskInfo, next executor.Task) executor.Task {
+			return func(ctx context.Context) error {
+				order = append(order, fmt.Sprint(name, " ", trace.SpanFromContext(ctx).IsRecording()))
+				return next(ctx)
+			}
+		}))
+	}
+	var pools *registry.Registry
+	app := fx.New(fx.NopLogger, fx.Supply(zap.NewNop(), sdktrace.NewTracerProvider()), fx.Populate(&pools),
+		lifecycle.Module(parse(t, "pools: {mail: {}}"), lifecycle.WithoutGlobal(), lifecycle.WithRegistryOptions(decorator("given"))),
+		lifecycle.Customize(func(fx.Lifecycle) registry.Option { return decorator("customized") }), tracing.Module())
+	testkit.NoError(t, app.Start(t.Context()))
+	testkit.NoError(t, async.RunContext(async.WithRegistry(t.Context(), pools), "mail", func() {}))
+	testkit.NoError(t, app.Stop(t.Context()))
+	testkit.Equal(t, "decorators, and whether each was in the span", fmt.Sprint(order), "[given true customized true]")
 }
 
 func TestModuleFindsTheProvider(t *testing.T) {

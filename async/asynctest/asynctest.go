@@ -21,7 +21,7 @@ import (
 	"github.com/poolhouse/poolhouse/async"
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/seam"
+	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
@@ -84,7 +84,7 @@ func NewConfig(t testing.TB, cfg *config.Config, options ...registry.Option) *Po
 	if p.registry, err = registry.New(inMemory(cfg), append(own, options...)...); err != nil {
 		t.Fatalf("asynctest: %v", err)
 	}
-	seam.Of(p.registry).OnRefusal(func(err error) {
+	inside.Of(p.registry).OnRefusal(func(err error) {
 		if errors.Is(err, registry.ErrUnknownPool) {
 			t.Errorf("asynctest: %v", err)
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/poolhouse/poolhouse/async/asynctest"
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/seam"
+	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/testkit"
 	"github.com/poolhouse/poolhouse/registry"
 )
@@ -45,7 +45,7 @@ executors:
 	for range 100 {
 		testkit.NoError(t, async.RunContext(pools.Context(), "email", func() { <-t.Context().Done() }))
 	}
-	inForce := seam.Of(pools.Registry()).Config()
+	inForce := inside.Of(pools.Registry()).Config()
 	testkit.Equal(t, "durable in the test", inForce.Pools["email"].Durable, false)
 	testkit.Equal(t, "store in the test", inForce.Store, "")
 	testkit.Equal(t, "durable in the caller's configuration", cfg.Pools["email"].Durable, true)

@@ -16,7 +16,7 @@ import (
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/durable/postgres"
 	"github.com/poolhouse/poolhouse/durable/sqlite"
-	"github.com/poolhouse/poolhouse/internal/taskstore"
+	"github.com/poolhouse/poolhouse/internal/storage"
 	"github.com/poolhouse/poolhouse/internal/yaml/fault"
 	"github.com/poolhouse/poolhouse/internal/yaml/spelling"
 )
@@ -49,13 +49,13 @@ type tasksRequest struct {
 	verb        string
 	files       []string
 	ids         []int64
-	filter      taskstore.Filter
+	filter      storage.Filter
 	limit       int
 	all, asJSON bool
 }
 
 func stateNames() (names []string) {
-	for _, state := range taskstore.States {
+	for _, state := range storage.States {
 		names = append(names, string(state))
 	}
 	return names
@@ -67,7 +67,7 @@ func (r *tasksRequest) addStates(list string) error {
 		if !slices.Contains(stateNames(), name) {
 			return errors.New(spelling.WithHint("want "+spelling.OneOf(stateNames()), spelling.Suggest(name, stateNames())))
 		}
-		r.filter.States = append(r.filter.States, taskstore.State(name))
+		r.filter.States = append(r.filter.States, storage.State(name))
 	}
 	return nil
 }
@@ -108,7 +108,7 @@ func (r *tasksRequest) run(ctx context.Context, stdout, stderr io.Writer) error 
 	if err != nil {
 		return err
 	}
-	store, err := taskstore.Connect(cfg, []taskstore.Driver{taskstore.Driver(sqlite.Driver()), taskstore.Driver(postgres.Driver())})
+	store, err := storage.Connect(cfg, []storage.Driver{storage.Driver(sqlite.Driver()), storage.Driver(postgres.Driver())})
 	if err != nil {
 		return fmt.Errorf("poolhouse tasks: %w", err)
 	}
@@ -137,7 +137,7 @@ func (r *tasksRequest) run(ctx context.Context, stdout, stderr io.Writer) error 
 }
 
 // byID returns the tasks that the command line names. It fails if any is missing.
-func (r *tasksRequest) byID(ctx context.Context, store *taskstore.Store) (tasks []taskstore.Record, err error) {
+func (r *tasksRequest) byID(ctx context.Context, store storage.Engine) (tasks []storage.Record, err error) {
 	for _, id := range r.ids {
 		filter := r.filter
 		filter.ID = id

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/poolhouse/poolhouse/internal/taskstore"
+	"github.com/poolhouse/poolhouse/internal/storage"
 )
 
 // changeReport is what retry and cancel did. Stopping has the running tasks whose
@@ -23,14 +23,14 @@ type changeRefusal struct {
 }
 
 // change reruns or cancels the selected tasks. One that cannot be changed does not stop the rest.
-func (r *tasksRequest) change(ctx context.Context, store *taskstore.Store, stdout, stderr io.Writer) error {
+func (r *tasksRequest) change(ctx context.Context, store storage.Engine, stdout, stderr io.Writer) error {
 	report := changeReport{Changed: []int64{}, Stopping: []int64{}, Refused: []changeRefusal{}}
-	err := r.eachSelected(ctx, store, func(task taskstore.Record) {
+	err := r.eachSelected(ctx, store, func(task storage.Record) {
 		state, err := r.changeOne(ctx, store, task)
 		switch {
 		case err != nil:
 			report.Refused = append(report.Refused, changeRefusal{task.ID, err.Error()})
-		case state == taskstore.Claimed:
+		case state == storage.Running:
 			report.Stopping = append(report.Stopping, task.ID)
 		default:
 			report.Changed = append(report.Changed, task.ID)
@@ -57,19 +57,19 @@ func (r *tasksRequest) change(ctx context.Context, store *taskstore.Store, stdou
 	return err
 }
 
-func (r *tasksRequest) changeOne(ctx context.Context, store *taskstore.Store, task taskstore.Record) (taskstore.State, error) {
+func (r *tasksRequest) changeOne(ctx context.Context, store storage.Engine, task storage.Record) (storage.State, error) {
 	if r.verb == "retry" {
-		return taskstore.Due, store.Rerun(ctx, task.ID)
+		return storage.Due, store.Rerun(ctx, task.ID)
 	}
 	state, err := store.Cancel(ctx, task.ID)
-	if err == nil && state != taskstore.Cancelled && state != taskstore.Claimed {
+	if err == nil && state != storage.Cancelled && state != storage.Running {
 		err = fmt.Errorf("it has %s", state)
 	}
 	return state, err
 }
 
 // eachSelected visits each task once, from the newest, and reads them a page at a time.
-func (r *tasksRequest) eachSelected(ctx context.Context, store *taskstore.Store, visit func(taskstore.Record)) error {
+func (r *tasksRequest) eachSelected(ctx context.Context, store storage.Engine, visit func(storage.Record)) error {
 	if !r.all {
 		tasks, err := r.byID(ctx, store)
 		for _, task := range tasks {
@@ -80,9 +80,9 @@ func (r *tasksRequest) eachSelected(ctx context.Context, store *taskstore.Store,
 
 	filter := r.filter
 	if len(filter.States) == 0 && r.verb == "retry" {
-		filter.States = []taskstore.State{taskstore.Failed}
+		filter.States = []storage.State{storage.Failed}
 	} else if len(filter.States) == 0 {
-		filter.States = []taskstore.State{taskstore.Due, taskstore.Delayed, taskstore.Claimed}
+		filter.States = []storage.State{storage.Due, storage.Delayed, storage.Running}
 	}
 	for {
 		const pageSize = 200

@@ -10,17 +10,17 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/poolhouse/poolhouse/internal/taskstore"
+	"github.com/poolhouse/poolhouse/internal/storage"
 )
 
-func (r *tasksRequest) list(ctx context.Context, store *taskstore.Store, stdout, stderr io.Writer) (err error) {
+func (r *tasksRequest) list(ctx context.Context, store storage.Engine, stdout, stderr io.Writer) (err error) {
 	var listing struct {
-		Tasks []taskstore.Record `json:"tasks"`
-		More  bool               `json:"more"`
+		Tasks []storage.Record `json:"tasks"`
+		More  bool             `json:"more"`
 	}
 	if len(r.ids) > 0 {
 		listing.Tasks, err = r.byID(ctx, store)
-	} else if listing.Tasks, err = store.List(ctx, r.filter, int32(r.limit)+1); len(listing.Tasks) > r.limit {
+	} else if listing.Tasks, err = store.List(ctx, r.filter, r.limit+1); len(listing.Tasks) > r.limit {
 		listing.Tasks, listing.More = listing.Tasks[:r.limit], true
 	}
 	switch {

@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/poolhouse/poolhouse/internal/taskstore"
-	"github.com/poolhouse/poolhouse/internal/taskstore/storetest"
+	"github.com/poolhouse/poolhouse/internal/storage"
+	"github.com/poolhouse/poolhouse/internal/storetest"
 	"github.com/poolhouse/poolhouse/internal/testkit"
 )
 
@@ -43,7 +43,7 @@ func (c tasksCLI) expect(line string, status int, parts ...string) string {
 // listed returns "id state attempts" for each task.
 func (c tasksCLI) listed(flags string) string {
 	c.t.Helper()
-	var listing struct{ Tasks []taskstore.Record }
+	var listing struct{ Tasks []storage.Record }
 	testkit.NoError(c.t, json.Unmarshal([]byte(c.expect("list --json "+flags, exitOK)), &listing))
 	var tasks []string
 	for _, task := range listing.Tasks {
@@ -53,18 +53,18 @@ func (c tasksCLI) listed(flags string) string {
 }
 
 // withTasks stores a failed, a finished, a running, a due and a delayed task, with the ids 1 to 5.
-func withTasks(t *testing.T, db storetest.Database) (tasksCLI, *taskstore.Store) {
-	store, route := db.Open(t), taskstore.TaskRoute("email", "mail")
+func withTasks(t *testing.T, db storetest.Database) (tasksCLI, storage.Engine) {
+	store, route := db.Open(t), []storage.Route{{Pool: "email", Name: "mail"}}
 	for i := range 3 {
-		task := taskstore.Task{Pool: "email", Name: "mail", Args: []byte(`{"to":"<a>"}`), Unique: new(fmt.Sprint(i + 1))}
+		task := storage.Task{Pool: "email", Name: "mail", Args: []byte(`{"to":"<a>"}`), Unique: new(fmt.Sprint(i + 1))}
 		testkit.NoError(t, store.Insert(t.Context(), task))
 	}
-	claims, err := store.Fetch(t.Context(), "a#1", route.Queue, []string{route.Kind}, 3)
+	claims, err := store.Claim(t.Context(), "a#1", route, 3)
 	testkit.NoError(t, err)
-	_, err = store.Settle(t.Context(), []taskstore.Result{claims[0].Failed(errors.New("no such\nmailbox\x1b[2J")), claims[1].Succeeded()})
+	_, err = store.Settle(t.Context(), []storage.Result{claims[0].Failed(errors.New("no such\nmailbox\x1b[2J")), claims[1].Succeeded()})
 	testkit.NoError(t, err)
-	testkit.NoError(t, store.Insert(t.Context(), taskstore.Task{Pool: "email", Name: "fax", Args: []byte(`1`)}))
-	testkit.NoError(t, store.Insert(t.Context(), taskstore.Task{Pool: "reports", Name: "sum", Args: []byte(`1`), Due: time.Now().Add(time.Hour)}))
+	testkit.NoError(t, store.Insert(t.Context(), storage.Task{Pool: "email", Name: "fax", Args: []byte(`1`)}))
+	testkit.NoError(t, store.Insert(t.Context(), storage.Task{Pool: "reports", Name: "sum", Args: []byte(`1`), Due: time.Now().Add(time.Hour)}))
 	return newTasksCLI(t, db), store
 }
 
@@ -99,7 +99,7 @@ func TestTasksRetryStartsAFailedTaskAfresh(t *testing.T) {
 		cli.expect("retry 3 5", exitFailed, "due again: 1", "cannot retry task 3: it is running")
 		testkit.Equal(t, "tasks", cli.listed(""), "5 due 0, 4 due 0, 3 running 1, 2 finished 1, 1 due 0")
 
-		testkit.NoError(t, store.Insert(t.Context(), taskstore.Task{Pool: "email", Name: "mail", Args: []byte(`1`), Unique: new("2")}))
+		testkit.NoError(t, store.Insert(t.Context(), storage.Task{Pool: "email", Name: "mail", Args: []byte(`1`), Unique: new("2")}))
 		cli.expect("retry --json 2", exitFailed, "task 6 has the same unique key")
 	})
 }

@@ -17,7 +17,7 @@ import (
 
 	"github.com/poolhouse/poolhouse/async/asynctest"
 	"github.com/poolhouse/poolhouse/durable"
-	"github.com/poolhouse/poolhouse/durable/internal/part"
+	"github.com/poolhouse/poolhouse/durable/internal/replica"
 )
 
 // Bind is [asynctest.Bind] with the pools that the handlers name, and with those
@@ -50,7 +50,8 @@ func poolsOf(t testing.TB, handlers []durable.Handler) (names []string) {
 		t.Fatal("durabletest: pass a handler for each task that the code under test runs")
 	}
 	for _, handler := range handlers {
-		names = append(names, part.Handler(handler).Pool())
+		route, _ := replica.Handler(handler).Parts()
+		names = append(names, route.Pool)
 	}
 	slices.Sort(names)
 	if names = slices.Compact(names); names[0] == "" {

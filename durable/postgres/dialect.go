@@ -1,14 +1,30 @@
 package postgres
 
-import "github.com/poolhouse/poolhouse/internal/taskstore"
+import "github.com/poolhouse/poolhouse/durable/internal/sqlengine"
 
-var dialect = taskstore.Dialect{
-	Now:    `now()`,
-	Millis: `(extract(epoch FROM %s) * 1000)::bigint`,
-	Token:  `attempted_by[cardinality(attempted_by)]`,
-	// Like River's fetch, this skips the rows that another replica is claiming, and
-	// keeps the latest five tokens.
-	FetchByKind: `
+var dialect = sqlengine.Dialect{
+	Name:       "postgres",
+	Migrations: []sqlengine.Migration{sqlengine.CreateTables, sqlengine.CreateDueIndex},
+
+	Now:         `now()`,
+	Millis:      `(extract(epoch FROM %s) * 1000)::bigint`,
+	Token:       `attempted_by[cardinality(attempted_by)]`,
+	LastError:   `errors[cardinality(errors)] ->> 'error'`,
+	Args:        `args`,
+	AskToCancel: `metadata || jsonb_build_object('cancel_attempted_at', now())`,
+
+	Exists: `SELECT to_regclass('{schema}' || $1::text) IS NOT NULL`,
+	// The bits are River's for the states in which a key is taken: all before the end.
+	// max_attempts is the most there can be, since the pool's retry setting decides.
+	Insert: `
+		INSERT INTO {schema}river_job (queue, kind, args, state, scheduled_at, unique_key, unique_states, max_attempts)
+		VALUES ($1, $2, $3::text::jsonb, $4::text::{schema}river_job_state, coalesce(nullif($5::text, '')::timestamp AT TIME ZONE 'UTC', now()),
+			decode(nullif($6::text, ''), 'hex'), CASE WHEN $6 <> '' THEN B'11110001' END, 32767)
+		ON CONFLICT (unique_key)
+			WHERE unique_key IS NOT NULL AND unique_states IS NOT NULL AND {schema}river_job_state_in_bitmask(unique_states, state)`,
+	// Each kind is looked up in poolhouse_due, so tasks without a handler cost nothing. This
+	// skips the rows that another replica is claiming, and keeps the latest five tokens.
+	Claim: `
 		UPDATE {schema}river_job SET
 			state = 'running', attempt = attempt + 1, attempted_at = now(),
 			attempted_by = array_append(attempted_by[cardinality(attempted_by) - 3:], $1::text)
@@ -18,7 +34,7 @@ var dialect = taskstore.Dialect{
 				WHERE state = 'available' AND finalized_at IS NULL AND queue = $2 AND kind = wanted.kind AND scheduled_at <= now()
 				ORDER BY scheduled_at, id LIMIT $4 FOR UPDATE SKIP LOCKED
 			) AS due ORDER BY due.scheduled_at, due.id LIMIT $4))
-		RETURNING id, kind, attempt, {crashes}, {due_ms}, args`,
+		RETURNING id, kind, attempt, {crashes}, {due_ms}, {args}`,
 	// The lateral subquery finds each task by its id, whatever the table's statistics
 	// say. It skips a locked row: an application's transaction can hold one for as
 	// long as it likes, and must not hold up the other results.

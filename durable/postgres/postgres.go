@@ -23,12 +23,13 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
-	"github.com/riverqueue/river/riverdriver"
+	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/riverdriver/riverdatabasesql"
-	"github.com/riverqueue/river/riverdriver/riverpgxv5"
+	"github.com/riverqueue/river/rivermigrate"
 
 	"github.com/poolhouse/poolhouse/durable"
-	"github.com/poolhouse/poolhouse/internal/taskstore"
+	"github.com/poolhouse/poolhouse/durable/internal/sqlengine"
+	"github.com/poolhouse/poolhouse/internal/storage"
 )
 
 const (
@@ -41,27 +42,30 @@ const (
 
 // Driver opens stores whose URL starts with postgres:// or postgresql://.
 func Driver() durable.Driver {
-	return durable.Driver(taskstore.NewDriver(connect, "postgres", "postgresql"))
+	return durable.Driver(storage.NewDriver(connect, "postgres", "postgresql"))
 }
 
 // InTx is [durable.InTx] for a transaction of pgx.
 func InTx(tx pgx.Tx) durable.Option {
-	unwrap := func(db *taskstore.Database) (riverdriver.Executor, error) {
+	unwrap := func(database string) (storage.Exec, error) {
 		if tx == nil {
 			return nil, errors.New("postgres.InTx was given a nil transaction")
 		}
-		if db.River.DatabaseName() != riverdriver.DatabaseNamePostgres {
+		if database != dialect.Name {
 			return nil, errors.New("postgres.InTx needs a store on PostgreSQL")
 		}
-		return riverpgxv5.New(nil).UnwrapExecutor(tx), nil
+		return func(ctx context.Context, statement string, args ...any) error {
+			_, err := tx.Exec(ctx, statement, args...)
+			return err
+		}, nil
 	}
-	return durable.Option(taskstore.NewOption(func(task *taskstore.Task) { task.Tx = unwrap }))
+	return durable.Option(storage.NewOption(func(task *storage.Task) { task.Tx = unwrap }))
 }
 
 // schemaName is what River accepts.
 var schemaName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,45}$`)
 
-func connect(storeURL, schema string) (*taskstore.Database, error) {
+func connect(storeURL, schema string) (storage.Engine, error) {
 	if !schemaName.MatchString(schema) {
 		return nil, fmt.Errorf("storeSchema %q must have up to 46 letters, digits and underscores, and not start with a digit", schema)
 	}
@@ -76,15 +80,20 @@ func connect(storeURL, schema string) (*taskstore.Database, error) {
 	}
 	tasks, leases := open(server, int(settings.MaxConns), indexesOnly), open(server, 1, indexesOnly)
 	reports := open(server, reportConnections, nil)
-	return &taskstore.Database{
+	return sqlengine.New(sqlengine.Database{
 		Location: location.String(), Schema: schema,
 		Tasks: tasks, Leases: leases, Reports: reports,
-		River: riverdatabasesql.New(tasks), Upkeep: riverdatabasesql.New(reports),
+		NewMigrator: func(cfg *rivermigrate.Config) (*rivermigrate.Migrator[*sql.Tx], error) {
+			return rivermigrate.New(riverdatabasesql.New(tasks), cfg)
+		},
+		NewClient: func(cfg *river.Config) (*river.Client[*sql.Tx], error) {
+			return river.NewClient(riverdatabasesql.New(reports), cfg)
+		},
 		Dialect: dialect,
-		Migrate: func(ctx context.Context, migrate func(context.Context) error) error {
+		Exclusively: func(ctx context.Context, migrate func(context.Context) error) error {
 			return migrateUnderLock(ctx, leases, tasks, schema, migrate)
 		},
-	}, nil
+	}), nil
 }
 
 // parse reads the URL. A password with an unescaped @, /, ? or # spills into the

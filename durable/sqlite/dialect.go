@@ -1,16 +1,34 @@
 package sqlite
 
-import "github.com/poolhouse/poolhouse/internal/taskstore"
+import "github.com/poolhouse/poolhouse/durable/internal/sqlengine"
 
-var dialect = taskstore.Dialect{
-	Now:    `datetime('now', 'subsec')`,
-	Millis: `cast(unixepoch(%s, 'subsec') * 1000 AS integer)`,
-	Token:  `(attempted_by ->> '$[#-1]')`,
+var dialect = sqlengine.Dialect{
+	Name:       "sqlite",
+	Migrations: []sqlengine.Migration{sqlengine.CreateTables, sqlengine.CreateDueIndex},
 
+	Now:       `datetime('now', 'subsec')`,
+	Millis:    `cast(unixepoch(%s, 'subsec') * 1000 AS integer)`,
+	Token:     `(attempted_by ->> '$[#-1]')`,
+	LastError: `errors ->> '$[#-1].error'`,
+	// The column takes anything, and one spoilt row must not fail the query. 6 means JSON as text or as a blob.
+	Args:        `CASE WHEN json_valid(args, 6) THEN json(args) ELSE args END`,
+	AskToCancel: `jsonb_set(metadata, '$.cancel_attempted_at', strftime('%FT%TZ'))`,
 	UseDueIndex: `INDEXED BY poolhouse_due`,
-	// Like River's fetch, this keeps the latest five tokens. SQLite has no lateral
-	// join, so each kind's oldest tasks are found by a subquery.
-	FetchByKind: `
+
+	Exists: `SELECT EXISTS (SELECT 1 FROM sqlite_schema WHERE name = $1)`,
+	// 241 has River's bits for the states in which a key is taken: all before the end.
+	// max_attempts is the most there can be, since the pool's retry setting decides.
+	Insert: `
+		INSERT INTO river_job (queue, kind, args, state, scheduled_at, unique_key, unique_states, max_attempts, created_at)
+		VALUES ($1, $2, jsonb($3), $4, coalesce(nullif($5, ''), {now}), unhex(nullif($6, '')), CASE WHEN $6 <> '' THEN 241 END, 32767, {now})
+		ON CONFLICT (unique_key) WHERE unique_key IS NOT NULL AND unique_states IS NOT NULL AND CASE state
+			WHEN 'available' THEN unique_states & (1 << 0) WHEN 'cancelled' THEN unique_states & (1 << 1)
+			WHEN 'completed' THEN unique_states & (1 << 2) WHEN 'discarded' THEN unique_states & (1 << 3)
+			WHEN 'pending' THEN unique_states & (1 << 4) WHEN 'retryable' THEN unique_states & (1 << 5)
+			WHEN 'running' THEN unique_states & (1 << 6) WHEN 'scheduled' THEN unique_states & (1 << 7) ELSE 0 END >= 1`,
+	// Each kind is looked up in poolhouse_due, so tasks without a handler cost nothing. SQLite
+	// has no lateral join, so that takes a subquery. This keeps the latest five tokens.
+	Claim: `
 		UPDATE river_job SET
 			state = 'running', attempt = attempt + 1, attempted_at = {now},
 			attempted_by = jsonb_insert(coalesce(jsonb_remove(attempted_by, '$[#-5]'), '[]'), '$[#]', $1)
@@ -21,7 +39,7 @@ var dialect = taskstore.Dialect{
 				WHERE state = 'available' AND finalized_at IS NULL AND queue = $2 AND kind = wanted.value AND scheduled_at <= {now}
 				ORDER BY scheduled_at, id LIMIT $4
 			) ORDER BY due.scheduled_at, due.id LIMIT $4)
-		RETURNING id, kind, attempt, {crashes}, {due_ms}, json(args)`,
+		RETURNING id, kind, attempt, {crashes}, {due_ms}, {args}`,
 	// CROSS JOIN fixes the order of the join, so that each task is found by its id.
 	Settle: `
 		WITH owned AS MATERIALIZED (

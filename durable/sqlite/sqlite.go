@@ -18,17 +18,20 @@ import (
 	"strings"
 	"time"
 
+	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/riverdriver/riversqlite"
+	"github.com/riverqueue/river/rivermigrate"
 	_ "modernc.org/sqlite" // registers the driver "sqlite"
 
 	"github.com/poolhouse/poolhouse/durable"
-	"github.com/poolhouse/poolhouse/internal/taskstore"
+	"github.com/poolhouse/poolhouse/durable/internal/sqlengine"
+	"github.com/poolhouse/poolhouse/internal/storage"
 )
 
 // Driver opens stores whose URL starts with sqlite:.
-func Driver() durable.Driver { return durable.Driver(taskstore.NewDriver(connect, "sqlite")) }
+func Driver() durable.Driver { return durable.Driver(storage.NewDriver(connect, "sqlite")) }
 
-func connect(storeURL, _ string) (*taskstore.Database, error) {
+func connect(storeURL, _ string) (storage.Engine, error) {
 	path, err := pathOf(storeURL)
 	if err != nil {
 		return nil, err
@@ -43,18 +46,23 @@ func connect(storeURL, _ string) (*taskstore.Database, error) {
 	if err != nil {
 		return nil, errors.Join(err, tasks.Close())
 	}
-	return &taskstore.Database{
+	return sqlengine.New(sqlengine.Database{
 		Location: "sqlite:" + path, File: path,
 		Tasks: tasks, Leases: tasks, Reports: reports,
-		River: riversqlite.New(tasks), Upkeep: riversqlite.New(tasks),
+		NewMigrator: func(cfg *rivermigrate.Config) (*rivermigrate.Migrator[*sql.Tx], error) {
+			return rivermigrate.New(riversqlite.New(tasks), cfg)
+		},
+		NewClient: func(cfg *river.Config) (*river.Client[*sql.Tx], error) {
+			return river.NewClient(riversqlite.New(tasks), cfg)
+		},
 		Dialect: dialect,
-		Migrate: func(ctx context.Context, migrate func(context.Context) error) error {
+		Exclusively: func(ctx context.Context, migrate func(context.Context) error) error {
 			if _, err := os.Stat(filepath.Dir(path)); err != nil {
 				return fmt.Errorf("its directory must exist: %w", err)
 			}
 			return migrateAmongOthers(ctx, migrate)
 		},
-	}, nil
+	}), nil
 }
 
 func pathOf(storeURL string) (string, error) {
@@ -88,7 +96,7 @@ func open(path, options string) (*sql.DB, error) {
 	return db, err
 }
 
-// migrateAmongOthers tries again after a failure. Each of River's migrations is a
+// migrateAmongOthers tries again after a failure. Each migration is a
 // transaction, so the process that loses a race for one fails cleanly, and finds it
 // done the next time.
 func migrateAmongOthers(ctx context.Context, migrate func(context.Context) error) error {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/internal/cron"
+	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/yaml/fault"
 	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
 )
@@ -21,7 +22,7 @@ func Warnings(cfg *config.Config) []Warning {
 	if cfg == nil {
 		return nil
 	}
-	warnings := slices.Clone(fault.WarningsOf(cfg))
+	warnings := slices.Clone(inside.Of(cfg))
 	add := func(pool, prefix string, found messages) {
 		for _, message := range found {
 			warnings = append(warnings, Warning{Pool: pool, Message: prefix + message})

@@ -1,3 +1,4 @@
+// Package inspect is what a pool shows of itself to poolhouse's own packages.
 package inspect
 
 import (
@@ -15,9 +16,9 @@ type Details struct {
 	Running []Task
 	// Blocked is how many submitters wait for room.
 	Blocked int
-	// StuckAfter is what [Pool.WarnIfStuck] was last given.
+	// StuckAfter is the age from which a running task is logged as stuck, or 0.
 	StuckAfter time.Duration
-	// Draining is true once [Pool.BeginDrain] has been called.
+	// Draining is true once the pool's drain has begun.
 	Draining bool
 
 	// Overflowed counts the submissions that found the pool full, whatever the

@@ -7,22 +7,23 @@ import (
 	"time"
 
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/seam"
-	"github.com/poolhouse/poolhouse/internal/taskstore"
+	"github.com/poolhouse/poolhouse/internal/extension"
+	"github.com/poolhouse/poolhouse/internal/inside"
+	"github.com/poolhouse/poolhouse/internal/storage"
 )
 
-// HandleFirings implements [seam.FiringStore].
-func (r *Replica) HandleFirings(pool, schedule string, handler seam.FiringHandler) (stop func()) {
-	return r.Handle(pool, taskstore.FiringRoute(pool, schedule), Handler{
-		Name: schedule,
-		Run: func(ctx context.Context, args []byte) error {
+// HandleFirings implements [extension.FiringStore].
+func (r *Replica) HandleFirings(pool, schedule string, handler extension.FiringHandler) {
+	r.Handle(Handler{
+		route: storage.Route{Pool: pool, Name: schedule, Schedule: true},
+		run: func(ctx context.Context, args []byte) error {
 			due, err := dueOf(args)
 			if err != nil {
 				return executor.Permanent(err)
 			}
 			return handler.Run(ctx, due)
 		},
-		Ended: func(args []byte, err error) {
+		ended: func(args []byte, err error) {
 			due, _ := dueOf(args) // if it does not decode, err says so
 			handler.Ended(due, err)
 			if err == nil {
@@ -47,16 +48,19 @@ func (r *Replica) recordSuccess(schedule string) {
 	}
 }
 
-// StoreFiring implements [seam.FiringStore].
-func (r *Replica) StoreFiring(ctx context.Context, pool, schedule string, due time.Time) (seam.FiringResult, error) {
+// StoreFiring implements [extension.FiringStore].
+func (r *Replica) StoreFiring(ctx context.Context, pool, schedule string, due time.Time) (extension.FiringResult, error) {
 	// A firing is remembered for as long as a replica might still offer it.
-	keep := max(taskstore.RetentionOf(r.pools.Config()).Finished, time.Hour)
-	result, err := r.store.StoreFiring(ctx, pool, schedule, due, keep)
-	r.wakeFeeder(pool)
-	return result, err
+	keep := max(storage.RetentionOf(inside.Of(r.pools).Config()).Finished, time.Hour)
+	skipped, err := r.store.InsertFiring(ctx, pool, schedule, due, keep)
+	r.wakeFetcher(pool)
+	if skipped {
+		return extension.FiringSkipped, err
+	}
+	return extension.FiringStored, err
 }
 
-// LastFiring implements [seam.FiringStore].
+// LastFiring implements [extension.FiringStore].
 func (r *Replica) LastFiring(ctx context.Context, schedule string) (time.Time, error) {
 	return r.store.LastFiring(ctx, schedule)
 }

@@ -3,11 +3,13 @@ package replica
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
 
-	"github.com/poolhouse/poolhouse/internal/taskstore"
+	"github.com/poolhouse/poolhouse/internal/storage"
 )
 
 var errLeaseEnded = errors.New("this replica has lost touch with the store, so another may take the task")
@@ -35,7 +37,7 @@ func (r *Replica) keepLease() {
 			r.noteHeartbeat(err)
 		}
 		if err == nil {
-			if err := r.audit(ctx); err != nil {
+			if err := r.reconcile(ctx); err != nil {
 				r.noteFailure("checking the running tasks", err)
 			}
 		}
@@ -45,7 +47,7 @@ func (r *Replica) keepLease() {
 
 func (r *Replica) renewLease(ctx context.Context) error {
 	sent := time.Now()
-	if err := r.store.Beat(ctx, r.id, r.routes()); err != nil {
+	if err := r.store.Heartbeat(ctx, r.id, r.routes()); err != nil {
 		return err
 	}
 	r.mu.Lock()
@@ -62,13 +64,11 @@ func (r *Replica) renewLease(ctx context.Context) error {
 }
 
 // routes lists what the replica has handlers for.
-func (r *Replica) routes() (routes []taskstore.Route) {
+func (r *Replica) routes() (routes []storage.Route) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, f := range r.feeders {
-		for kind := range f.handlers {
-			routes = append(routes, taskstore.Route{Queue: taskstore.QueueOf(f.name), Kind: kind})
-		}
+	for _, f := range r.fetchers {
+		routes = slices.AppendSeq(routes, maps.Keys(f.handlers))
 	}
 	return routes
 }
@@ -77,7 +77,7 @@ func (r *Replica) routes() (routes []taskstore.Route) {
 func (r *Replica) leaseEnded() {
 	if !r.store.Remote() {
 		// Whatever keeps this process from a file, such as a long transaction of one of
-		// its own tasks, keeps the others from it too. The audit finds what was lost.
+		// its own tasks, keeps the others from it too. reconcile finds what was lost.
 		return
 	}
 	if count := r.cancel(errLeaseEnded, func(*claim) bool { return !r.holdsLeaseLocked() }); count > 0 {
@@ -103,4 +103,98 @@ func (r *Replica) noteHeartbeat(err error) {
 	} else if err == nil && wasDown {
 		r.log.Info("the store can be reached again", store, zap.Duration("after", time.Since(since)))
 	}
+}
+
+var (
+	errTaskLost      = errors.New("the task was given to another replica, because this one was silent for too long")
+	errTaskCancelled = errors.New("the task was cancelled with poolhouse tasks cancel")
+)
+
+// reconcile compares the store's running tasks with this replica's claims, and with
+// the replicas that are alive.
+func (r *Replica) reconcile(ctx context.Context) error {
+	// A claim that is made during the query may be missing from its answer, so only
+	// older claims can be found lost.
+	r.mu.Lock()
+	missing := maps.Clone(r.claims)
+	steady := time.Since(r.lease.steadySince) >= r.timing.Patience
+	r.mu.Unlock()
+	running, err := r.store.Claims(ctx)
+	if err != nil {
+		return err
+	}
+
+	var others []storage.Claimed
+	var orphans []storage.Result
+	cancelled := map[storage.ClaimID]bool{}
+	r.mu.Lock()
+	for _, task := range running {
+		delete(missing, task.ClaimID)
+		_, fetching := r.inFlight[task.Token]
+		switch {
+		case task.Replica() != r.id:
+			others = append(others, task)
+		case r.claims[task.ClaimID] != nil:
+			cancelled[task.ClaimID] = task.Cancelled
+		case !fetching:
+			// The reply to its fetch never came. If instead its result has just been
+			// written, the claim is no longer valid and this changes nothing.
+			orphans = append(orphans, task.HandedBack())
+		}
+	}
+	for _, c := range missing {
+		c.lost = true // or its result has just been written, and the mark does no harm
+	}
+	r.mu.Unlock()
+
+	if count := r.cancel(errTaskLost, func(c *claim) bool { return c.lost }); count > 0 {
+		r.log.Warn("stored tasks were given to other replicas while this one was silent; it cancels them", zap.Int("tasks", count))
+	}
+	r.cancel(errTaskCancelled, func(c *claim) bool { return cancelled[c.ClaimID] })
+	if len(orphans) > 0 {
+		if _, err := r.store.Settle(ctx, orphans); err != nil {
+			return err
+		}
+	}
+	if !steady || len(others) == 0 {
+		return nil
+	}
+	return r.rescue(ctx, others)
+}
+
+// rescue takes back those of the tasks whose replicas are dead. A replica sends a
+// heartbeat before it fetches, so reading the heartbeats last misses no new replica.
+func (r *Replica) rescue(ctx context.Context, tasks []storage.Claimed) error {
+	live, err := r.store.LiveReplicas(ctx, r.timing.Lease)
+	if err != nil {
+		return err
+	}
+	var results []storage.Result
+	failing := map[storage.ClaimID]storage.Claim{}
+	for _, task := range tasks {
+		if slices.Contains(live, task.Replica()) {
+			continue
+		}
+		result, fails := afterCrash(task)
+		if results = append(results, result); fails {
+			failing[task.ClaimID] = task.Claim
+		}
+	}
+	if len(results) == 0 {
+		return nil
+	}
+
+	written, err := r.store.Settle(ctx, results) // another replica may get there first
+	rescued := map[string]int{}
+	for _, id := range written {
+		if task, failed := failing[id]; failed {
+			r.logFailure(task, errKeepsCrashing)
+		} else {
+			rescued[id.Replica()]++
+		}
+	}
+	for replica, count := range rescued {
+		r.log.Warn("a replica has died or frozen, and its stored tasks will run again", zap.String("replica", replica), zap.Int("tasks", count))
+	}
+	return err
 }

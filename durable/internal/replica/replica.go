@@ -2,8 +2,8 @@
 // pools can start, runs it there, and writes the results. It also keeps a lease,
 // and takes back the tasks of replicas whose leases have run out.
 //
-// Each of these is a goroutine, in a file of its own: a feeder for each pool, the
-// writer of results, the heartbeat, the survey of the backlog, and River's upkeep.
+// Its goroutines are a fetcher for each pool, the writer of results, the heartbeat, the
+// counting of the backlog, and the engine's maintenance. It knows only [storage.Engine].
 package replica
 
 import (
@@ -17,9 +17,10 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/seam"
-	"github.com/poolhouse/poolhouse/internal/taskstore"
+	"github.com/poolhouse/poolhouse/internal/inside"
+	"github.com/poolhouse/poolhouse/internal/storage"
 	"github.com/poolhouse/poolhouse/internal/throttle"
+	"github.com/poolhouse/poolhouse/registry"
 )
 
 // lateReply is how long an insert is awaited after its caller's context has ended.
@@ -29,47 +30,49 @@ const lateReply = 250 * time.Millisecond
 // Replica is a process that has the store open.
 type Replica struct {
 	id          string
-	store       *taskstore.Store
-	pools       seam.Registry
+	store       storage.Engine
+	pools       *registry.Registry
 	log         *zap.Logger
 	taskContext func(trace map[string]string) context.Context
 	timing      Timing
+	stopping    <-chan struct{}           // closes when fetching must stop
 	failures    *throttle.Throttle[error] // of queries in the background
 
 	// background ends when Close begins, and with it the goroutines in loops.
 	background     context.Context
 	stopBackground context.CancelFunc
 	loops          sync.WaitGroup
-	resultsWaiting signal
+	resultsWaiting chan struct{}
 	closeOnce      sync.Once
 
 	mu       sync.Mutex
-	feeders  map[string]*feeder // by pool
-	fetching bool               // whether the feeders have been started
+	fetchers map[string]*fetcher // by pool
+	fetching bool                // whether the fetchers have been started
 	closed   bool
 	// claims has every task from its fetch until its result is written or it is lost.
-	claims map[taskstore.Ticket]*claim
+	claims map[storage.ClaimID]*claim
 	// fetches counts the fetches, and inFlight has the tokens of those under way.
 	fetches  uint64
 	inFlight map[string]struct{}
 	// unwritten has the claims whose results the writer has yet to take.
 	unwritten []*claim
-	// suspect is the claim that runs alone, or waits to. No feeder fetches meanwhile.
+	// suspect is the claim that runs alone, or waits to. No fetcher fetches meanwhile.
 	suspect *claim
 	offers  offers
 	lease   lease
 	figures figures
 }
 
-// New returns a replica that has started nothing. taskContext gives a task its values.
-func New(store *taskstore.Store, pools seam.Registry, timing Timing, taskContext func(trace map[string]string) context.Context) *Replica {
+// New returns a replica that has started nothing. It fetches nothing once stopping has
+// closed. taskContext gives a task its values.
+func New(store storage.Engine, pools *registry.Registry, timing Timing, stopping <-chan struct{}, taskContext func(trace map[string]string) context.Context) *Replica {
 	host, _ := os.Hostname() // it only helps people to recognise the replica
 	r := &Replica{
 		id:    fmt.Sprintf("%s-%d-%.8s", host, os.Getpid(), rand.Text()),
-		store: store, pools: pools, log: pools.Logger(), taskContext: taskContext, timing: timing,
-		resultsWaiting: newSignal(),
+		store: store, pools: pools, log: inside.Of(pools).Logger(), taskContext: taskContext, timing: timing, stopping: stopping,
+		resultsWaiting: make(chan struct{}, 1),
 		offers:         offers{count: map[suspectID]int{}},
-		feeders:        map[string]*feeder{}, claims: map[taskstore.Ticket]*claim{}, inFlight: map[string]struct{}{},
+		fetchers:       map[string]*fetcher{}, claims: map[storage.ClaimID]*claim{}, inFlight: map[string]struct{}{},
 	}
 	r.failures = throttle.New(func(count int, latest error) {
 		r.log.Warn("queries to the store failed, and are tried again", zap.Int("count", count), zap.Error(latest))
@@ -90,14 +93,14 @@ func (r *Replica) Open(ctx context.Context) error {
 	if err := r.renewLease(ctx); err != nil {
 		return err
 	}
-	for _, loop := range []func(){r.writeResults, r.keepLease, r.survey, r.keepUp} {
+	for _, loop := range []func(){r.writeResults, r.keepLease, r.countBacklogs, r.maintain} {
 		r.loops.Go(loop)
 	}
 	return nil
 }
 
 // Insert stores a task.
-func (r *Replica) Insert(ctx context.Context, task taskstore.Task) error {
+func (r *Replica) Insert(ctx context.Context, task storage.Task) error {
 	if r.background.Err() != nil {
 		return fmt.Errorf("the store is closed: %w", executor.ErrShutdown)
 	}
@@ -114,7 +117,7 @@ func (r *Replica) Insert(ctx context.Context, task taskstore.Task) error {
 		return fmt.Errorf("storing it in %s: %w", r.store.Location(), err)
 	}
 	if task.Tx == nil && !task.Due.After(time.Now()) {
-		r.wakeFeeder(task.Pool)
+		r.wakeFetcher(task.Pool)
 	}
 	return nil
 }
@@ -186,14 +189,61 @@ func (r *Replica) sleep(d time.Duration) bool {
 	}
 }
 
-// signal wakes a loop. Any number of raises before it looks count as one.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
+// maintain runs the engine's maintenance, and restarts it when a reload changes how
+// long tasks are kept.
+func (r *Replica) maintain() {
+	retention := func() storage.Retention { return storage.RetentionOf(inside.Of(r.pools).Config()) }
+	failed := func(err error) { r.noteFailure("maintaining the store", err) }
+	for r.background.Err() == nil {
+		keep := retention()
+		ctx, stop := context.WithCancel(r.background)
+		var running sync.WaitGroup
+		running.Go(func() {
+			if err := r.store.Maintain(ctx, keep, failed); err != nil {
+				failed(err)
+				stop()
+			}
+		})
+		for r.sleep(r.timing.Beat) {
+			if keep != retention() || ctx.Err() != nil {
+				break
+			}
+		}
+		stop()
+		running.Wait()
 	}
+}
+
+// Timing says how soon a dead replica or database is noticed. All replicas must agree
+// on the first three fields.
+type Timing struct {
+	// Beat is the time between two heartbeats.
+	Beat time.Duration
+	// Lease is how long after its last heartbeat a replica keeps its tasks.
+	Lease time.Duration
+	// Patience is how long the others get to show that they are alive, after this
+	// replica has started or has found the database again.
+	Patience time.Duration
+	// Query limits every query, in case the database stops answering.
+	Query time.Duration
+	// Close is how long a replica that closes tries to write its last results.
+	Close time.Duration
+}
+
+// safeFor is how long after a heartbeat the replica's tasks are surely still its own.
+func (t Timing) safeFor() time.Duration { return t.Lease - t.Beat }
+
+type timingKey struct{}
+
+// WithTiming lets a test choose the timing of the replica that it starts with ctx.
+func WithTiming(ctx context.Context, timing Timing) context.Context {
+	return context.WithValue(ctx, timingKey{}, timing)
+}
+
+// TimingOf returns the timing for a replica that is started with ctx.
+func TimingOf(ctx context.Context) Timing {
+	if timing, set := ctx.Value(timingKey{}).(Timing); set {
+		return timing
+	}
+	return Timing{Beat: 2 * time.Second, Lease: 15 * time.Second, Patience: 6 * time.Second, Query: 10 * time.Second, Close: 5 * time.Second}
 }

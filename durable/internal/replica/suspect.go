@@ -7,7 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/poolhouse/poolhouse/internal/taskstore"
+	"github.com/poolhouse/poolhouse/internal/storage"
 )
 
 // A task that kills its process takes its neighbours with it, and each of them gets
@@ -47,10 +47,10 @@ func (o *offers) patience(c *claim) time.Duration {
 var errKeepsCrashing = fmt.Errorf("its replica died under it %d times, and the last %d times it was the only stored task running there",
 	crashesToFail, crashesToFail-crashesToRunAlone)
 
-func (c *claim) isSuspect() bool { return c.Crashes >= crashesToRunAlone && c.handler != nil }
+func (c *claim) isSuspect() bool { return c.Crashes >= crashesToRunAlone }
 
 // afterCrash returns what becomes of a dead replica's task, and whether it fails.
-func afterCrash(task taskstore.Running) (result taskstore.Result, fails bool) {
+func afterCrash(task storage.Claimed) (result storage.Result, fails bool) {
 	switch {
 	case task.Crashes >= crashesToRunAlone && !task.StartedAlone:
 		return task.HandedBack(), false // it was still waiting for its neighbours to end
@@ -60,12 +60,12 @@ func afterCrash(task taskstore.Running) (result taskstore.Result, fails bool) {
 	return task.Crashed(nil), false
 }
 
-// startSuspect submits the feeder's suspect, once the replica has no other task. If
+// startSuspect submits the fetcher's suspect, once the replica has no other task. If
 // that takes too long, it offers the suspect to the other replicas.
-func (r *Replica) startSuspect(f *feeder) error {
+func (r *Replica) startSuspect(f *fetcher) error {
 	r.mu.Lock()
 	c := r.suspect
-	if c == nil || c.feeder != f || c.submitted || c.result != nil {
+	if c == nil || c.fetcher != f || c.submitted || c.result != nil {
 		r.mu.Unlock()
 		return nil
 	}
@@ -76,7 +76,7 @@ func (r *Replica) startSuspect(f *feeder) error {
 		c.waitingSince = time.Now()
 		r.log.Warn("a stored task must run alone, because replicas have died under it; this replica stops fetching, "+
 			"and offers the task to the others if its own outlast the wait",
-			zap.String("pool", f.name), zap.String("task", c.handler.Name), zap.Int64("id", c.ID), zap.Int("crashes", c.Crashes),
+			zap.String("pool", c.Pool), zap.String("task", c.Name), zap.Int64("id", c.ID), zap.Int("crashes", c.Crashes),
 			zap.Duration("wait", patience))
 	}
 	if !alone {
@@ -87,7 +87,7 @@ func (r *Replica) startSuspect(f *feeder) error {
 	}
 	ctx, cancel := context.WithTimeout(r.background, r.timing.Query)
 	defer cancel()
-	written, err := r.store.Settle(ctx, []taskstore.Result{c.StartingAlone()})
+	written, err := r.store.Settle(ctx, []storage.Result{c.StartingAlone()})
 	if len(written) == 0 {
 		return err // the next poll tries again, until the heartbeat finds the claim lost
 	}

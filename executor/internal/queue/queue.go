@@ -23,12 +23,12 @@ const (
 
 // Queue is a pool's queue. Call [Queue.Init] first.
 type Queue[T any] struct {
-	order    Order
-	onReady  func(*Entry[T])
-	plain    head[T]
-	counts   [classes]int // of entries
-	entries  int
-	arrivals uint64
+	order            Order
+	onReady, onLeave func(*Entry[T])
+	plain            head[T]
+	counts           [classes]int // of entries
+	entries          int
+	arrivals         uint64
 
 	// Each queued entry is either delayed or due. The lists are oldest first.
 	delayed heap.Heap[Entry[T]]
@@ -45,9 +45,10 @@ type Queue[T any] struct {
 }
 
 // Init prepares an empty queue whose plain jobs come in at tail. The queue calls
-// onReady for each entry that becomes ready, and onReady must not call the queue.
-func (q *Queue[T]) Init(order Order, tail *Tail[T], onReady func(*Entry[T])) {
-	q.order, q.onReady = order, onReady
+// onReady for each entry that becomes ready, and onLeave for each that is removed.
+// Neither may call the queue.
+func (q *Queue[T]) Init(order Order, tail *Tail[T], onReady, onLeave func(*Entry[T])) {
+	q.order, q.onReady, q.onLeave = order, onReady, onLeave
 	q.plain.init(tail)
 }
 
@@ -197,6 +198,7 @@ func (q *Queue[T]) Remove(e *Entry[T]) Job[T] {
 			q.ready.Remove(&e.inReady)
 		}
 	}
+	q.onLeave(e)
 	job := e.Job
 	e.Job = Job[T]{Extras: job.Extras} // a future may keep the entry for long
 	return job

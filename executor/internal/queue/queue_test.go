@@ -9,22 +9,22 @@ import (
 	"github.com/poolhouse/poolhouse/executor/internal/queue"
 )
 
-// ticket leads from a job back to its entry.
-type ticket struct {
-	queue.Entry[ticket]
+// extras leads from a job back to its entry.
+type extras struct {
+	queue.Entry[extras]
 	keyed bool
 }
 
 // line is a queue whose jobs are known by name.
 type line struct {
-	queue.Queue[ticket]
-	tail    queue.Tail[ticket]
+	queue.Queue[extras]
+	tail    queue.Tail[extras]
 	readied []string
 }
 
 func newLine(order queue.Order) *line {
 	l := new(line)
-	l.Init(order, &l.tail, func(e *queue.Entry[ticket]) { l.readied = append(l.readied, e.Job.Name) })
+	l.Init(order, &l.tail, func(e *queue.Entry[extras]) { l.readied = append(l.readied, e.Job.Name) }, func(*queue.Entry[extras]) {})
 	return l
 }
 
@@ -37,13 +37,13 @@ type spec struct {
 }
 
 func (l *line) addPlain(name string) {
-	l.tail.Push(&queue.Job[ticket]{Name: name})
+	l.tail.Push(&queue.Job[extras]{Name: name})
 	l.CatchUp()
 }
 
-func (l *line) add(name string, s spec) *ticket {
-	t := &ticket{keyed: s.key != ""}
-	t.Job, t.Priority, t.Class = queue.Job[ticket]{Name: name, Since: s.due, Extras: t}, s.priority, s.class
+func (l *line) add(name string, s spec) *extras {
+	t := &extras{keyed: s.key != ""}
+	t.Job, t.Priority, t.Class = queue.Job[extras]{Name: name, Since: s.due, Extras: t}, s.priority, s.class
 	if t.keyed {
 		l.ClaimKey(&t.Entry, s.key)
 	}
@@ -56,7 +56,7 @@ func (l *line) add(name string, s spec) *ticket {
 }
 
 // take removes jobs for as long as next gives one, and ends each at once.
-func (l *line) take(next func() (queue.Job[ticket], bool)) string {
+func (l *line) take(next func() (queue.Job[extras], bool)) string {
 	var names []string
 	for job, ok := next(); ok; job, ok = next() {
 		if names = append(names, job.Name); job.Extras != nil && job.Extras.keyed {
@@ -66,8 +66,8 @@ func (l *line) take(next func() (queue.Job[ticket], bool)) string {
 	return strings.Join(names, " ")
 }
 
-func (l *line) takeWhile(more func() bool, pop func() queue.Job[ticket]) string {
-	return l.take(func() (job queue.Job[ticket], ok bool) {
+func (l *line) takeWhile(more func() bool, pop func() queue.Job[extras]) string {
+	return l.take(func() (job queue.Job[extras], ok bool) {
 		if ok = more(); ok {
 			job = pop()
 		}
@@ -113,7 +113,7 @@ func TestPlainJobsAndEntriesKeepTheirOrderAcrossChunks(t *testing.T) {
 
 func TestTheQueueSeesItsTailOnlyAfterCatchingUp(t *testing.T) {
 	l := newLine(queue.FIFO)
-	l.tail.Push(&queue.Job[ticket]{Name: "a"})
+	l.tail.Push(&queue.Job[extras]{Name: "a"})
 	equal(t, "before", l.HasReady(), false)
 	l.CatchUp()
 	equal(t, "after", l.HasReady(), true)
@@ -129,7 +129,7 @@ func TestAKeyIsHeldFromItsClaimToItsRelease(t *testing.T) {
 	total, busiest, most := l.BehindKeys()
 	equal(t, "behind keys", [4]string{strconv.Itoa(total), busiest, strconv.Itoa(most), strconv.Itoa(l.QueuedWithKey("k"))}, [4]string{"2", "k", "2", "2"})
 
-	first.Job, first.Class = queue.Job[ticket]{Name: "k1", Since: 5, Extras: first}, queue.Retry
+	first.Job, first.Class = queue.Job[extras]{Name: "k1", Since: 5, Extras: first}, queue.Retry
 	l.Delay(&first.Entry)
 	equal(t, "while its retry waits", l.runAll(), "plain")
 	l.addPlain("later")
@@ -146,7 +146,7 @@ func TestDelayedJobsJoinTheLineWhenDue(t *testing.T) {
 	l.add("b", spec{due: 5})
 	l.Remove(&l.add("removed", spec{due: 1}).Entry)
 	equal(t, "next due", l.NextDue(), 5)
-	equal(t, "not due before 9", len(l.DelayedUntil(9)), 1)
+	equal(t, "not due before 9", len(l.DelayedWhere(func(e *queue.Entry[extras]) bool { return e.Job.Since >= 9 })), 1)
 	l.Advance(4)
 	l.addPlain("plain")
 	l.Advance(8)
@@ -167,9 +167,9 @@ func mixed() *line {
 
 func TestEachWayOfLeavingTakesOnlyItsOwnJobs(t *testing.T) {
 	l := mixed()
-	equal(t, "evicted", l.take(func() (queue.Job[ticket], bool) { return l.Evict(0) }), "plain keyed last")
+	equal(t, "evicted", l.take(func() (queue.Job[extras], bool) { return l.Evict(0) }), "plain keyed last")
 	l = mixed()
-	equal(t, "evicted by key", l.take(func() (queue.Job[ticket], bool) { return l.EvictWithKey("k") }), "keyed")
+	equal(t, "evicted by key", l.take(func() (queue.Job[extras], bool) { return l.EvictWithKey("k") }), "keyed")
 	l = mixed()
 	equal(t, "expired", l.takeWhile(func() bool { return l.OldestExpirable() != queue.Never }, l.Expire), "retry plain keyed last")
 	l = mixed()
@@ -181,7 +181,7 @@ func TestByPriorityEvictsOnlyWhatTheNewcomerOutranks(t *testing.T) {
 	for i, priority := range []int{1, 5, 1, 3} {
 		l.add(strconv.Itoa(i), spec{priority: priority})
 	}
-	equal(t, "evicted", l.take(func() (queue.Job[ticket], bool) { return l.Evict(3) }), "2 0")
+	equal(t, "evicted", l.take(func() (queue.Job[extras], bool) { return l.Evict(3) }), "2 0")
 	l.add("new", spec{priority: 2})
-	equal(t, "evicted later", l.take(func() (queue.Job[ticket], bool) { return l.Evict(4) }), "new 3")
+	equal(t, "evicted later", l.take(func() (queue.Job[extras], bool) { return l.Evict(4) }), "new 3")
 }

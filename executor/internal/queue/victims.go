@@ -67,14 +67,14 @@ func (q *Queue[T]) EvictWithKey(key string) (Job[T], bool) {
 	return Job[T]{}, false
 }
 
-// DelayedUntil returns the delayed entries that are not due before that time.
-func (q *Queue[T]) DelayedUntil(t Time) (late []*Entry[T]) {
+// DelayedWhere returns the delayed entries that match.
+func (q *Queue[T]) DelayedWhere(matches func(*Entry[T]) bool) (found []*Entry[T]) {
 	for e := range q.delayed.All {
-		if e.Job.Since >= t {
-			late = append(late, e)
+		if matches(e) {
+			found = append(found, e)
 		}
 	}
-	return late
+	return found
 }
 
 // PopAny is for emptying the queue, which must not be empty yet. Due jobs come

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/poolhouse/poolhouse/internal/inspect"
-	"github.com/poolhouse/poolhouse/internal/seam"
+	"github.com/poolhouse/poolhouse/internal/observe"
 )
 
 const (
@@ -53,7 +53,7 @@ type Counts struct {
 }
 
 // NewSample takes from a pool's state what the history keeps.
-func NewSample(at time.Time, pool *seam.Pool) Sample {
+func NewSample(at time.Time, pool *observe.Pool) Sample {
 	stats, dropped := pool.Stats, pool.Dropped
 	s := Sample{
 		At: at,

@@ -135,3 +135,7 @@ func Name(name string) string {
 	}
 	return name
 }
+
+// Warning is about something that is legal but unlikely to do what was meant.
+// Its message names the fix. Pool is empty unless it is about one pool.
+type Warning struct{ Pool, Message string }

@@ -1,0 +1,144 @@
+package sqlengine
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/riverqueue/river/rivertype"
+
+	"github.com/poolhouse/poolhouse/internal/storage"
+)
+
+// formatVersion is the version of the tables and of each task's envelope. What an
+// earlier version stored must stay readable: docs/durable.md describes the format.
+const formatVersion = 1
+
+// The prefixes that keep a task and a schedule of one name apart.
+const (
+	taskPrefix     = "task:"
+	schedulePrefix = "schedule:"
+)
+
+// columns is a route as River's table has it.
+type columns struct {
+	Queue string `json:"queue"`
+	Kind  string `json:"kind"`
+}
+
+func columnsOf(route storage.Route) columns {
+	if route.Schedule {
+		return columns{shorten(route.Pool), schedulePrefix + shorten(route.Name)}
+	}
+	return columns{shorten(route.Pool), taskPrefix + shorten(route.Name)}
+}
+
+// route leaves long names shortened.
+func (c columns) route() storage.Route {
+	_, name, _ := strings.Cut(c.Kind, ":")
+	return storage.Route{Pool: c.Queue, Name: name, Schedule: strings.HasPrefix(c.Kind, schedulePrefix)}
+}
+
+// shorten fits a name into River's columns, which hold 127 characters.
+func shorten(name string) string {
+	const longest, kept = 100, 64
+	if utf8.RuneCountInString(name) <= longest {
+		return name
+	}
+	sum := sha256.Sum256([]byte(name))
+	return fmt.Sprintf("%.*s~%x", kept, name, sum[:20])
+}
+
+// withFullNames undoes shorten for the keys that are among the names.
+func withFullNames[V any](byShortName map[string]V, names []string) map[string]V {
+	for _, name := range names {
+		if value, found := byShortName[shorten(name)]; found {
+			delete(byShortName, shorten(name))
+			byShortName[name] = value
+		}
+	}
+	return byShortName
+}
+
+// uniqueKey is equal for two tasks only if all the parts are. It is in hexadecimal.
+func uniqueKey(parts ...string) string {
+	sum := sha256.New()
+	for _, part := range parts {
+		fmt.Fprintf(sum, "%d:%s", len(part), part)
+	}
+	return hex.EncodeToString(sum.Sum(nil))
+}
+
+// envelope is what River's args column holds.
+type envelope struct {
+	Version int    `json:"v"`
+	Pool    string `json:"pool"`
+	Name    string `json:"name"`
+	// Args is JSON, kept as text. As JSON, PostgreSQL would refuse a \u0000 in it,
+	// and would reorder its keys and respell its numbers.
+	Args  string            `json:"args"`
+	Trace map[string]string `json:"trace,omitempty"`
+}
+
+func openEnvelope(stored []byte) (envelope, error) {
+	var opened envelope
+	if err := json.Unmarshal(stored, &opened); err != nil {
+		return envelope{}, fmt.Errorf("the stored task cannot be read: %w", err)
+	}
+	if opened.Version < 1 || opened.Version > formatVersion {
+		return envelope{}, fmt.Errorf("the task is stored in format %d, and this release reads 1 to %d", opened.Version, formatVersion)
+	}
+	return opened, nil
+}
+
+// notes is what poolhouse keeps in River's metadata column.
+type notes struct {
+	// Crashes counts the replicas that died while they held the task.
+	Crashes int `json:"crashes,omitempty"`
+	// Alone is the token of the claim under which the task last started alone.
+	Alone string `json:"alone,omitempty"`
+}
+
+// crashCount scans {crashes}. A note that someone has spoilt counts as none, so that
+// it cannot fail the query for every other task.
+type crashCount int
+
+func (c *crashCount) Scan(value any) error {
+	count, _ := strconv.Atoi(fmt.Sprint(value))
+	*c = crashCount(count)
+	return nil
+}
+
+// riverStates has River's word for each state. A task that waits may also be retryable
+// or scheduled, and its time decides whether it is due or delayed.
+var riverStates = map[storage.State]rivertype.JobState{
+	storage.Due:       rivertype.JobStateAvailable,
+	storage.Delayed:   rivertype.JobStateAvailable,
+	storage.Running:   rivertype.JobStateRunning,
+	storage.Failed:    rivertype.JobStateDiscarded,
+	storage.Finished:  rivertype.JobStateCompleted,
+	storage.Cancelled: rivertype.JobStateCancelled,
+}
+
+// waiting is the condition for a task that is due or delayed.
+const waiting = `state IN ('available', 'retryable', 'scheduled')`
+
+// stateOfRow is the SQL for a row's [storage.State].
+const stateOfRow = `CASE state WHEN 'running' THEN 'running' WHEN 'discarded' THEN 'failed' WHEN 'completed' THEN 'finished'
+	WHEN 'cancelled' THEN 'cancelled' ELSE CASE WHEN scheduled_at > {now} THEN 'delayed' ELSE 'due' END END`
+
+// conditionFor selects the rows in a state, in a form that an index can serve.
+func conditionFor(state storage.State) string {
+	switch state {
+	case storage.Due:
+		return waiting + ` AND scheduled_at <= {now}`
+	case storage.Delayed:
+		return waiting + ` AND scheduled_at > {now}`
+	default:
+		return fmt.Sprintf(`state = '%s'`, riverStates[state])
+	}
+}

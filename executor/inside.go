@@ -1,0 +1,86 @@
+package executor
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/poolhouse/poolhouse/executor/internal/queue"
+	"github.com/poolhouse/poolhouse/internal/inside"
+	"github.com/poolhouse/poolhouse/internal/inspect"
+)
+
+// door lets poolhouse's own packages reach a [poolInside], with inside.Of(pool).
+type door = inside.Door[poolInside]
+
+// poolInside is what they may do with a pool, and users may not. It is also the
+// [inside.Tasks] of the whole pool; those methods are in drain.go.
+type poolInside struct{ *Pool }
+
+// Source returns the way in for that source's tasks.
+func (p poolInside) Source(role inside.Role) *source { return &p.sources[role] }
+
+// WarnIfStuck logs tasks that run longer than after. Zero turns that off.
+func (p poolInside) WarnIfStuck(after time.Duration) {
+	p.lock()
+	defer p.scheduleAndUnlock()
+	if after != p.stuck.after {
+		p.stuck.after, p.stuck.nextCheck = after, p.nowLocked()
+		p.counters.retimeLocked()
+	}
+}
+
+// Observe times the pool's tasks, and counts them by name, until stop is called.
+func (p poolInside) Observe() (stop func()) {
+	add := func(observers int) {
+		p.lock()
+		defer p.scheduleAndUnlock()
+		p.counters.observers += observers
+		p.counters.retimeLocked()
+	}
+	add(1)
+	return sync.OnceFunc(func() { add(-1) })
+}
+
+// Snapshot returns all that there is to know of the pool, from one instant.
+func (p poolInside) Snapshot() (Settings, Stats, inspect.Details) {
+	p.lock()
+	c := &p.counters
+	settings, stats := *p.settings, p.statsLocked()
+	d := inspect.Details{
+		Dropped: c.dropped, Waited: c.waited, Ran: c.ran, Running: p.workers.describeRunningLocked(),
+		Blocked: p.admission.waiters.blocked, StuckAfter: p.stuck.after, Draining: p.drain.begun,
+		Overflowed: c.overflowed, OverflowedKey: c.overflowedKey, RanOnSubmitter: c.ranOnSubmitter,
+		Ready: p.queue.Ready(), Retrying: p.queue.Count(queue.Retry), RateLimited: p.rate.awaited,
+		Stored: c.stored, Names: c.names.sorted(),
+	}
+	d.WaitingForKey, d.BusiestKey, d.WaitingForBusiestKey = p.queue.BehindKeys()
+	if oldest := p.queue.Oldest(); oldest != never && c.timed.Load() {
+		d.OldestQueued = max(0, p.nowLocked().Sub(cmp.Or(oldest, c.timedSince)))
+	}
+	p.unlock()
+	sortLongestFirst(d.Running)
+	return settings, stats, d
+}
+
+func (ws *workerSet) describeRunningLocked() (tasks []inspect.Task) {
+	now := ws.pool.counters.nowIfTimedLocked()
+	for r := range ws.running {
+		tasks = append(tasks, r.describe(now))
+	}
+	return tasks
+}
+
+func (r *runner) describe(now instant) inspect.Task {
+	info := r.pool.infoOf(&r.job)
+	task := inspect.Task{Name: info.Name, Key: info.Key, Worker: r.worker, Goroutine: r.goroutine.Load(), Stored: r.job.Extras.stored()}
+	if now != 0 {
+		task.Age = now.Sub(r.startedAt)
+	}
+	return task
+}
+
+func sortLongestFirst(tasks []inspect.Task) {
+	slices.SortStableFunc(tasks, func(a, b inspect.Task) int { return cmp.Compare(b.Age, a.Age) })
+}

@@ -1,0 +1,72 @@
+// Package extension is what the packages above the registry give to it: sources of
+// tasks, and options that users cannot write.
+package extension
+
+import (
+	"context"
+
+	"go.uber.org/zap"
+
+	"github.com/poolhouse/poolhouse/config"
+	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/logging"
+	"github.com/poolhouse/poolhouse/internal/observe"
+)
+
+// Source feeds the registry's pools: it is the scheduler or the store. A pool knows
+// which tasks are a source's own, since they were submitted under its role. The
+// registry holds no lock when it calls these methods.
+type Source interface {
+	// Apply follows a reload, once the pools have. Calls come one at a time, in order.
+	// One that is under way when the drain begins may overlap StopFeeding.
+	Apply(cfg *config.Config)
+	// StopFeeding is called once, before any task hears of the drain. It does not wait
+	// for anything. If its logger stalls, the drain goes on without it.
+	StopFeeding()
+	// Close releases what the source holds, once the pools are closed. It may be repeated.
+	Close(ctx context.Context) error
+	// Describe adds the source's state to a snapshot that has the pools already. It
+	// does not wait for anything.
+	Describe(snapshot *observe.Snapshot)
+}
+
+// Starter is a [Source] with something to open before the application's own start
+// hooks run. The start hook of lifecycle.Module calls Start, so the source must be
+// attached while fx builds the application. If Start fails, so does the hook, and
+// the registry is shut down, which closes the source.
+type Starter interface {
+	Start(ctx context.Context) error
+}
+
+// TraceCarrier takes a trace from a durable task's submitter to its handler, so that
+// package durable need not link OpenTelemetry.
+type TraceCarrier interface {
+	// Save returns ctx's trace as W3C headers, or nil if it has none.
+	Save(ctx context.Context) map[string]string
+	// Restore returns ctx with the trace that Save returned.
+	Restore(ctx context.Context, saved map[string]string) context.Context
+}
+
+// Options is what a registry's options have set.
+type Options struct {
+	Logger    *zap.Logger
+	LogFields []logging.Fields
+	// AllPools come before a pool's own options in ByPool.
+	AllPools []executor.Option
+	ByPool   map[string][]executor.Option
+	// Trace is nil without tracing.
+	Trace TraceCarrier
+}
+
+// Option is what registry.Option is defined as.
+type Option struct{ apply func(*Options) }
+
+// NewOption returns an option that makes that change.
+func NewOption(apply func(*Options)) Option { return Option{apply} }
+
+// Apply makes the option's change. The zero Option makes none.
+func (o *Options) Apply(option Option) {
+	if option.apply != nil {
+		option.apply(o)
+	}
+}

@@ -1,0 +1,108 @@
+package inside
+
+import (
+	"context"
+	"time"
+)
+
+// Role names a source: a package of ours that feeds the pools.
+type Role int
+
+// The roles, in the order in which they stop, and how many there are.
+const (
+	Scheduler Role = iota
+	Store
+	Roles
+)
+
+// String names the role in messages.
+func (r Role) String() string { return [Roles]string{"scheduler", "store"}[r] }
+
+// Demand is how many tasks a pool would like from the store.
+type Demand struct {
+	// Tasks is how many more it could start soon.
+	Tasks int
+	// Limit is how many may run at once. It is 0 while the pool is held.
+	Limit int
+	// Interval is the time that the rate limit leaves between two starts, or 0.
+	Interval time.Duration
+}
+
+// Submission is a task from a source, which must hear how it ends.
+type Submission struct {
+	// Name and Task are as for Execute.
+	Name string
+	Task func(context.Context) error
+	// Admission says what happens if the pool is full.
+	Admission Admission
+	// Due delays the task until then, if it is in the future. For a stored task it
+	// delays nothing, and only tells [DueAt] since when the task has waited.
+	Due time.Time
+	// Attempt is the number of a stored task's attempt, from 1.
+	Attempt int
+	// Ended is called once, after the pool's error or drop handlers and under no
+	// lock. The pool is not idle until it returns, so it must not wait for long.
+	Ended func(Outcome)
+}
+
+// Admission is how a submission gets into a pool. Only ByPolicy does so once a drain has begun.
+type Admission int
+
+const (
+	// ByPolicy admits the task as Execute does. Its source's drain waits for it, but
+	// leaves it to the pool's drain to cancel it.
+	ByPolicy Admission = iota
+	// WhenThereIsRoom lets the task wait, without a goroutine, while the pool is full
+	// or paused. Until then it is not accepted, and the pool does not count it.
+	WhenThereIsRoom
+	// Stored is for one attempt of a task that the durable store has. It is queued
+	// whatever the capacity, never expires, is never evicted, and makes the pool
+	// grow to its max. The pool does not wait for its retry: see [RetryLater].
+	Stored
+)
+
+// Handle controls a submitted task. Its methods do nothing once the task has ended.
+type Handle interface {
+	// Accepted reports whether the pool has taken the task.
+	Accepted() bool
+	// Withdraw takes back a task that is still waiting to be accepted, or a stored
+	// task that has not started, and reports whether it did. Ended is called first,
+	// with [Withdrawn] or [HandedBack].
+	Withdraw() bool
+	// Cancel is Withdraw, and failing that acts as Future.Cancel with this cause. A
+	// stored task that then returns an error is [HandedBack].
+	Cancel(cause error)
+}
+
+// Outcome is how a submission ended.
+type Outcome struct {
+	// Kind is what happened.
+	Kind OutcomeKind
+	// Err is the task's error, or why it was dropped. It is nil for a success.
+	Err error
+	// RetryIn is the wait that the pool's retry settings or RetryAfter ask for.
+	RetryIn time.Duration
+}
+
+// OutcomeKind is one of the ways in which a submission ends.
+type OutcomeKind int
+
+const (
+	// Succeeded means that the task returned nil.
+	Succeeded OutcomeKind = iota
+	// Failed means that its last attempt did not.
+	Failed
+	// Dropped means that it never ran.
+	Dropped
+	// Withdrawn means that a task waiting for room was never accepted: it was taken
+	// back, or the pool was shut down.
+	Withdrawn
+	// RetryLater means that a stored task failed and has attempts left. The error
+	// handlers have not heard of it.
+	RetryLater
+	// HandedBack means that a stored task belongs to the store again and has not used
+	// an attempt. It was withdrawn, or returned an error after it was cancelled by
+	// [Handle.Cancel] or a stop, or returned executor.ErrShutdown once its Stopping
+	// channel had closed. No handler has heard of it.
+	HandedBack
+)

@@ -1,0 +1,92 @@
+// Package observe is the state of a registry, as health, metrics and admin read it.
+// The sources add theirs, so those packages need not import them.
+package observe
+
+import (
+	"time"
+
+	"github.com/poolhouse/poolhouse/config"
+	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/inspect"
+)
+
+// Snapshot is the state of a registry. Each pool's figures are from one instant.
+type Snapshot struct {
+	// Time is when it was taken.
+	Time time.Time
+	// Draining is true once the shutdown has begun.
+	Draining bool
+	// Pools and Schedules are sorted by name.
+	Pools     []Pool
+	Schedules []Schedule
+	// Store is nil unless a database is open.
+	Store *Store
+}
+
+// Pool is the state of one pool.
+type Pool struct {
+	// Config holds the pool's name, and the settings that are in force.
+	Config config.Pool
+	// Stats is what the pool's Stats method returns.
+	Stats executor.Stats
+	inspect.Details
+	// Backlog is nil unless the pool is durable and the store has been read.
+	Backlog *Backlog
+}
+
+// Backlog is what the store holds for one pool, for all replicas together.
+type Backlog struct {
+	// Due tasks wait for a replica. Delayed ones wait for their time or for a retry.
+	// Failed ones are kept for someone to look at.
+	Due, Delayed, Failed int
+	// OldestDue is how long the oldest due task has been due.
+	OldestDue time.Duration
+	// Unhandled names the due tasks for which no live replica has a handler.
+	Unhandled []string
+}
+
+// Store is the state of the durable store.
+type Store struct {
+	// Location is the store's URL without its password.
+	Location string
+	// Error says why the database cannot be reached, and DownSince since when.
+	// Both are zero while it can.
+	Error     string
+	DownSince time.Time
+}
+
+// Schedule is the state of one schedule on this replica.
+type Schedule struct {
+	// Name is the schedule's, and so its tasks'.
+	Name string
+	// Config is the schedule as it is in force, with its Pool filled in. Disabled
+	// is also true for one that is off because it has no job.
+	Config config.Schedule
+	// Shared is true on a durable pool, where any replica may do the run.
+	Shared bool
+	// Since is when the schedule was last started, enabled or retimed.
+	Since time.Time
+	// Next is the next firing. It is zero if the schedule is off, or if a fixed
+	// delay waits for a run to end.
+	Next time.Time
+	// Period is the time from one firing to the next. For cron it is the longest
+	// such time among the firings around now.
+	Period time.Duration
+
+	// UnderWaySince is when the run that has not ended yet was due, or zero.
+	UnderWaySince time.Time
+	// WaitingForRoom is true while that run waits for a full or paused pool.
+	WaitingForRoom bool
+
+	// Succeeded, Failed and Dropped count the runs by outcome. Skipped counts the
+	// firings that led to no run.
+	Succeeded, Failed, Dropped, Skipped uint64
+	// LastOutcome is "succeeded", "failed" or "dropped", or "" before the first
+	// run has ended. LastError is that run's error, if it had one.
+	LastOutcome, LastError string
+	// LastDuration is the time from that run's firing to its end.
+	LastDuration time.Duration
+	// LastEnd, LastSuccess and LastSkip are zero if that has not happened. For a
+	// shared schedule, LastSuccess is that of any replica.
+	LastEnd, LastSuccess, LastSkip time.Time
+}

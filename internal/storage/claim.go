@@ -1,0 +1,111 @@
+package storage
+
+import (
+	"fmt"
+	"strings"
+	"time"
+)
+
+// ClaimID identifies one claim on one task. Each fetch has a token of its own, so a
+// late result never matches a later claim, even one by the same replica.
+type ClaimID struct {
+	ID    int64
+	Token string
+}
+
+// Token returns the token for a replica's nth fetch.
+func Token(replica string, n uint64) string { return fmt.Sprintf("%s#%d", replica, n) }
+
+// Replica returns the replica that made the claim.
+func (c ClaimID) Replica() string { return c.Token[:max(strings.LastIndexByte(c.Token, '#'), 0)] }
+
+// Claim is a task that a replica has fetched, and owes a [Result] for.
+type Claim struct {
+	ClaimID
+	Route
+	// Attempt counts from 1. Crashes counts the replicas that died holding the task.
+	Attempt, Crashes int
+}
+
+// Fetched is a new claim, with what it takes to run the task.
+type Fetched struct {
+	Claim
+	// Due is when this attempt became due.
+	Due   time.Time
+	Args  []byte
+	Trace map[string]string
+	// Unreadable, if not nil, is why there are no Args and Trace.
+	Unreadable error
+}
+
+// Claimed is a claim as the store has it now.
+type Claimed struct {
+	Claim
+	// StartedAlone is true if [Claim.StartingAlone] was written under this claim.
+	StartedAlone bool
+	// Cancelled is true if an operator has asked to cancel the task.
+	Cancelled bool
+}
+
+// Result is a change to a claimed task.
+type Result struct {
+	ClaimID
+	// State is the task's next one. Due keeps its place in line, and Delayed makes it due
+	// after Wait. Running keeps the claim, and records that the task has started alone.
+	State State
+	Wait  time.Duration
+	// Attempts is how many the task has used, and Crashes how many it has been through.
+	Attempts, Crashes int
+	// Error, if not nil, replaces the task's last error.
+	Error *string
+}
+
+// Succeeded finishes the task.
+func (c Claim) Succeeded() Result { return c.result(Finished, c.Attempt, nil) }
+
+// Failed keeps the task as failed.
+func (c Claim) Failed(err error) Result { return c.result(Failed, c.Attempt, err) }
+
+// RetryIn uses up the attempt, and makes the task due again after the wait.
+func (c Claim) RetryIn(wait time.Duration, err error) Result {
+	result := c.result(Delayed, c.Attempt, err)
+	result.Wait = max(wait, 0)
+	return result
+}
+
+// HandedBack returns the task to its place in line, without using the attempt.
+func (c Claim) HandedBack() Result { return c.result(Due, c.Attempt-1, nil) }
+
+// StartingAlone keeps the claim, and records that no other task runs beside this one.
+func (c Claim) StartingAlone() Result { return c.result(Running, c.Attempt, nil) }
+
+// Crashed is HandedBack with one more crash on record. With an error, it fails the task instead.
+func (c Claim) Crashed(err error) Result {
+	result := c.result(Due, c.Attempt-1, err)
+	if result.Crashes++; err != nil {
+		result.State = Failed
+	}
+	return result
+}
+
+func (c Claim) result(state State, attempts int, err error) Result {
+	result := Result{ClaimID: c.ClaimID, State: state, Attempts: attempts, Crashes: c.Crashes}
+	if err != nil {
+		result.Error = new(storableText(err))
+	}
+	return result
+}
+
+// longestError is how many characters of an error are kept.
+const longestError = 4000
+
+var unstorable = strings.NewReplacer("\x00", `\0`, "\u2028", "\n", "\u2029", "\n")
+
+// storableText shortens an error, and replaces what PostgreSQL might refuse, which
+// would fail all the results that are written with it. It refuses a NUL in JSON. If
+// the database is not in UTF-8, it also refuses the escapes that encoding/json writes
+// for invalid bytes and for Unicode's two line separators.
+func storableText(err error) string {
+	text := fmt.Sprintf("%.*s", longestError, fmt.Sprint(err))
+	return unstorable.Replace(strings.ToValidUTF8(text, "\uFFFD"))
+}
