@@ -62,7 +62,6 @@ type attempt struct {
 	runner          *runnerInfo
 	extras          *extras
 	number          int
-	due             instant
 }
 
 // runnerInfo is what a task's context shows of the goroutine that runs the task.
@@ -81,9 +80,6 @@ type attemptContext struct {
 
 func (a *attemptContext) set(cancellation context.Context, runner *runnerInfo, j *job) *taskContext {
 	a.attempt = attempt{Context: cancellation, runner: runner, extras: j.Extras, number: j.Extras.attempt()}
-	if j.Extras != nil {
-		a.attempt.due = j.Extras.due
-	}
 	a.ctx = taskContext{&a.attempt, j.Values}
 	return &a.ctx
 }
@@ -99,10 +95,10 @@ func (c *taskContext) Value(key any) any {
 	case inside.TaskKey:
 		return c
 	case inside.DueKey:
-		if c.due == 0 {
+		if c.extras == nil || c.extras.due == 0 {
 			return nil
 		}
-		return c.runner.pool.timeOf(c.due)
+		return c.runner.pool.timeOf(c.extras.due)
 	}
 	// The pool's context knows one key: the private one by which package context
 	// finds a cancellation. Sent to the submitter's context, it would give the

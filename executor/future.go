@@ -122,18 +122,15 @@ func (m *promise) enteredQueueLocked() {
 	}
 }
 
-// offerToJoinSet is called by the queue for each entry that becomes ready.
+// offerToJoinSet is called by the queue for each promise that becomes ready.
 func offerToJoinSet(e *queue.Entry[extras]) {
 	if x := e.Job.Extras; x.joinSet() != nil {
 		x.joinSet().offerLocked(x.promise)
 	}
 }
 
-// leftQueueLocked is called by the queue for each entry that leaves it.
+// leftQueueLocked is called by the queue for each promise that leaves it.
 func leftQueueLocked(e *queue.Entry[extras]) {
-	if e.Job.Extras == nil || e.Job.Extras.promise == nil {
-		return
-	}
 	m := e.Job.Extras.promise
 	if m.ctx.tied() {
 		m.pool.watches.removeLocked(m)

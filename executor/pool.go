@@ -27,7 +27,7 @@ type Pool struct {
 	seenChain atomic.Bool // see valuesOf
 
 	// A pool has two locks, mu and then put.mu. A function whose name ends in
-	// Locked needs both. The fast paths, putFast and takeFast, take one each, and call
+	// Locked needs both. The fast paths putFast and takeFast take one each, and call
 	// no such function. No code of the user's runs under either lock.
 	_   cacheLine
 	put putSide

@@ -25,7 +25,7 @@ func (p *Pool) Execute(ctx context.Context, task Task, options ...TaskOption) er
 	if err := p.prepare(ctx, &j, options); err != nil {
 		return err
 	}
-	if j.Extras.plain() && p.putFast(&j) {
+	if j.Extras.plain() && p.putFast(&j) || j.Extras.hasKey() && p.putWithKey(&j) {
 		return nil
 	}
 	return p.admission.admit(ctx, &request{job: j})
@@ -89,9 +89,11 @@ func (p *Pool) applyOptions(j *job, options []TaskOption) error {
 			if !p.put.fifo {
 				return fmt.Errorf("pool %q: a task with a key needs order fifo, not %v", p.name, p.Settings().Order)
 			}
-			extrasOf(j).key, j.Extras.keyed = option.text, true
+			extrasWithEntryOf(j).key, j.Extras.keyed = option.text, true
 		case priorityField:
-			extrasOf(j).priority = int(option.number)
+			if !p.put.fifo { // which ignores it, and is quicker without an entry
+				extrasWithEntryOf(j).entry.Priority = int(option.number)
+			}
 		case afterField:
 			extrasOf(j).due = p.dueAfter(time.Duration(option.number))
 		case atField:
@@ -118,7 +120,7 @@ type putSide struct {
 	fifo bool // never changes
 
 	mu       sync.Mutex
-	room     int // how many plain jobs admission would certainly queue
+	room     int // how many jobs admission would certainly queue
 	accepted uint64
 	timed    bool // whether a job notes when it was accepted
 	tail     queue.Tail[extras]
@@ -139,6 +141,19 @@ func (p *Pool) putFast(j *job) bool {
 	}
 	put.tail.Push(j)
 	put.mu.Unlock()
+	return true
+}
+
+// putWithKey is putFast for a job with a key. It needs both locks, but not the scheduler.
+func (p *Pool) putWithKey(j *job) bool {
+	p.lock()
+	defer p.unlock()
+	if p.put.room <= 0 || j.Extras.needsScheduler() || p.admission.keyIsFullLocked(j.Extras) {
+		return false
+	}
+	p.put.room--
+	p.admission.acceptLocked(j)
+	p.enqueueLocked(j)
 	return true
 }
 
@@ -224,18 +239,21 @@ func (a *admission) admit(ctx context.Context, r *request) error {
 func (a *admission) placeLocked(r *request) bool {
 	p := a.pool
 	j, x := &r.job, r.job.Extras
-	mayStart := !p.isDelayedLocked(x) && (!x.hasKey() || p.queue.Holder(x.key) == nil)
 	hasRoom := a.isOpenLocked(r.queueWay()) && !a.keyIsFullLocked(x)
 
 	where := nowhere
 	switch {
-	case mayStart && hasRoom:
+	case hasRoom:
 		where = p.whereToStartLocked(fromSubmitter)
-	case mayStart && a.isOpenLocked(ontoWorker):
+	case a.isOpenLocked(ontoWorker):
 		where = p.whereToStartLocked(fromOverflow)
-	case mayStart && r.callerRuns && a.isOpenLocked(r.callerWay()):
+	case r.callerRuns && a.isOpenLocked(r.callerWay()):
 		where = onCaller
-	case !hasRoom:
+	}
+	if where != nowhere && (p.isDelayedLocked(x) || x.hasKey() && p.queue.Holder(x.key) != nil) {
+		where = nowhere
+	}
+	if where == nowhere && !hasRoom {
 		return false
 	}
 
@@ -307,7 +325,7 @@ func (a *admission) acceptLocked(j *job) {
 	}
 	if x := j.Extras; x != nil {
 		if x.keyed {
-			x.entryMade().Job.Extras = x
+			x.entry.Job.Extras = x
 			p.queue.ClaimKey(x.entry, x.key)
 		}
 		if x.promise != nil {
@@ -337,7 +355,7 @@ func (p *Pool) enqueueLocked(j *job) {
 		return
 	}
 	e := x.entryMade()
-	e.Job, e.Priority = *j, x.priority
+	e.Job, e.Watched = *j, x.promise != nil
 	if x.stored() {
 		e.Class = queue.Stored
 	} else if x.attempt() > 1 {
@@ -417,8 +435,8 @@ func (a *admission) discardLocked(j *job, policy Policy) abandoned {
 	case policy == Discard:
 	case a.keyIsFullLocked(x):
 		victim, found = p.queue.EvictWithKey(x.key)
-	case x != nil:
-		victim, found = p.queue.Evict(x.priority)
+	case x != nil && x.entry != nil:
+		victim, found = p.queue.Evict(x.entry.Priority)
 	default:
 		victim, found = p.queue.Evict(0)
 	}

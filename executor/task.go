@@ -81,13 +81,12 @@ type job = queue.Job[extras]
 type extras struct {
 	key         string
 	keyed       bool
-	priority    int
 	due         instant              // when its latest attempt became or becomes due; 0 if it was never delayed
 	undecorated Task                 // what ShutdownNow returns; nil in a pool without decorators
 	retries     *retries             // nil without Retrying, until an attempt is retried
 	promise     *promise             // nil unless the task can be cancelled and awaited
 	runner      *runner              // while a task with a key runs
-	entry       *queue.Entry[extras] // nil until the job has to line up, for a worker or a key
+	entry       *queue.Entry[extras] // nil until the job has a key or a priority, or has to queue
 }
 
 // retries is what the pool knows of a task's attempts.
@@ -101,6 +100,20 @@ func extrasOf(j *job) *extras {
 	if j.Extras == nil {
 		j.Extras = new(extras)
 	}
+	return j.Extras
+}
+
+// extrasWithEntryOf is for a job that will need its entry. Making both at once, and
+// before the locks are taken, saves a task with a key a tenth of its time.
+func extrasWithEntryOf(j *job) *extras {
+	if j.Extras == nil {
+		both := new(struct {
+			entry  queue.Entry[extras]
+			extras extras
+		})
+		j.Extras, both.extras.entry = &both.extras, &both.entry
+	}
+	j.Extras.entryMade()
 	return j.Extras
 }
 
@@ -122,7 +135,10 @@ func (x *extras) entryMade() *queue.Entry[extras] {
 
 // plain reports whether nothing but its place in line decides when the job leaves
 // the queue, and whether its end concerns nobody else.
-func (x *extras) plain() bool { return x == nil || !x.keyed && x.promise == nil && x.due == 0 }
+func (x *extras) plain() bool { return !x.needsScheduler() && !x.hasKey() }
+
+// needsScheduler reports whether the job has a due time or can be cancelled and awaited.
+func (x *extras) needsScheduler() bool { return x != nil && (x.promise != nil || x.due != 0) }
 
 func (x *extras) hasKey() bool { return x != nil && x.keyed }
 

@@ -90,14 +90,21 @@ func (w *worker) awaitJob() bool {
 	return w.job.Task != nil
 }
 
-// takeFast is the workers' fast path, for a holder of Pool.mu. It exchanges a plain job
-// that has ended for the next one, if that is plain too, and reports whether it did.
+// takeFast is the workers' fast path, for a holder of Pool.mu. It exchanges a job that
+// has ended for the next one, unless either needs the scheduler, and reports whether it did.
+//
+// Passing a key on makes at most one job ready. If no other was, the worker takes that one.
+// If another was, no worker is to be had. So the scheduler would start nothing more.
 func (w *worker) takeFast() bool {
 	p := w.pool
-	if !p.sched.fastTakeAllowed || !w.job.Extras.plain() || w.outcome == toBeRetried {
+	if !p.sched.fastTakeAllowed || w.job.Extras.needsScheduler() || w.outcome == toBeRetried {
 		return false
 	}
-	if entry, found := p.queue.Peek(); !found || entry != nil && !entry.Job.Extras.plain() {
+	if x := w.job.Extras; x.hasKey() {
+		x.runner = nil
+		p.queue.ReleaseKey(x.entry)
+	}
+	if entry, found := p.queue.Peek(); !found || entry != nil && entry.Job.Extras.needsScheduler() {
 		return false
 	}
 	var now instant
@@ -107,6 +114,9 @@ func (w *worker) takeFast() bool {
 	p.counters.attemptEnded(&w.runner, now)
 	w.forgetJob()
 	p.queue.PopInto(&w.job)
+	if x := w.job.Extras; x.hasKey() {
+		x.runner = &w.runner
+	}
 	w.begin(now)
 	return true
 }

@@ -16,7 +16,8 @@ type RegistryKey struct{}
 type DueKey struct{}
 
 // DueAt returns when the attempt that has this context became due. It is the zero
-// time for a first attempt that was not delayed.
+// time for a first attempt that was not delayed. Only the attempt itself may ask, since
+// a retry changes the answer.
 func DueAt(ctx context.Context) time.Time {
 	due, _ := ctx.Value(DueKey{}).(time.Time)
 	return due

@@ -56,25 +56,29 @@ const (
 
 // Entry is the queue's record of a job that is not plain. It can be queued again
 // after it has left, and keeps its key meanwhile.
+//
+// The exported fields are set before the entry is queued, and then left alone.
 type Entry[T any] struct {
-	// Job, Priority and Class are set before the entry is queued, and then left alone.
-	Job      Job[T]
-	Priority int
-	Class    Class
+	// Passing a key on touches only this first block, which fits one cache line.
+	inKeyQueue, inReady list.Link[Entry[T]]
+	arrival             uint64 // numbers the entries as they become due
+	delayed, due        bool
+	Watched             bool // the callbacks of Queue.Init hear of it
+	Class               Class
 
-	delayed                    bool
-	inHeap, inEvictable        heap.Slot // inHeap is for Queue.delayed or Queue.ranked
-	inDue, inReady, inKeyQueue list.Link[Entry[T]]
-	keyQueue                   *keyQueue[T]
-	arrival                    uint64 // numbers the entries as they become due
-	plainAhead                 uint64 // how many plain jobs had arrived by then
+	inHeap, inEvictable heap.Slot // inHeap is for Queue.delayed or Queue.ranked
+	inDue               list.Link[Entry[T]]
+	keyQueue            *keyQueue[T]
+	plainAhead          uint64 // how many plain jobs had arrived when it became due
+	Priority            int
+	Job                 Job[T]
 }
 
 // Queued reports whether the entry, which may be nil, is in the queue.
-func (e *Entry[T]) Queued() bool { return e != nil && (e.delayed || e.inDue.Listed()) }
+func (e *Entry[T]) Queued() bool { return e != nil && (e.delayed || e.due) }
 
 // Ready reports whether the entry, which may be nil, is queued, due, and not
 // behind another with its key.
-func (e *Entry[T]) Ready() bool { return e != nil && e.inDue.Listed() && e.hasTurn() }
+func (e *Entry[T]) Ready() bool { return e != nil && e.due && e.hasTurn() }
 
-func (e *Entry[T]) hasTurn() bool { return e.keyQueue == nil || e.keyQueue.entries.Front() == e }
+func (e *Entry[T]) hasTurn() bool { return !e.inKeyQueue.Follows() }

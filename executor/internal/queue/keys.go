@@ -39,8 +39,11 @@ func (q *Queue[T]) ClaimKey(e *Entry[T], key string) {
 	e.keyQueue.entries.PushBack(&e.inKeyQueue, e)
 }
 
-// ReleaseKey ends the claim of an entry that is not queued.
+// ReleaseKey ends the claim of an entry that is not queued. It may be repeated.
 func (q *Queue[T]) ReleaseKey(e *Entry[T]) {
+	if e.keyQueue == nil {
+		return
+	}
 	k, kq, held := &q.keys, e.keyQueue, e.hasTurn()
 	kq.entries.Remove(&e.inKeyQueue)
 	e.keyQueue = nil
@@ -51,7 +54,7 @@ func (q *Queue[T]) ReleaseKey(e *Entry[T]) {
 	if k.behind--; kq.entries.Len() == 1 {
 		k.crowded.Remove(&kq.inCrowded)
 	}
-	if next := kq.entries.Front(); held && next.inDue.Listed() {
+	if next := kq.entries.Front(); held && next.due {
 		q.makeReady(next)
 	}
 }

@@ -45,8 +45,8 @@ type Queue[T any] struct {
 }
 
 // Init prepares an empty queue whose plain jobs come in at tail. The queue calls
-// onReady for each entry that becomes ready, and onLeave for each that is removed.
-// Neither may call the queue.
+// onReady for each watched entry that becomes ready, and onLeave for each that is
+// removed. Neither may call the queue.
 func (q *Queue[T]) Init(order Order, tail *Tail[T], onReady, onLeave func(*Entry[T])) {
 	q.order, q.onReady, q.onLeave = order, onReady, onLeave
 	q.plain.init(tail)
@@ -110,7 +110,7 @@ func (q *Queue[T]) count(e *Entry[T], change int) {
 
 func (q *Queue[T]) makeDue(e *Entry[T]) {
 	q.arrivals++
-	e.arrival, e.plainAhead = q.arrivals, q.plain.seen
+	e.due, e.arrival, e.plainAhead = true, q.arrivals, q.plain.seen
 	q.due[e.Class].PushBack(&e.inDue, e)
 	if e.Class == FirstAttempt && q.evictable.Len() > 0 {
 		q.makeEvictable(e)
@@ -129,7 +129,9 @@ func (q *Queue[T]) makeReady(e *Entry[T]) {
 	default:
 		q.ranked.Push(&e.inHeap, e, 0, e.arrival)
 	}
-	q.onReady(e)
+	if e.Watched {
+		q.onReady(e)
+	}
 }
 
 // Pop removes the ready job that is next in the queue's order. There must be one.
@@ -150,8 +152,10 @@ func (q *Queue[T]) Peek() (entry *Entry[T], found bool) {
 func (q *Queue[T]) PopInto(empty *Job[T]) {
 	if q.entries == 0 {
 		q.plain.pop(empty)
+	} else if e := q.nextEntry(); q.plainIsOlder(e) {
+		q.plain.pop(empty)
 	} else {
-		*empty = q.Pop()
+		q.removeInto(e, empty)
 	}
 }
 
@@ -185,21 +189,29 @@ func (q *Queue[T]) popOlder(e *Entry[T]) (job Job[T]) {
 }
 
 // Remove takes out a queued entry. It keeps its key until [Queue.ReleaseKey].
-func (q *Queue[T]) Remove(e *Entry[T]) Job[T] {
+func (q *Queue[T]) Remove(e *Entry[T]) (job Job[T]) {
+	q.removeInto(e, &job)
+	return job
+}
+
+func (q *Queue[T]) removeInto(e *Entry[T], empty *Job[T]) {
 	q.count(e, -1)
 	if e.delayed {
 		q.delayed.Remove(&e.inHeap)
 		e.delayed = false
 	} else {
 		q.due[e.Class].Remove(&e.inDue)
-		q.ranked.Remove(&e.inHeap)
-		q.evictable.Remove(&e.inEvictable)
+		e.due = false
 		if e.inReady.Listed() {
 			q.ready.Remove(&e.inReady)
+		} else {
+			q.ranked.Remove(&e.inHeap)
+			q.evictable.Remove(&e.inEvictable) // only under ByPriority, where none is in ready
 		}
 	}
-	q.onLeave(e)
-	job := e.Job
-	e.Job = Job[T]{Extras: job.Extras} // a future may keep the entry for long
-	return job
+	if e.Watched {
+		q.onLeave(e)
+	}
+	*empty = e.Job
+	e.Job.Task, e.Job.Values, e.Job.Name = nil, nil, "" // a future may keep the entry for long
 }

@@ -43,6 +43,7 @@ func (l *line) addPlain(name string) {
 
 func (l *line) add(name string, s spec) *extras {
 	t := &extras{keyed: s.key != ""}
+	t.Watched = true
 	t.Job, t.Priority, t.Class = queue.Job[extras]{Name: name, Since: s.due, Extras: t}, s.priority, s.class
 	if t.keyed {
 		l.ClaimKey(&t.Entry, s.key)

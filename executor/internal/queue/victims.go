@@ -60,7 +60,7 @@ func (q *Queue[T]) makeEvictable(e *Entry[T]) {
 // EvictWithKey is Evict among the jobs of one key, which must be held.
 func (q *Queue[T]) EvictWithKey(key string) (Job[T], bool) {
 	for e := range q.keys.queues[key].entries.All {
-		if e.Class == FirstAttempt && e.inDue.Listed() {
+		if e.Class == FirstAttempt && e.due {
 			return q.Remove(e), true
 		}
 	}
