@@ -22,18 +22,21 @@ var dialect = sqlengine.Dialect{
 			decode(nullif($6::text, ''), 'hex'), CASE WHEN $6 <> '' THEN B'11110001' END, 32767)
 		ON CONFLICT (unique_key)
 			WHERE unique_key IS NOT NULL AND unique_states IS NOT NULL AND {schema}river_job_state_in_bitmask(unique_states, state)`,
-	// Each kind is looked up in poolhouse_due, so tasks without a handler cost nothing. This
-	// skips the rows that another replica is claiming, and keeps the latest five tokens.
+	// Each kind is looked up in poolhouse_due, so tasks without a handler cost nothing. Only
+	// the kinds with the oldest heads can have one of the oldest tasks, so only theirs are
+	// locked. This skips the rows that another replica is claiming, and keeps the latest five tokens.
 	Claim: `
+		WITH oldest AS (
+			SELECT wanted.kind FROM jsonb_array_elements_text($3::jsonb) AS wanted(kind),
+				LATERAL (` + dueOf("wanted.kind") + ` LIMIT 1) AS head
+			ORDER BY head.scheduled_at, head.id LIMIT $4
+		)
 		UPDATE {schema}river_job SET
 			state = 'running', attempt = attempt + 1, attempted_at = now(),
 			attempted_by = array_append(attempted_by[cardinality(attempted_by) - 3:], $1::text)
 		WHERE id = ANY (ARRAY(
-			SELECT due.id FROM jsonb_array_elements_text($3::jsonb) AS wanted(kind), LATERAL (
-				SELECT id, scheduled_at FROM {schema}river_job
-				WHERE state = 'available' AND finalized_at IS NULL AND queue = $2 AND kind = wanted.kind AND scheduled_at <= now()
-				ORDER BY scheduled_at, id LIMIT $4 FOR UPDATE SKIP LOCKED
-			) AS due ORDER BY due.scheduled_at, due.id LIMIT $4))
+			SELECT due.id FROM oldest, LATERAL (` + dueOf("oldest.kind") + ` LIMIT $4 FOR UPDATE SKIP LOCKED) AS due
+			ORDER BY due.scheduled_at, due.id LIMIT $4))
 		RETURNING id, kind, attempt, {crashes}, {due_ms}, {args}`,
 	// The lateral subquery finds each task by its id, whatever the table's statistics
 	// say. It skips a locked row: an application's transaction can hold one for as
@@ -57,4 +60,11 @@ var dialect = sqlengine.Dialect{
 			metadata = metadata || notes
 		FROM owned WHERE job.id = owned.id
 		RETURNING job.id, owned.token`,
+}
+
+// dueOf selects the due tasks of that kind in the queue $2, oldest first.
+func dueOf(kind string) string {
+	return `SELECT id, scheduled_at FROM {schema}river_job
+		WHERE state = 'available' AND finalized_at IS NULL AND queue = $2 AND kind = ` + kind + ` AND scheduled_at <= now()
+		ORDER BY scheduled_at, id`
 }

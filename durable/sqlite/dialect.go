@@ -26,19 +26,21 @@ var dialect = sqlengine.Dialect{
 			WHEN 'completed' THEN unique_states & (1 << 2) WHEN 'discarded' THEN unique_states & (1 << 3)
 			WHEN 'pending' THEN unique_states & (1 << 4) WHEN 'retryable' THEN unique_states & (1 << 5)
 			WHEN 'running' THEN unique_states & (1 << 6) WHEN 'scheduled' THEN unique_states & (1 << 7) ELSE 0 END >= 1`,
-	// Each kind is looked up in poolhouse_due, so tasks without a handler cost nothing. SQLite
-	// has no lateral join, so that takes a subquery. This keeps the latest five tokens.
+	// Each kind is looked up in poolhouse_due, so tasks without a handler cost nothing. Only
+	// the kinds with the oldest heads can have one of the oldest tasks, so only theirs are
+	// read. This keeps the latest five tokens.
 	Claim: `
+		WITH oldest AS (
+			SELECT head.kind FROM json_each($3) AS wanted CROSS JOIN river_job AS head
+			WHERE head.id = (` + dueOf("wanted.value") + ` LIMIT 1)
+			ORDER BY head.scheduled_at, head.id LIMIT $4
+		)
 		UPDATE river_job SET
 			state = 'running', attempt = attempt + 1, attempted_at = {now},
 			attempted_by = jsonb_insert(coalesce(jsonb_remove(attempted_by, '$[#-5]'), '[]'), '$[#]', $1)
 		WHERE id IN (
-			SELECT due.id FROM json_each($3) AS wanted CROSS JOIN river_job AS due
-			WHERE due.id IN (
-				SELECT id FROM river_job INDEXED BY poolhouse_due
-				WHERE state = 'available' AND finalized_at IS NULL AND queue = $2 AND kind = wanted.value AND scheduled_at <= {now}
-				ORDER BY scheduled_at, id LIMIT $4
-			) ORDER BY due.scheduled_at, due.id LIMIT $4)
+			SELECT due.id FROM oldest CROSS JOIN river_job AS due WHERE due.id IN (` + dueOf("oldest.kind") + ` LIMIT $4)
+			ORDER BY due.scheduled_at, due.id LIMIT $4)
 		RETURNING id, kind, attempt, {crashes}, {due_ms}, {args}`,
 	// CROSS JOIN fixes the order of the join, so that each task is found by its id.
 	Settle: `
@@ -58,4 +60,11 @@ var dialect = sqlengine.Dialect{
 			metadata = jsonb_patch(metadata, result -> 'notes')
 		FROM owned WHERE id = job_id
 		RETURNING id, {token}`,
+}
+
+// dueOf selects the due tasks of that kind in the queue $2, oldest first.
+func dueOf(kind string) string {
+	return `SELECT id FROM river_job INDEXED BY poolhouse_due
+		WHERE state = 'available' AND finalized_at IS NULL AND queue = $2 AND kind = ` + kind + ` AND scheduled_at <= {now}
+		ORDER BY scheduled_at, id`
 }
