@@ -15,7 +15,7 @@ func TestPackagesLinkOnlyTheDatabasesThatTheyNeed(t *testing.T) {
 		"../executor ../config ../registry ../async/... ../lifecycle ../schedule ../health ../metrics ../tracing ../admin": {
 			river: false, pgx: false, pq: false, sqlite: false,
 		},
-		". ./durabletest": {river: false, pgx: false, pq: false, sqlite: false, riverSQLite: false, "opentelemetry": false},
+		". ./durabletest": {river: false, pgx: false, pq: false, sqlite: false, riverSQLite: false, "otel/sdk": false},
 		"./sqlite":        {river: true, sqlite: true, riverSQLite: true, pgx: false, pq: false},
 		"./postgres":      {river: true, pgx: true, sqlite: false, riverSQLite: false},
 	} {

@@ -59,25 +59,20 @@ func TestDrainFinishesWhatItCanAndHandsBackTheRest(t *testing.T) {
 
 func TestDrainHandsBackAQueuedTaskAtOnce(t *testing.T) {
 	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
-		g := newGate()
-		store, s := db.Open(t), start(t, db, "max: 2, rateLimit: 1/m, paused: true, awaitTermination: 1m", mail.Handle(g.handle))
-		// Closures use up the rate and keep the queue moving, so the stored task is fetched and then waits.
-		s.send(1)
-		var futures []*executor.Future[int]
-		for range 2 {
-			future, err := async.Call(s.ctx, "email", func(ctx context.Context) (int, error) { return 0, g.handle(ctx, 0) })
-			testkit.NoError(t, err)
-			futures = append(futures, future)
+		first, second := newGate(), newGate()
+		store, s := db.Open(t), start(t, db, "max: 1, awaitTermination: 1m", mail.Handle(new(seen[int]).handle))
+		// Closures fill the pool and keep it moving, so the stored task is fetched and then waits.
+		for _, g := range []*gate{first, second} {
+			testkit.NoError(t, async.RunContext(s.ctx, "email", func(ctx context.Context) error { return g.handle(ctx, 0) }))
 		}
-		s.email().Resume()
-		g.started.await(t, 1)
-		futures[0].Cancel()
+		s.send(1)
+		first.open()
 		awaitStored(t, store, 1, storage.Running)
 
 		drained := make(chan error)
 		go func() { drained <- s.pools.Drain(t.Context()) }()
 		testkit.Equal(t, "attempts", awaitStored(t, store, 1, storage.Due)[0].Attempts, 0)
-		futures[1].Cancel()
+		second.open()
 		testkit.NoError(t, <-drained)
 		s.expectNoLoss()
 	})

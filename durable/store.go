@@ -14,6 +14,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"go.opentelemetry.io/otel/propagation"
 	"go.uber.org/zap"
 
 	"github.com/poolhouse/poolhouse/config"
@@ -185,16 +186,18 @@ func (s *source) startFetching() {
 
 var errNotOpen = errors.New("the store is not open yet: it opens in the start hook of lifecycle.Module, or in durable.Start")
 
+// w3c carries a trace from a task's submitter to its handler. It is not the global
+// propagator, because a stored task must open in any later process.
+var w3c propagation.TraceContext
+
 // run stores the task, or submits it in memory if its pool is not durable.
 func (s *source) run(ctx context.Context, task storage.Task) error {
 	route, pool, err := s.resolve(storage.Route{Pool: task.Pool, Name: task.Name})
 	if err != nil {
 		return err
 	}
-	task.Pool = route.Pool
-	if carrier := inside.Of(s.pools).TraceCarrier(); carrier != nil {
-		task.Trace = carrier.Save(ctx)
-	}
+	task.Pool, task.Trace = route.Pool, map[string]string{}
+	w3c.Inject(ctx, propagation.MapCarrier(task.Trace))
 	if !s.isDurable(route.Pool) {
 		return s.runInMemory(ctx, pool, route, task)
 	}
@@ -206,10 +209,7 @@ func (s *source) run(ctx context.Context, task storage.Task) error {
 
 // taskContext returns the values that a task gets.
 func (s *source) taskContext(trace map[string]string) context.Context {
-	if carrier := inside.Of(s.pools).TraceCarrier(); carrier != nil && trace != nil {
-		return carrier.Restore(s.blank, trace)
-	}
-	return s.blank
+	return w3c.Extract(s.blank, propagation.MapCarrier(trace))
 }
 
 // Apply does nothing: the replica reads the settings in force whenever it needs them.

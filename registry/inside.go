@@ -9,7 +9,6 @@ import (
 
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/extension"
 	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/logging"
 	"github.com/poolhouse/poolhouse/internal/observe"
@@ -28,9 +27,6 @@ func (r registryInside) Config() *config.Config { return r.directory.Load().conf
 
 // Logger returns the logger that the registry was given.
 func (r registryInside) Logger() *zap.Logger { return r.log }
-
-// TraceCarrier returns nil unless the registry's pools are traced.
-func (r registryInside) TraceCarrier() extension.TraceCarrier { return r.options.Trace }
 
 // Snapshot returns the state of every pool and source.
 func (r registryInside) Snapshot() observe.Snapshot {

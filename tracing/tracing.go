@@ -8,11 +8,9 @@
 package tracing
 
 import (
-	"context"
 	"slices"
 
 	"go.opentelemetry.io/otel"
-	"go.opentelemetry.io/otel/propagation"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
 	"go.uber.org/fx"
@@ -36,7 +34,7 @@ func option(provider trace.TracerProvider, outermost bool) registry.Option {
 	r := recorder{provider.Tracer(scope)}
 	hooks := []executor.Option{executor.WithDecorator(r.decorate), executor.WithRefusalHandler(r.neverRan), executor.WithDropHandler(r.neverRan)}
 	return registry.Option(extension.NewOption(func(o *extension.Options) {
-		if o.Trace = (carrier{}); outermost {
+		if outermost {
 			o.AllPools = slices.Concat(hooks, o.AllPools)
 		} else {
 			o.AllPools = append(o.AllPools, hooks...)
@@ -62,21 +60,4 @@ type moduleInputs struct {
 	fx.In
 	Provider trace.TracerProvider     `optional:"true"`
 	SDK      *sdktrace.TracerProvider `optional:"true"`
-}
-
-// carrier is an [extension.TraceCarrier]. It uses the W3C format whatever the global
-// propagator is, because a stored task must open in any later process.
-type carrier struct{ w3c propagation.TraceContext }
-
-func (c carrier) Save(ctx context.Context) map[string]string {
-	saved := propagation.MapCarrier{}
-	c.w3c.Inject(ctx, saved)
-	if len(saved) == 0 {
-		return nil
-	}
-	return saved
-}
-
-func (c carrier) Restore(ctx context.Context, saved map[string]string) context.Context {
-	return c.w3c.Extract(ctx, propagation.MapCarrier(saved))
 }

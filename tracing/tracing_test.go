@@ -22,7 +22,6 @@ import (
 	"github.com/poolhouse/poolhouse/async"
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/testkit"
 	"github.com/poolhouse/poolhouse/lifecycle"
 	"github.com/poolhouse/poolhouse/registry"
@@ -212,21 +211,6 @@ func TestAScheduledRunStartsATraceAndItsRetryLinksToIt(t *testing.T) {
 		}
 		testkit.Equal(t, "traces", len(traces), 4)
 		testkit.Equal(t, "link", spans[1].Links[0].SpanContext.SpanID(), spans[0].SpanContext.SpanID())
-	})
-}
-
-func TestASavedTraceContinuesInAnotherContext(t *testing.T) {
-	traced(t, "pools: {mail: {max: 1}}", func(t *testing.T, s service) {
-		carrier := inside.Of(s.pools).TraceCarrier()
-		if saved := carrier.Save(t.Context()); saved != nil {
-			t.Errorf("saved %v for a context without a trace", saved)
-		}
-		for _, saved := range []map[string]string{carrier.Save(s.request), nil, {"traceparent": "garbled"}} {
-			testkit.NoError(t, s.mail.Execute(carrier.Restore(t.Context(), saved), sleep(time.Second)))
-		}
-		spans := s.spans(t, 3)
-		s.checkParent(t, spans[0])
-		testkit.Equal(t, "has a parent", spans[1].Parent.IsValid() || spans[2].Parent.IsValid(), false)
 	})
 }
 

@@ -38,15 +38,6 @@ type Starter interface {
 	Start(ctx context.Context) error
 }
 
-// TraceCarrier takes a trace from a durable task's submitter to its handler, so that
-// package durable need not link OpenTelemetry.
-type TraceCarrier interface {
-	// Save returns ctx's trace as W3C headers, or nil if it has none.
-	Save(ctx context.Context) map[string]string
-	// Restore returns ctx with the trace that Save returned.
-	Restore(ctx context.Context, saved map[string]string) context.Context
-}
-
 // Options is what a registry's options have set.
 type Options struct {
 	Logger    *zap.Logger
@@ -54,8 +45,6 @@ type Options struct {
 	// AllPools come before a pool's own options in ByPool.
 	AllPools []executor.Option
 	ByPool   map[string][]executor.Option
-	// Trace is nil without tracing.
-	Trace TraceCarrier
 }
 
 // Option is what registry.Option is defined as.
