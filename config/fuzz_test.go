@@ -43,6 +43,7 @@ func FuzzParse(f *testing.F) {
 }
 
 func TestDamagedFilesNeverPanicOrHang(t *testing.T) {
+	t.Parallel()
 	pieces := []string{
 		"", " ", "\n", "\r", "\t", ": ", "- ", "? ", "{", "}", "[", "]", "&a ", "*a", "<<: ", "${", "!!", "|", "'", `"`, "#",
 		".", "0", "-", "~", "\n---\n", "\x00", "\xff", "\uFEFF", "executors", "99999999999999999999",

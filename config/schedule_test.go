@@ -147,6 +147,7 @@ func TestTenThousandSchedulesAreRead(t *testing.T) {
 }
 
 func TestTooManySchedulesAreRefusedWithTheLimit(t *testing.T) {
+	t.Parallel()
 	_, err := config.Parse([]byte(oneSchedule("fixedRate: 1s") + numbered("    s%[1]d: {fixedRate: 1s}\n", 15_000)))
 	wantError(t, err, "more than 15000 schedules")
 }

@@ -39,6 +39,7 @@ func wantAgreement(t *testing.T, schema *jsonschema.Schema, text string) {
 }
 
 func TestSchemaAgreesWithTheReaderOnEveryKeyAndValue(t *testing.T) {
+	t.Parallel()
 	schema := compileSchema(t, "")
 	values := strings.Fields(`~ "" 0 1 7 "7" 1_0 -1 2.5 [1] {} cpu 2*cpu+1 cpu/2 0*cpu unbounded Unbounded
 		60s 1m30s 1.5h 2d 1d12h 500ms PT30S P1DT2H PT P1M -1s 60x none off true False yes maybe

@@ -164,6 +164,7 @@ func TestASyntaxErrorInAHugeFileStillHasALine(t *testing.T) {
 }
 
 func TestOnlyTheFirstFaultsArePrinted(t *testing.T) {
+	t.Parallel()
 	_, err := config.Parse([]byte(emailPool() + numbered("      k%[1]d: 1\n", 50)))
 	wantError(t, err, `"k1"`, `"k20"`, "\n... and 30 more")
 	if lines := strings.Count(err.Error(), "\n") + 1; lines != 21 {

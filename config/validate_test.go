@@ -33,6 +33,7 @@ func TestValidateTakesTheMapKeyForTheNameAndChangesNothing(t *testing.T) {
 }
 
 func TestValidateAgreesWithTheExecutor(t *testing.T) {
+	t.Parallel()
 	random := rand.New(rand.NewPCG(1, 2))
 	count := func() int { return []int{-1, 0, 0, 1, 1, 2, 2, 5, executor.Unbounded}[random.IntN(9)] }
 	// Each of these is mostly legal, or hardly any settings would be valid as a whole.

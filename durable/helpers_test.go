@@ -29,15 +29,15 @@ import (
 // and their limits are so long that no stall of a busy machine reaches them. Only the
 // tests that wait for a lease to run out use a short one.
 var (
-	timing     = replica.Timing{Beat: 250 * time.Millisecond, Lease: 5 * time.Minute, Patience: 750 * time.Millisecond, Query: time.Minute, Close: time.Minute}
-	shortLease = replica.Timing{Beat: 250 * time.Millisecond, Lease: 8 * time.Second, Patience: 5 * time.Second, Query: time.Minute, Close: time.Minute}
+	timing     = replica.Timing{Beat: 500 * time.Millisecond, Lease: 5 * time.Minute, Patience: 1500 * time.Millisecond, Query: time.Minute, Close: time.Minute}
+	shortLease = replica.Timing{Beat: 500 * time.Millisecond, Lease: 8 * time.Second, Patience: 5 * time.Second, Query: time.Minute, Close: time.Minute}
 )
 
 // aFewPolls is long enough for a replica to fetch a task that it should leave alone.
 const aFewPolls = 300 * time.Millisecond
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "8") // the tests mostly wait; the command line can still override this
+	_ = flag.Set("test.parallel", "16") // the tests mostly wait; the command line can still override this
 	storetest.Main(m)
 }
 

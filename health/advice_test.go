@@ -222,8 +222,10 @@ func (s *service) turnedAway() uint64 {
 }
 
 func TestFollowingTheAdviceCuresThePool(t *testing.T) {
+	t.Parallel()
 	for _, c := range curables {
 		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
 			withService(t, c.settings, func(s *service) {
 				c.load(s)
 				got := s.after(cmp.Or(c.readAfter, 30*time.Second))
@@ -286,6 +288,7 @@ func TestAdviceLeavesWithTheHistory(t *testing.T) {
 }
 
 func TestHealthyLoadsGetNoAdvice(t *testing.T) {
+	t.Parallel()
 	sometimes := func(s *service, share int, rare, usual executor.Task) executor.Task {
 		draw := s.random(fixed(time.Hour))
 		return func(ctx context.Context) error {
@@ -355,6 +358,7 @@ func TestHealthyLoadsGetNoAdvice(t *testing.T) {
 		}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
 			withService(t, c.settings, func(s *service) {
 				c.load(s)
 				began := time.Now()

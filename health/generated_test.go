@@ -13,6 +13,7 @@ func oneOf[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choi
 
 // The loads here are regular, so one round of advice must leave no refusal at all.
 func TestAdviceCuresGeneratedLoads(t *testing.T) {
+	t.Parallel()
 	const seeds = 30
 	advised := 0
 	for seed := range uint64(seeds) {

@@ -28,19 +28,19 @@ var dialect = sqlengine.Dialect{
 			WHEN 'running' THEN unique_states & (1 << 6) WHEN 'scheduled' THEN unique_states & (1 << 7) ELSE 0 END >= 1`,
 	// Each kind is looked up in poolhouse_due, so tasks without a handler cost nothing. Only
 	// the kinds with the oldest heads can have one of the oldest tasks, so only theirs are
-	// read. This keeps the latest five tokens.
+	// read. This keeps the latest five tokens. A bare LIMIT $4 would be planned twice.
 	Claim: `
 		WITH oldest AS (
 			SELECT head.kind FROM json_each($3) AS wanted CROSS JOIN river_job AS head
 			WHERE head.id = (` + dueOf("wanted.value") + ` LIMIT 1)
-			ORDER BY head.scheduled_at, head.id LIMIT $4
+			ORDER BY head.scheduled_at, head.id LIMIT +$4
 		)
 		UPDATE river_job SET
 			state = 'running', attempt = attempt + 1, attempted_at = {now},
 			attempted_by = jsonb_insert(coalesce(jsonb_remove(attempted_by, '$[#-5]'), '[]'), '$[#]', $1)
 		WHERE id IN (
-			SELECT due.id FROM oldest CROSS JOIN river_job AS due WHERE due.id IN (` + dueOf("oldest.kind") + ` LIMIT $4)
-			ORDER BY due.scheduled_at, due.id LIMIT $4)
+			SELECT due.id FROM oldest CROSS JOIN river_job AS due WHERE due.id IN (` + dueOf("oldest.kind") + ` LIMIT +$4)
+			ORDER BY due.scheduled_at, due.id LIMIT +$4)
 		RETURNING id, kind, attempt, {crashes}, {due_ms}, {args}`,
 	// CROSS JOIN fixes the order of the join, so that each task is found by its id.
 	Settle: `

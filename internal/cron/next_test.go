@@ -81,7 +81,8 @@ func TestDaylightSavingNeitherSkipsNorRepeatsARun(t *testing.T) {
 func watchClock(start, end time.Time, hourly bool, matches func(shown time.Time) bool) (firings []time.Time) {
 	const step = 15 * time.Minute
 	read := func(t time.Time) time.Time {
-		return time.Date(t.Year(), t.Month(), t.Day(), t.Hour(), t.Minute(), 0, 0, time.UTC)
+		_, offset := t.Zone()
+		return t.UTC().Add(time.Duration(offset) * time.Second)
 	}
 	latest := read(start)
 	for now := start.Add(step); now.Before(end); now = now.Add(step) {

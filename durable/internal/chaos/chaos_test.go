@@ -19,20 +19,20 @@ import (
 )
 
 var (
-	tasks = flag.Int("tasks", tasksPerRound, "how many tasks to store; each 2,500 bring a round of faults")
+	tasks = flag.Int("tasks", tasksPerRound, "how many tasks to store; each 1,500 bring a round of faults")
 	seed  = flag.Uint64("seed", 1, "the seed of the faults, or 0 for a random one")
 )
 
 const (
 	replicas      = 3
-	tasksPerRound = 2500
+	tasksPerRound = 1500
 	// storeEvery makes a round's tasks last about as long as its faults.
 	storeEvery = 12 * time.Millisecond
 )
 
 func TestThePromiseHoldsThroughEveryFault(t *testing.T) {
 	if testing.Short() {
-		t.Skip("it takes about a minute")
+		t.Skip("it takes over half a minute")
 	}
 	c := newCluster(t)
 	if *seed == 0 {

@@ -19,13 +19,13 @@ type saboteur struct {
 // round causes every kind of fault. One replica is frozen while the others happen,
 // and wakes when its tasks have run elsewhere.
 func (s saboteur) round() {
-	s.pause(2*time.Second, 4*time.Second)
+	s.pause(time.Second, 3*time.Second)
 	frozen := s.victim()
 	s.record(longFreeze, frozen.number, func() {
 		s.signal(frozen, syscall.SIGSTOP)
 		faults := []func(){s.kill, s.terminateAndReplace, s.resize, s.resize, s.freezeBriefly, s.restartDatabase}
 		for _, i := range s.random.Perm(len(faults)) {
-			s.pause(time.Second, 4*time.Second)
+			s.pause(0, 3*time.Second)
 			faults[i]()
 		}
 		s.await(fmt.Sprintf("the tasks of frozen replica %d to restart", frozen.number), func(h *history) bool {

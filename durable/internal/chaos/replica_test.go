@@ -105,7 +105,7 @@ func runTask(ctx context.Context, task numbered) error {
 	number := task.Number
 	takes := time.Duration(20+rand.New(rand.NewPCG(uint64(number), 0)).IntN(180)) * time.Millisecond
 	switch {
-	case number%1000 == 0:
+	case number%tasksPerRound == 500:
 		// Its first run outlasts a lease. If every run did, faults would come too often
 		// for it to end, and after five crashes it would rightly be failed.
 		takes = max(takes, time.Until(task.Stored.Add(20*time.Second)))

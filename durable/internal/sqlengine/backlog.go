@@ -50,17 +50,19 @@ func (e *engine) Backlogs(ctx context.Context, pools []string, lease, patience t
 // count adds the tasks in one of River's states to the backlogs. It steps from
 // queue to queue through the index, which is several times faster than GROUP BY.
 func (e *engine) count(ctx context.Context, state string, backlogs map[string]observe.Backlog) error {
-	const tasks = `FROM {schema}river_job WHERE state = $1 AND queue = next.queue AND priority = 1`
+	// If the state were an argument, SQLite would plan the query twice.
+	inState := `FROM {schema}river_job WHERE state = '` + state + `'`
+	tasks := inState + ` AND queue = next.queue AND priority = 1`
 	query := e.expand.Replace(`
 		SELECT next.queue,
 			(SELECT count(*) ` + tasks + ` AND scheduled_at <= {now}),
 			(SELECT count(*) ` + tasks + ` AND scheduled_at > {now}),
 			(SELECT coalesce({now_ms} - {oldest_ms}, 0) ` + tasks + `)
-		FROM (SELECT queue FROM {schema}river_job WHERE state = $1 AND queue > $2 ORDER BY queue LIMIT 1) AS next`)
+		FROM (SELECT queue ` + inState + ` AND queue > $1 ORDER BY queue LIMIT 1) AS next`)
 	for queue := ""; ; {
 		var due, later int
 		var oldestMillis int64
-		err := e.db.Reports.QueryRowContext(ctx, query, state, queue).Scan(&queue, &due, &later, &oldestMillis)
+		err := e.db.Reports.QueryRowContext(ctx, query, queue).Scan(&queue, &due, &later, &oldestMillis)
 		if errors.Is(err, sql.ErrNoRows) {
 			return nil
 		} else if err != nil {

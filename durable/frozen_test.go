@@ -1,6 +1,6 @@
 //go:build linux
 
-package sqlengine_test
+package durable_test
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/poolhouse/poolhouse/internal/storage"
 	"github.com/poolhouse/poolhouse/internal/storetest"
 	"github.com/poolhouse/poolhouse/internal/testkit"
 )
@@ -50,7 +51,10 @@ func TestReplicaThatFreezesDuringALargeFetchDoesNotKeepItsTasks(t *testing.T) {
 	const count = 16 // of 1 MiB each, which is more than the sockets hold
 	db := storetest.Postgres(t)
 	store := db.Open(t)
-	addDue(t, db, "mail", count)
+	mailRoutes := []storage.Route{{Pool: "email", Name: "mail"}}
+	for range count {
+		testkit.NoError(t, store.Insert(t.Context(), storage.Task{Pool: "email", Name: "mail", Args: []byte("0")}))
+	}
 	db.Exec(t, `UPDATE {schema}river_job SET args = jsonb_build_object('args', repeat('x', 1 << 20))`)
 
 	relayed, frozen := freezeAfter(t, db, 100_000)
