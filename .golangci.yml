@@ -4,6 +4,7 @@ linters:
   enable:
     - bodyclose
     - copyloopvar
+    - depguard
     - errorlint
     - gocritic
     - intrange
@@ -16,6 +17,15 @@ linters:
     - unparam
     - usetesting
   settings:
+    depguard:
+      rules:
+        river:
+          files: ["!**/bench/**"] # the benchmarks also measure River alone
+          deny:
+            - pkg: github.com/riverqueue/river/riverdriver$
+              desc: River calls it unstable, so an application that upgrades River could stop compiling
+            - pkg: github.com/riverqueue/river/rivershared
+              desc: River calls it unstable, so an application that upgrades River could stop compiling
     nolintlint:
       require-explanation: true
       require-specific: true

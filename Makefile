@@ -11,16 +11,15 @@ RELEASE := 747164e
 RELEASED_API := $(dir $(APIDIFF))$(RELEASE).api
 MODULE := github.com/poolhouse/poolhouse
 
-.PHONY: all check api lint test soak chaos bench
-all: check api lint test
+# bench and interop are modules of their own, so that what they import stays out of users' go.mod.
+MODULES := . bench interop
+
+.PHONY: all check api lint test interop soak chaos bench
+all: check api lint test interop
 
 check:
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }
-	go build ./...
-	go vet ./...
-	go mod tidy -diff
-	go -C bench vet ./...
-	go -C bench mod tidy -diff
+	for module in $(MODULES); do (cd $$module && go build -o /dev/null ./... && go vet ./... && go mod tidy -diff) || exit; done
 
 # apidiff exits with 0 whatever it finds, so its output decides.
 api: $(APIDIFF) $(RELEASED_API)
@@ -28,11 +27,13 @@ api: $(APIDIFF) $(RELEASED_API)
 	test -z "$$broken" || { echo "incompatible with the API of $(RELEASE):"; echo "$$broken"; exit 1; }
 
 lint: $(GOLANGCI_LINT)
-	$(GOLANGCI_LINT) run ./...
-	cd bench && $(GOLANGCI_LINT) run ./...
+	for module in $(MODULES); do (cd $$module && $(GOLANGCI_LINT) run ./...) || exit; done
 
 test:
 	go test -race ./...
+
+interop:
+	go -C interop test -race ./...
 
 soak:
 	go test -race ./executor -v -run 'TestStress' -timeout 0 -soak 2m -cpu 1,2,16
