@@ -165,7 +165,7 @@ func (p *Pool) lock() {
 	p.lockPutSide()
 }
 
-// lockGate takes the second lock, for a holder of the first.
+// lockPutSide takes the second lock, for a holder of the first.
 func (p *Pool) lockPutSide() {
 	p.put.mu.Lock()
 	p.queue.CatchUp()

@@ -4,7 +4,6 @@
 package storage
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/internal/observe"
+	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
 )
 
 // Engine keeps tasks for any number of replicas. Its methods may be called
@@ -101,8 +101,8 @@ type Retention struct{ Failed, Finished time.Duration }
 
 // RetentionOf returns the configuration's retention, with the defaults filled in.
 func RetentionOf(cfg *config.Config) Retention {
-	const day = 24 * time.Hour
-	return Retention{Failed: cmp.Or(cfg.KeepFailed, 7*day), Finished: cmp.Or(cfg.KeepFinished, day)}
+	keep := poolkey.Service{KeepFailed: cfg.KeepFailed, KeepFinished: cfg.KeepFinished}.WithDefaults()
+	return Retention{Failed: keep.KeepFailed, Finished: keep.KeepFinished}
 }
 
 // Driver opens one kind of database. It has no exported fields, so that
@@ -127,13 +127,13 @@ var schemeOfURL = regexp.MustCompile(`^([A-Za-z0-9]+):`)
 
 // Connect returns the engine for cfg.Store, from the driver for its scheme.
 func Connect(cfg *config.Config, drivers []Driver) (Engine, error) {
-	url, scheme := cmp.Or(cfg.Store, "sqlite:poolhouse.db"), ""
-	if match := schemeOfURL.FindStringSubmatch(url); match != nil {
+	given, scheme := poolkey.Service{Store: cfg.Store, StoreSchema: cfg.StoreSchema}.WithDefaults(), ""
+	if match := schemeOfURL.FindStringSubmatch(given.Store); match != nil {
 		scheme = strings.ToLower(match[1])
 	}
 	for _, driver := range drivers {
 		if slices.Contains(driver.schemes, scheme) {
-			engine, err := driver.connect(url, cmp.Or(cfg.StoreSchema, "poolhouse"))
+			engine, err := driver.connect(given.Store, given.StoreSchema)
 			if err != nil {
 				return nil, fmt.Errorf("executors.store: %w", err)
 			}

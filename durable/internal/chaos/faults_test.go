@@ -19,7 +19,7 @@ type saboteur struct {
 // round causes every kind of fault. One replica is frozen while the others happen,
 // and wakes when its tasks have run elsewhere.
 func (s saboteur) round() {
-	s.pause(time.Second, 3*time.Second)
+	s.pause(time.Second, 2*time.Second)
 	frozen := s.victim()
 	s.record(longFreeze, frozen.number, func() {
 		s.signal(frozen, syscall.SIGSTOP)
