@@ -38,7 +38,7 @@ type joinSet struct {
 	helping bool
 }
 
-// newJoiner is for tasks that the code with this context will wait for.
+// newJoinSet is for tasks that the code with this context will wait for.
 func newJoinSet(ctx context.Context, p *Pool) *joinSet {
 	return &joinSet{pool: p, awaitedBy: enclosingTask(ctx).occupiedPools(p)}
 }
