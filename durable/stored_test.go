@@ -195,6 +195,23 @@ func TestInTxStoresTheTaskWithTheTransactionOrNotAtAll(t *testing.T) {
 	})
 }
 
+func TestLockedWaitingTaskHoldsUpNoOtherName(t *testing.T) {
+	t.Parallel()
+	db, ran := storetest.Postgres(t), new(seen[int])
+	web := start(t, db, "max: 1")
+	web.send(1, durable.Unique("k"))
+	other := durable.Define[int]("email", "other")
+	testkit.NoError(t, other.Run(web.ctx, 2))
+	tx, err := db.SQL(t).BeginTx(t.Context(), nil)
+	testkit.NoError(t, err)
+	testkit.NoError(t, mail.Run(web.ctx, 1, durable.InTx(tx), durable.Unique("k"))) // locks the oldest task
+
+	start(t, db, "max: 1", mail.Handle(ran.handle), other.Handle(ran.handle))
+	ran.await(t, 1)
+	testkit.NoError(t, tx.Commit())
+	testkit.Equal(t, "ran", fmt.Sprint(ran.await(t, 2)), "[2 1]")
+}
+
 func TestPgxTransactionThatLocksOneTaskHoldsUpNoOther(t *testing.T) {
 	t.Parallel()
 	db, g := storetest.Postgres(t), newGate()

@@ -23,10 +23,11 @@ const deadlockRecheck = time.Second
 type blockedTask struct {
 	pool      *Pool
 	goroutine uint64
-	// supposed marks a wait for a key by the task that holds it, if the wait has a deadline
+	// supposed is set for a wait for a key by the task that holds it, if the wait has a deadline
 	// or is on another goroutine. Its own search supposes that the task is blocked by it.
 	// That is not certain enough for the searches of others, so they do not see it.
-	supposed bool
+	supposed    *taskContext
+	hasDeadline bool
 	// One of these says what it waits for in that pool.
 	waiter  *waiter
 	joinSet *joinSet
@@ -82,7 +83,7 @@ func (b *blockedTask) wait() (deadlock string) {
 func (b *blockedTask) mustAct() (why string) {
 	blockedTasks.mu.Lock()
 	defer blockedTasks.mu.Unlock()
-	if b.supposed {
+	if b.supposed != nil {
 		defer register(b.goroutine, blockedTasks.byGoroutine[b.goroutine])
 	}
 	register(b.goroutine, b)
@@ -97,7 +98,7 @@ func (b *blockedTask) mustAct() (why string) {
 	switch {
 	case why == "" || !search.reached[b.goroutine] || search.best == nil: // no deadlock, or one that is for others to end
 		return ""
-	case search.best != b && !b.supposed:
+	case search.best != b && b.supposed == nil:
 		chans.Notify(search.best.lookAgain)
 		return ""
 	}
@@ -181,7 +182,14 @@ func (d *deadlockSearch) followWaiterLocked(b *blockedTask) (why string) {
 	if x.hasKey() {
 		holder = p.workers.runnerWithKeyLocked(x.key)
 	}
+	if b.supposed != nil && !b.supposed.holds(p.queue.Holder(x.key)) {
+		return "" // the task has ended, and its goroutine runs another
+	}
 	if isBlocked(holder) {
+		if b.supposed != nil && !b.hasDeadline { // two such waits would not see each other, and never end
+			d.reach(holder)
+			return fmt.Sprintf("the submitter holds key %q itself", x.key)
+		}
 		if p.admission.keyIsFullLocked(x) {
 			d.reach(holder)
 			return fmt.Sprintf("key %q has used up its queueCapacityPerKey, and the task that holds it is waiting too", x.key)
@@ -196,7 +204,7 @@ func (d *deadlockSearch) followWaiterLocked(b *blockedTask) (why string) {
 	switch {
 	case !d.reachWorkersLocked(p):
 		return ""
-	case b.supposed:
+	case b.supposed != nil:
 		return fmt.Sprintf("the submitter holds key %q itself, and every worker is waiting", x.key)
 	default:
 		return "every worker is waiting too; submit to another pool, or with a context that has a deadline"

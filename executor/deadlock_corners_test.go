@@ -3,6 +3,7 @@ package executor_test
 import (
 	"context"
 	"errors"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -190,5 +191,59 @@ func TestASecondDeadlockThroughAFailedGroupEnds(t *testing.T) {
 			time.Sleep(time.Millisecond)
 			return group.Wait()
 		}, key)
+	})
+}
+
+func TestKeysHoldersThatSubmitFromOtherGoroutinesAreRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool := newPool(t, fixed(2, 1, executor.CallerRuns))
+		full, results := make(chan struct{}), make(chan error, 2)
+		for _, key := range []executor.TaskOption{executor.Key("a"), executor.Key("b")} {
+			ok(t, pool.Execute(t.Context(), func(ctx context.Context) error {
+				<-full
+				var helper sync.WaitGroup
+				helper.Go(func() { results <- pool.Execute(ctx, nothing, key) })
+				helper.Wait()
+				time.Sleep(time.Second) // or the other would find room
+				return nil
+			}, key))
+		}
+		ok(t, pool.Execute(t.Context(), nothing))
+		close(full)
+		synctest.Wait()
+		equal(t, "waits that have ended", len(results), 2)
+		for range len(results) {
+			fails(t, <-results, executor.ErrRejected, "holds key")
+		}
+		ok(t, pool.Shutdown(t.Context()))
+	})
+}
+
+func TestAWaitThatOutlivesItsKeysHolderIsNoDeadlock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool, key := newPool(t, fixed(2, 2, executor.CallerRuns)), executor.Key("k")
+		sleep := func(d time.Duration) executor.Task {
+			return func(context.Context) error { time.Sleep(d); return nil }
+		}
+		results := make(chan error)
+		ok(t, pool.Execute(t.Context(), func(ctx context.Context) error {
+			time.Sleep(100 * time.Millisecond)
+			go func() {
+				ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+				defer cancel()
+				results <- pool.Execute(ctx, nothing, key)
+			}()
+			time.Sleep(100 * time.Millisecond)
+			return nil
+		}, key))
+		ok(t, pool.Execute(t.Context(), sleep(300*time.Millisecond)))
+		ok(t, pool.Execute(t.Context(), sleep(3*time.Second), key)) // it gets the holder's worker
+		ok(t, pool.Execute(t.Context(), nothing))
+		for range 2 { // these fill the queue behind the key
+			go func() { results <- pool.Execute(t.Context(), nothing, key) }()
+		}
+		for range 3 {
+			ok(t, <-results)
+		}
 	})
 }

@@ -186,10 +186,10 @@ func (p *Pool) startLocked(j *job, where venue) *runner {
 	return r
 }
 
-// allowFastPathsLocked lets plain jobs pass through a busy pool by putFast and takeFast.
-// Each takes only one of the pool's locks, so that submitters and workers do not meet.
-// Neither decides anything: they are allowed while the scheduler knows what the full
-// path would do, and while that could not call for any further change.
+// allowFastPathsLocked lets jobs pass through a busy pool by putFast, putWithKey and
+// takeFast, which skip the scheduler. The first and last take only one lock each, so that
+// submitters and workers do not meet. None decides anything: they are allowed while the
+// scheduler knows what the full path would do, and that could call for no further change.
 func (s *scheduler) allowFastPathsLocked() {
 	p := s.pool
 	// A rate limit must count each start, and its answer changes with the time.

@@ -16,11 +16,12 @@ import (
 type drainWatch struct {
 	drainClock // which restarts with each task that the pool accepts
 	pool       *Pool
-	begun      bool
-	warning    string
-	watchers   []chan<- struct{}
-	heard      busyness // by the watchers, last
-	givenUp    inside.Loss
+	// begun is true from the pool's drain on, and sourcesBegun from that of either source.
+	begun, sourcesBegun bool
+	warning             string
+	watchers            []chan<- struct{}
+	heard               busyness // by the watchers, last
+	givenUp             inside.Loss
 }
 
 // drainClock says when a drain will stop some tasks: wait after since, and at the

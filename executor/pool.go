@@ -27,8 +27,8 @@ type Pool struct {
 	seenChain atomic.Bool // see valuesOf
 
 	// A pool has two locks, mu and then put.mu. A function whose name ends in
-	// Locked needs both. The fast paths putFast and takeFast take one each, and call
-	// no such function. No code of the user's runs under either lock.
+	// Locked needs both. The fast paths putFast and takeFast take one each: see
+	// allowFastPathsLocked. No code of the user's runs under either lock.
 	_   cacheLine
 	put putSide
 	_   cacheLine
@@ -171,7 +171,7 @@ func (p *Pool) lockPutSide() {
 	p.queue.CatchUp()
 }
 
-// unlock is for a holder of the locks that has changed nothing.
+// unlock is for a holder of the locks that has left the scheduler nothing to do.
 func (p *Pool) unlock() {
 	p.sched.now = 0
 	p.put.mu.Unlock()

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/poolhouse/poolhouse/executor/internal/list"
-	"github.com/poolhouse/poolhouse/internal/chans"
+	"github.com/poolhouse/poolhouse/executor/internal/queue"
 	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/inspect"
 )
@@ -52,7 +52,8 @@ func (src *source) Demand(within time.Duration) inside.Demand {
 
 	free, starts := p.limitLocked()-p.workers.active(), p.rate.startsWithin(within, p.nowLocked())
 	waiting := p.queue.Len() - p.queue.Delayed()
-	tasks := max(0, min(free, starts)-waiting)
+	// Queued closures do not count against the starts, or a few would take all of a rate.
+	tasks := max(0, min(free-waiting, starts-p.queue.Count(queue.Stored)))
 	if tasks == 0 && p.counters.stored == 0 && moving && (waiting > 0 || starts > 0) {
 		tasks = 1 // closures fill the pool, and must not keep stored tasks out for ever
 	}
@@ -103,7 +104,7 @@ func (s *submission) admit(ctx context.Context, r *request) error {
 		return p.admission.admit(ctx, r)
 	case p.state != Running:
 		return p.admission.refuseAndUnlock(ctx, r, ErrShutdown, "")
-	case chans.IsClosed(p.life.sourcesStopping):
+	case p.drain.begun, p.drain.sourcesBegun:
 		// The drain may have found the source idle already, and let the task's dependencies stop.
 		p.unlock()
 		return fmt.Errorf("pool %q is draining: %w", p.name, ErrShutdown)
@@ -201,13 +202,19 @@ func (s *submission) takeOutLocked() []abandoned {
 	}
 }
 
-// BeginDrain implements [inside.Tasks]. The other source's tasks hear of it too,
-// since both have stopped feeding by now.
+// BeginDrain implements [inside.Tasks]. The other source's tasks hear of it too, since
+// both have stopped feeding by now. If neither has any, the tasks that the application
+// submits later hear only of the pool's own drain.
 func (src *source) BeginDrain(since time.Time) {
-	src.pool.lock()
-	defer src.pool.unlock()
-	src.pool.announceToSourcesLocked()
-	src.since = src.pool.instantOf(since)
+	p := src.pool
+	p.lock()
+	defer p.unlock()
+	p.drain.sourcesBegun, src.since = true, p.instantOf(since)
+	for i := range p.sources {
+		if p.sources[i].unfinished.Len() > 0 {
+			p.announceToSourcesLocked()
+		}
+	}
 }
 
 // GiveUpAfter implements [inside.Tasks]. The pool's own drain reports what it costs.

@@ -165,6 +165,10 @@ func TestDemandIsWhatThePoolCouldStart(t *testing.T) {
 			reconfigure(t, pool, func(s *executor.Settings) { s.RateLimit = executor.Rate{Tasks: 1, Per: time.Minute} })
 			ok(t, pool.Execute(t.Context(), nothing))
 		}, 0, 8},
+		"closures wait for the rate": {func(t *testing.T, pool *executor.Pool) {
+			reconfigure(t, pool, func(s *executor.Settings) { s.RateLimit = executor.Rate{Tasks: 2, Per: time.Second} })
+			run(t, pool, 4)
+		}, 2, 8},
 		"paused":    {func(_ *testing.T, pool *executor.Pool) { pool.Pause() }, 0, 0},
 		"shut down": {func(_ *testing.T, pool *executor.Pool) { pool.ShutdownNow() }, 0, 0},
 		"unbounded": {func(t *testing.T, pool *executor.Pool) {

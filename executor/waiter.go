@@ -42,7 +42,7 @@ func (w *waiter) wait(ctx context.Context) {
 	p := w.pool
 	goroutine := taskGoroutine()
 	blocked := blockedTask{pool: p, waiter: w, over: w.decided, interrupt: ctx.Done()}
-	if _, hasDeadline := ctx.Deadline(); !hasDeadline {
+	if _, blocked.hasDeadline = ctx.Deadline(); !blocked.hasDeadline {
 		blocked.goroutine = goroutine
 	}
 	// A task's context or its goroutine may show that the submitter is the pool's own.
@@ -50,7 +50,7 @@ func (w *waiter) wait(ctx context.Context) {
 		p.lock()
 		if w.inAll.Listed() && (submitter.occupies(p) || p.workers.includes(goroutine)) {
 			if x := w.job.Extras; blocked.goroutine == 0 && x.hasKey() && submitter.holds(p.queue.Holder(x.key)) {
-				blocked.goroutine, blocked.supposed = p.workers.runnerWithKeyLocked(x.key).goroutine.Load(), true
+				blocked.goroutine, blocked.supposed = p.workers.runnerWithKeyLocked(x.key).goroutine.Load(), submitter
 			}
 			w.treatAsOwnTaskLocked()
 		}

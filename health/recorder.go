@@ -145,7 +145,7 @@ func (r *recorder) recordLocked(pool *observe.Pool) *record {
 	return r.records[name]
 }
 
-// record is what a monitor remembers of one pool.
+// record is what a recorder remembers of one pool.
 type record struct {
 	samples history.Window
 	names   history.Names

@@ -98,6 +98,7 @@ type drain struct {
 	deadline           time.Time            // when the tasks that are left are stopped; never before began
 	cutFrom            time.Duration        // the whole budget if ctx's deadline has shortened it, otherwise 0
 	earlier            map[*target]reported // what drains had reported before this one began
+	done               map[*target]bool     // see awaited
 }
 
 // beginDrain stops the feeding and tells the tasks. If another drain is doing either
@@ -105,7 +106,7 @@ type drain struct {
 func (r *Registry) beginDrain(ctx context.Context, scope scope, mode drainMode) *drain {
 	d := &drain{
 		scope: scope, registry: r, ctx: ctx, limit: limitOf(ctx), log: drainLog{logger: r.log},
-		began: time.Now(), earlier: map[*target]reported{},
+		began: time.Now(), earlier: map[*target]reported{}, done: map[*target]bool{},
 	}
 	firstOfAll, firstInScope := d.register(mode)
 	if scope == allTasks {
@@ -226,11 +227,17 @@ func (d *drain) wait() {
 	}
 }
 
-// awaited leaves out the stopped targets that the drain has finished waiting for.
+// awaited leaves out the targets that the drain has finished waiting for.
 func (d *drain) awaited() []*target {
 	return slices.DeleteFunc(slices.Clone(d.targets), func(t *target) bool {
+		// A source stops before the server does. Under traffic its pools might never be idle
+		// together, so each is done once it has been idle. Its later tasks are the next drain's.
+		if d.scope != allTasks && !d.done[t] && t.Activity().Idle {
+			d.done[t] = true
+			t.GiveUpAfter(0, time.Time{})
+		}
 		stop := d.stopOf(t)
-		return stop != nil && d.hasPassed(d.waitAfterStop(t, stop))
+		return d.done[t] || stop != nil && d.hasPassed(d.waitAfterStop(t, stop))
 	})
 }
 

@@ -43,8 +43,8 @@ func (s *Scheduler) storeLocked() extension.FiringStore {
 	return store
 }
 
-// handleStoredLocked lets this replica run the entry's stored firings. That lasts
-// until the scheduler stops: a firing that is in the store when its schedule is
+// handleStoredLocked lets this replica run the entry's stored firings. That is never
+// undone: a firing that is in the store when its schedule is
 // disabled or removed still runs, as one in a pool's queue does.
 func (s *Scheduler) handleStoredLocked(e *entry) {
 	key := registration{e.when.Pool, e.name}

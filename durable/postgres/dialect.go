@@ -24,11 +24,12 @@ var dialect = sqlengine.Dialect{
 			WHERE unique_key IS NOT NULL AND unique_states IS NOT NULL AND {schema}river_job_state_in_bitmask(unique_states, state)`,
 	// Each kind is looked up in poolhouse_due, so tasks without a handler cost nothing. Only
 	// the kinds with the oldest heads can have one of the oldest tasks, so only theirs are
-	// locked. This skips the rows that another replica is claiming, and keeps the latest five tokens.
+	// read. This skips the rows that another replica or an application's transaction has
+	// locked, and keeps the latest five tokens.
 	Claim: `
 		WITH oldest AS (
 			SELECT wanted.kind FROM jsonb_array_elements_text($3::jsonb) AS wanted(kind),
-				LATERAL (` + dueOf("wanted.kind") + ` LIMIT 1) AS head
+				LATERAL (` + dueOf("wanted.kind") + ` LIMIT 1 FOR UPDATE SKIP LOCKED) AS head
 			ORDER BY head.scheduled_at, head.id LIMIT $4
 		)
 		UPDATE {schema}river_job SET

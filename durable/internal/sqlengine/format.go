@@ -103,7 +103,7 @@ type notes struct {
 	Alone string `json:"alone,omitempty"`
 }
 
-// crashCount scans {crashes}. A note that someone has spoilt counts as none, so that
+// crashCount scans {crashes}. A value that is no number counts as none, so that
 // it cannot fail the query for every other task.
 type crashCount int
 

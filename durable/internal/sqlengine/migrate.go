@@ -38,7 +38,7 @@ var CreateTables = Migration{SQL: `
 
 // CreateDueIndex finds a queue's due tasks by their kind, which River's indexes cannot.
 // Every available task has no finalized_at. That condition only keeps River's own
-// queries from choosing this index, which would make them sort the whole backlog.
+// queries, such as an older replica's fetch, from choosing this index and sorting the backlog.
 var CreateDueIndex = Migration{Index: "poolhouse_due", SQL: `
 	CREATE INDEX poolhouse_due ON {schema}river_job (queue, kind, scheduled_at, id) WHERE state = 'available' AND finalized_at IS NULL`}
 
