@@ -62,6 +62,7 @@ func serveAtSocket(t *testing.T, socket string, site http.Handler) *http.Server 
 
 func (b *tab) expectLostContact(cause string) {
 	b.t.Helper()
+	b.eval(`document.dispatchEvent(new Event("visibilitychange"))`) // the page asks at once; expectContact waits for its timer
 	b.expectText("#lost", "Lost contact with the service. "+cause)
 	testkit.Equal(b.t, "the title", b.eval("document.title"), "Lost contact · Pools")
 	if text := b.text("#lost"); strings.ContainsAny(text, "<>") {

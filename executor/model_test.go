@@ -28,6 +28,7 @@ func TestAgreesWithTheModel(t *testing.T) {
 	for policy := executor.Abort; policy <= executor.Block; policy++ {
 		for order := executor.FIFO; order <= executor.ByPriority; order++ {
 			t.Run(policy.String()+"/"+order.String(), func(t *testing.T) {
+				t.Parallel()
 				rapid.Check(t, func(t *rapid.T) {
 					rapid.SyncTest(t, func(t *rapid.T) { compareWithModel(t, policy, order) })
 				})

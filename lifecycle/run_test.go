@@ -39,7 +39,7 @@ func runProcess(t *testing.T, cfg *config.Config, options ...fx.Option) (output 
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	child := exec.CommandContext(ctx, os.Args[0], "-test.run=^"+t.Name()+"$")
-	child.Env = append(os.Environ(), childVariable+"=1", "GORACE=atexit_sleep_ms=0") // or each exit takes a second
+	child.Env = append(os.Environ(), childVariable+"=1", testkit.QuickExit)
 	printed, err := child.CombinedOutput()
 	if child.ProcessState == nil {
 		t.Fatal(err)

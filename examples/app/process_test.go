@@ -5,6 +5,7 @@ package main
 import (
 	"bufio"
 	"context"
+	"flag"
 	"fmt"
 	"io"
 	"net"
@@ -19,6 +20,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/poolhouse/poolhouse/internal/testkit"
 )
 
 const runMain = "POOLHOUSE_EXAMPLE_RUN_MAIN"
@@ -29,6 +32,7 @@ func TestMain(m *testing.M) {
 		main()
 		return
 	}
+	_ = flag.Set("test.parallel", "6") // the tests mostly wait; the command line can still override this
 	os.Exit(m.Run())
 }
 
@@ -132,6 +136,7 @@ func TestDemonstrationReportsWhatHappened(t *testing.T) {
 		"stray operand": {[]string{"app.yaml"}, 1, `unexpected argument "app.yaml"`},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			cmd := command(t, test.args...)
 			output, _ := cmd.CombinedOutput()
 			if exit := cmd.ProcessState.ExitCode(); exit != test.exit || !regexp.MustCompile(test.want).Match(output) {
@@ -147,7 +152,7 @@ func command(t *testing.T, args ...string) *exec.Cmd {
 	t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, must(os.Executable()), args...)
 	cmd.Dir = t.TempDir()
-	cmd.Env = append(os.Environ(), runMain+"=1", "TMPDIR="+cmd.Dir)
+	cmd.Env = append(os.Environ(), testkit.QuickExit, runMain+"=1", "TMPDIR="+cmd.Dir)
 	return cmd
 }
 

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/poolhouse/poolhouse/internal/pgtest"
+	"github.com/poolhouse/poolhouse/internal/testkit"
 )
 
 const runMain = "POOLHOUSE_EXAMPLE_RUN_MAIN"
@@ -68,7 +69,7 @@ func runExample(t *testing.T, args ...string) (string, error) {
 	}
 	example := exec.Command(program, args...)
 	example.Dir = t.TempDir()
-	example.Env = append(os.Environ(), runMain+"=1", "TMPDIR="+example.Dir)
+	example.Env = append(os.Environ(), testkit.QuickExit, runMain+"=1", "TMPDIR="+example.Dir)
 	output, err := example.CombinedOutput()
 	if left, _ := filepath.Glob(filepath.Join(example.Dir, "*")); len(left) > 0 {
 		t.Errorf("the example left %v behind", left)

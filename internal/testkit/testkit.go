@@ -56,3 +56,7 @@ func BesidesDrain(logs *observer.ObservedLogs) *observer.ObservedLogs {
 		return line.Message != "drain started" && line.Message != "drain ended"
 	})
 }
+
+// QuickExit is for the environment of a child process. Without it, the race detector
+// sleeps for a second when that exits.
+const QuickExit = "GORACE=atexit_sleep_ms=0"

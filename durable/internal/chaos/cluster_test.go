@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/poolhouse/poolhouse/internal/pgtest"
+	"github.com/poolhouse/poolhouse/internal/testkit"
 )
 
 // patience is how long the test waits for anything. It is no speed target.
@@ -80,7 +81,7 @@ func (c *cluster) launch() *replica {
 	defer input.Close()
 
 	cmd := exec.Command(program)
-	cmd.Env = append(os.Environ(), storeVariable+"="+c.database.URL(), "GORACE=halt_on_error=1")
+	cmd.Env = append(os.Environ(), storeVariable+"="+c.database.URL(), testkit.QuickExit+" halt_on_error=1")
 	cmd.Stdin, cmd.Stderr = input, log
 	output, err := cmd.StdoutPipe()
 	c.check(err)
