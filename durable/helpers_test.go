@@ -29,7 +29,7 @@ import (
 // and their limits are so long that no stall of a busy machine reaches them. Only the
 // tests that wait for a lease to run out use a short one.
 var (
-	timing     = replica.Timing{Beat: 500 * time.Millisecond, Lease: 5 * time.Minute, Patience: 1500 * time.Millisecond, Query: time.Minute, Close: time.Minute}
+	timing     = replica.Timing{Beat: time.Second, Lease: 5 * time.Minute, Patience: 3 * time.Second, Query: time.Minute, Close: time.Minute}
 	shortLease = replica.Timing{Beat: 500 * time.Millisecond, Lease: 8 * time.Second, Patience: 5 * time.Second, Query: time.Minute, Close: time.Minute}
 )
 
