@@ -19,7 +19,6 @@ type source struct {
 	// Guarded by the pool's locks.
 	drainClock
 	unfinished        list.List[submission] // oldest first, each until its Ended has returned
-	submitted         uint64
 	endedAtLastDemand uint64
 }
 
@@ -96,7 +95,6 @@ func (src *source) Submit(ctx context.Context, given inside.Submission) (inside.
 func (s *submission) admit(ctx context.Context, r *request) error {
 	p := s.promise.pool
 	p.lock()
-	s.source.submitted++
 	s.source.unfinished.PushBack(&s.inSource, s)
 	switch {
 	case s.admission == inside.ByPolicy:
@@ -230,7 +228,7 @@ func (src *source) GiveUpAfter(wait time.Duration, deadline time.Time) {
 func (src *source) Activity() inside.Activity {
 	src.pool.lock()
 	defer src.pool.unlock()
-	return inside.Activity{Idle: src.unfinished.Len() == 0, Accepted: src.submitted, Since: src.pool.timeOf(src.since)}
+	return inside.Activity{Idle: src.unfinished.Len() == 0, Since: src.pool.timeOf(src.since)}
 }
 
 // Stop implements [inside.Tasks].

@@ -26,13 +26,13 @@ type Tasks interface {
 type Activity struct {
 	// Idle is true when all have ended, and their handlers have returned.
 	Idle bool
-	// Accepted rises with each new task. Tasks that were idle stay so until it changes.
-	Accepted uint64
 	// Since is when their clock started. A pool's restarts with each task that it accepts.
 	Since time.Time
 
 	// The rest is for a whole pool only.
 
+	// Accepted rises with each new task. A pool that was idle stays so until it changes.
+	Accepted uint64
 	// Reporting counts the tasks that were dropped or given up, and whose handlers
 	// have not returned yet.
 	Reporting int
