@@ -271,7 +271,7 @@ func TestGroupsAndBatchesAreSafeInsideATaskOfTheirPool(t *testing.T) {
 func TestBatchesRunInFlatMemory(t *testing.T) {
 	for name, batch := range batches {
 		t.Run(name, func(t *testing.T) {
-			const items = 50_000
+			const items = 100_000
 			pool, before := newPool(t, fixed(4, executor.Unbounded, executor.Abort)), liveHeap()
 			ok(t, batch(t.Context(), pool, upTo(items), func(_ context.Context, i int) error {
 				if i == items-1 {

@@ -140,7 +140,7 @@ func TestWaitingTasksAreSmallAndHoldNoGoroutine(t *testing.T) {
 		"retrying": func(ctx context.Context, pool *executor.Pool, _ int) error { return pool.Execute(ctx, failing) },
 	} {
 		bubble(t, name, func(t *testing.T) {
-			const tasks, mostBytes = 25_000, 500
+			const tasks, mostBytes = 50_000, 500
 			pool := newPool(t, retrying(fixed(2, executor.Unbounded, executor.Abort), 2, time.Hour))
 			before, goroutines := liveHeap(), runtime.NumGoroutine()
 			for i := range tasks {
