@@ -13,7 +13,10 @@ import (
 	"github.com/poolhouse/poolhouse/internal/inside"
 )
 
-var errWithdrawn = errors.New("the schedule was stopped or moved, or its pool was shut down, before the pool had accepted the run")
+var (
+	errWithdrawn = errors.New("the schedule was stopped or moved, or its pool was shut down, before the pool had accepted the run")
+	errGoexit    = errors.New("a decorator or context filter called runtime.Goexit")
+)
 
 // run is a firing from when it is submitted until its last attempt has ended. On a
 // durable pool it is a single attempt, since the waits in between are in the store.
@@ -36,22 +39,33 @@ func (s *Scheduler) beginRunLocked(e *entry, due time.Time) *run {
 }
 
 func (s *Scheduler) submitAll(runs []*run) {
-	for _, r := range runs {
+	defer func() {
+		if len(runs) > 0 { // runtime.Goexit ended a submission, and must not cost the others
+			go s.submitAll(runs)
+		}
+	}()
+	for len(runs) > 0 {
+		r := runs[0]
+		runs = runs[1:]
 		_ = s.submit(r) // it has counted and logged its error
 	}
 }
 
 // submit hands the run to its pool, and does not wait for room.
 func (s *Scheduler) submit(r *run) error {
-	handle, err := s.handToPool(r)
-	if err != nil {
-		kind := inside.Withdrawn
-		if !errors.Is(err, executor.ErrShutdown) {
-			kind = inside.Failed
+	err := errGoexit // unless handToPool returns
+	defer func() {
+		switch {
+		case errors.Is(err, executor.ErrShutdown):
+			s.endRun(r, inside.Outcome{Kind: inside.Withdrawn, Err: err})
+		case err != nil:
+			defer s.endRun(r, inside.Outcome{Kind: inside.Failed, Err: err}) // whatever the logger does
 			s.log.Error("scheduled run could not be submitted",
 				zap.String("schedule", r.entry.name), zap.String("pool", r.pool), zap.Error(err))
 		}
-		s.endRun(r, inside.Outcome{Kind: kind, Err: err})
+	}()
+	handle, err := s.handToPool(r)
+	if err != nil {
 		return err
 	}
 	s.mu.Lock()

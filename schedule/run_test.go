@@ -3,11 +3,16 @@ package schedule_test
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"runtime"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/poolhouse/poolhouse/async"
 	"github.com/poolhouse/poolhouse/executor"
@@ -53,21 +58,53 @@ func TestADropDoesNotEndASchedule(t *testing.T) {
 	})
 }
 
-func TestADecoratorThatPanicsFailsOneRun(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		job := &probe{}
-		flaky := executor.WithDecorator(func(ctx context.Context, _ executor.TaskInfo, next executor.Task) executor.Task {
-			if schedule.Due(ctx).Equal(midnight) {
-				panic("boom")
-			}
-			return next
+func TestADecoratorThatPanicsOrExitsFailsOneRun(t *testing.T) {
+	for cause, crash := range map[string]func(){"boom": func() { panic("boom") }, "runtime.Goexit": runtime.Goexit} {
+		for _, when := range []string{"fixedDelay: 10s", "fixedRate: 10s", `cron: "*/10 * * * * *"`} {
+			synctest.Test(t, func(t *testing.T) {
+				job, neighbour := &probe{}, &probe{}
+				flaky := executor.WithDecorator(func(ctx context.Context, task executor.TaskInfo, next executor.Task) executor.Task {
+					if task.Name == "job" && schedule.Due(ctx).Equal(midnight.Add(10*time.Second)) {
+						crash()
+					}
+					return next
+				})
+				sleepUntil(time.Second)
+				if when[0] == 'f' {
+					when += ", initialDelay: 9s"
+				}
+				s := newService(t, mainPool, "job: {"+when+"}, neighbour: {"+when+"}", flaky).
+					start(jobs{"job": job.run, "neighbour": neighbour.run})
+				sleepUntil(20 * time.Second)
+				job.startedAt(t, "20s")
+				neighbour.startedAt(t, "10s 20s") // it was next in line on the goroutine that ended
+				testkit.Equal(t, "failed", s.state("job").Failed, 1)
+				testkit.Equal(t, "log lines", s.logs.FilterMessageSnippet("run could not be submitted").Filter(func(line observer.LoggedEntry) bool {
+					return strings.Contains(fmt.Sprint(line.ContextMap()["error"]), cause)
+				}).Len(), 1)
+			})
+		}
+	}
+}
+
+func TestNoHookThatExitsEndsASchedule(t *testing.T) {
+	around := func(task executor.Task) executor.Option {
+		return executor.WithDecorator(func(context.Context, executor.TaskInfo, executor.Task) executor.Task { return task })
+	}
+	for name, hook := range map[string]executor.Option{
+		"filter":        executor.WithContextFilter(func(ctx context.Context) context.Context { runtime.Goexit(); return ctx }),
+		"wrapper":       around(func(context.Context) error { runtime.Goexit(); return nil }),
+		"no next":       around(func(context.Context) error { return io.EOF }),
+		"error handler": executor.WithErrorHandler(func(context.Context, executor.TaskInfo, error) { runtime.Goexit() }),
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			s := newService(t, mainPool, "job: {fixedDelay: 10s}", hook).start(jobs{"job": (&probe{err: io.EOF}).run})
+			sleepUntil(10 * time.Second)
+			go func() { _ = s.RunNow("job") }()
+			sleepUntil(20 * time.Second)
+			testkit.Equal(t, name+": failed runs", s.state("job").Failed, 4)
 		})
-		s := newService(t, mainPool, "job: {fixedDelay: 10s}", flaky).start(jobs{"job": job.run})
-		sleepUntil(10 * time.Second)
-		job.startedAt(t, "10s")
-		testkit.Equal(t, "failed", s.state("job").Failed, 1)
-		testkit.Equal(t, "log lines", len(s.logged("run could not be submitted")), 1)
-	})
+	}
 }
 
 func TestRetriesArePartOfTheRun(t *testing.T) {
