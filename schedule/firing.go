@@ -49,7 +49,10 @@ func (s *Scheduler) planOnWallLocked(e *entry, from time.Time) {
 func (s *Scheduler) fireDue() {
 	s.mu.Lock()
 	defer s.unlock()
-	now := s.agenda.now()
+	s.fireDueLocked(s.agenda.now())
+}
+
+func (s *Scheduler) fireDueLocked(now moment) {
 	for e := s.agenda.firstDue(now); e != nil; e = s.agenda.firstDue(now) {
 		s.fireLocked(e, s.advanceLocked(e, now))
 	}

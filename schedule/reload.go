@@ -31,13 +31,16 @@ func (s *Scheduler) switchOffLocked(e *entry) {
 
 // followLocked makes the entries match the configuration.
 func (s *Scheduler) followLocked(cfg *config.Config) {
+	// The timer may be late. Times up to now belong to the old timing and later ones
+	// to the new, so none is lost or doubled, whichever gets the lock first.
+	now := s.agenda.now()
+	s.fireDueLocked(now)
 	for _, e := range s.sortedEntriesLocked() {
 		if _, configured := cfg.Schedules[e.name]; !configured && !e.added {
 			s.removeLocked(e)
 			s.logChangeLocked(e, "schedule removed")
 		}
 	}
-	now := s.agenda.now()
 	for _, name := range slices.Sorted(maps.Keys(cfg.Schedules)) {
 		when := cfg.Schedules[name]
 		when.Pool, when.Disabled = cmp.Or(when.Pool, cfg.Default), isOff(when)

@@ -51,6 +51,49 @@ func TestAReloadChangesAScheduleWithoutAnExtraRun(t *testing.T) {
 	}
 }
 
+// Stepping the clock leaves the timer asleep, so the reload is sure to come first.
+func TestAReloadAroundADueTimeNeitherLosesNorDoublesIt(t *testing.T) {
+	const before = `cron: "*/10 * * * * *", zone: UTC`
+	for _, change := range [][3]string{
+		{before, `cron: "0/10 * * * * *"`, "memory"},
+		{before, `cron: "*/10 * * * * *", zone: Asia/Tokyo`, "memory"},
+		{before, `cron: "0/10 * * * * *"`, "main"},
+		{"fixedRate: 10s, initialDelay: 1s", before, "main"},
+	} {
+		for _, late := range []time.Duration{-time.Millisecond, 0, time.Millisecond} {
+			synctest.Test(t, func(t *testing.T) {
+				store, job, pool := &scriptedStore{}, &probe{}, ", pool: "+change[2]
+				s := startShared(t, store, change[0]+pool, job.run)
+				s.StepClock(10*time.Second + late)
+				s.reload("job: {" + change[1] + pool + "}")
+				sleepUntil(15 * time.Second)
+				store.mu.Lock()
+				defer store.mu.Unlock()
+				testkit.Equal(t, fmt.Sprint(change, late), offsets(append(job.dueTimes(), store.stored...)), "10s 20s")
+			})
+		}
+	}
+}
+
+func TestReloadsThatRaceWithTheTimerLoseNoFiring(t *testing.T) {
+	for _, versions := range [][2]string{
+		{`cron: "* * * * * *"`, `cron: "*/1 * * * * *", pool: other`},
+		{"fixedRate: 1s, initialDelay: 1s", "fixedDelay: 1s"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			job := &probe{}
+			s := newService(t, mainPool+", other: {}", "job: {"+versions[0]+"}").start(jobs{"job": job.run})
+			next := [2]*config.Config{parse(t, s.poolYAML, "job: {"+versions[1]+"}"), parse(t, s.poolYAML, "job: {"+versions[0]+"}")}
+			for i := range 150 {
+				time.Sleep(time.Second)
+				testkit.NoError(t, s.pools.Apply(next[i%2]))
+			}
+			synctest.Wait()
+			testkit.Equal(t, versions[0]+": runs", len(job.dueTimes()), 150)
+		})
+	}
+}
+
 func TestAScheduleThatIsRemovedAndRestoredDoesNotOverlapItself(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		job := &probe{takes: 9 * time.Second}
