@@ -30,6 +30,12 @@ func (r *reader) resolveSchedule(cfg *Config, o owner) Schedule {
 		return Schedule{} // the checks across keys would only repeat that fault
 	}
 	s.Disabled = s.Disabled || s.Cron == cron.Off
+	switch own := cron.ZoneOf(s.Cron); {
+	case !settings.hasAny(poolkey.Zone):
+		s.Zone = own
+	case own != nil && s.Zone == nil:
+		s.Zone = time.Local // nil would pass for unset, and hide a conflict
+	}
 	if !settings.hasAny(poolkey.CatchUp) && s.Cron != "" && cfg.Pools[cmp.Or(s.Pool, cfg.Default)].Durable {
 		s.CatchUp = min(defaultCatchUp, cfg.KeepFinished)
 	}

@@ -59,27 +59,30 @@ func TestALaterTimingReplacesAnEarlierOne(t *testing.T) {
 func TestAWrongScheduleIsOneFaultWithItsPlaceAndTheFix(t *testing.T) {
 	const durable, quoteIt = "  defaults: {durable: true}\n", "quote the cron expression"
 	for text, fragments := range map[string][]string{
-		oneSchedule("cron: 0 0 0 30 2 *"):                       {`:6:13: executors.schedules.job.cron: found "0 0 0 30 2 *"`, "never fires"},
-		oneSchedule("cron: 0 0 12 ? * 2 *"):                     {"Quartz"},
-		oneSchedule("cron: */5 * * * *"):                        {":6:1", quoteIt},
-		oneSchedule("cron: * * * * * *"):                        {":6:1", quoteIt},
-		oneSchedule("cron: @daily"):                             {":6:1", quoteIt},
-		oneSchedule("cron: -"):                                  {":6:1", quoteIt},
-		oneSchedule("{cron: */5 * * * *}"):                      {":6:1", quoteIt},
-		oneSchedule("{cron: 0 0 9 ? * MON}"):                    {":6:1", quoteIt},
-		oneSchedule("{cron: 0 0 9 * * MON,FRI}"):                {`unknown key "FRI"`, "quote the expression"},
-		oneSchedule("cron: '@daily'", "zone: Europe/Berlim"):    {":7:13", "Europe/Berlin", "time/tzdata"},
-		oneSchedule("cron: '@daily'", "initialDelay: 1s"):       {":7:21", "initialDelay cannot stand beside cron", ":6:13"},
-		oneSchedule("cron: '@daily'", "fixedRate: 1s"):          {":7:18", "cron and fixedRate are both set"},
-		oneSchedule("fixedRate: 5000"):                          {"ambiguous", "5000ms"},
-		oneSchedule("fixedDelay: 0"):                            {"above 0"},
-		oneSchedule("cron: ${TEST_UNSET}"):                      {"is not set"},
-		oneSchedule("enabled: false"):                           {":5:5: executors.schedules.job: nothing says when"},
-		oneSchedule("fixedRate: 1s", "pool: emial"):             {":7:13", `did you mean "email"?`},
-		oneSchedule("fixedRate: 1s", "initalDelay: 1s"):         {`did you mean "initialDelay"?`},
-		oneSchedule("fixedRate: 1s", "retry: 3"):                {"belongs under the schedule's pool"},
-		oneSchedule("fixedDelay: 1s") + durable:                 {":6:19", "email is durable", "use fixedRate"},
-		oneSchedule("cron: '@daily'", "catchUp: 25h") + durable: {":7:16", "above keepFinished (24h)"},
+		oneSchedule("cron: 0 0 0 30 2 *"):                                 {`:6:13: executors.schedules.job.cron: found "0 0 0 30 2 *"`, "never fires"},
+		oneSchedule("cron: 0 0 12 ? * 2 *"):                               {"Quartz"},
+		oneSchedule("cron: */5 * * * *"):                                  {":6:1", quoteIt},
+		oneSchedule("cron: * * * * * *"):                                  {":6:1", quoteIt},
+		oneSchedule("cron: @daily"):                                       {":6:1", quoteIt},
+		oneSchedule("cron: -"):                                            {":6:1", quoteIt},
+		oneSchedule("{cron: */5 * * * *}"):                                {":6:1", quoteIt},
+		oneSchedule("{cron: 0 0 9 ? * MON}"):                              {":6:1", quoteIt},
+		oneSchedule("{cron: 0 0 9 * * MON,FRI}"):                          {`unknown key "FRI"`, "quote the expression"},
+		oneSchedule("cron: '@daily'", "zone: Europe/Berlim"):              {":7:13", "Europe/Berlin", "time/tzdata"},
+		oneSchedule("cron: '@daily Europe/Paris'", "zone: Europe/Berlin"): {":7:13", "cron names the zone Europe/Paris, but zone is Europe/Berlin", ":6:13"},
+		oneSchedule("cron: TZ=+11:11 @daily", "zone: Local"):              {"but zone is Local"},
+		oneSchedule("cron: '@daily UTC'", "zone: Europe/London"):          {"but zone is Europe/London"},
+		oneSchedule("cron: '@daily'", "initialDelay: 1s"):                 {":7:21", "initialDelay cannot stand beside cron", ":6:13"},
+		oneSchedule("cron: '@daily'", "fixedRate: 1s"):                    {":7:18", "cron and fixedRate are both set"},
+		oneSchedule("fixedRate: 5000"):                                    {"ambiguous", "5000ms"},
+		oneSchedule("fixedDelay: 0"):                                      {"above 0"},
+		oneSchedule("cron: ${TEST_UNSET}"):                                {"is not set"},
+		oneSchedule("enabled: false"):                                     {":5:5: executors.schedules.job: nothing says when"},
+		oneSchedule("fixedRate: 1s", "pool: emial"):                       {":7:13", `did you mean "email"?`},
+		oneSchedule("fixedRate: 1s", "initalDelay: 1s"):                   {`did you mean "initialDelay"?`},
+		oneSchedule("fixedRate: 1s", "retry: 3"):                          {"belongs under the schedule's pool"},
+		oneSchedule("fixedDelay: 1s") + durable:                           {":6:19", "email is durable", "use fixedRate"},
+		oneSchedule("cron: '@daily'", "catchUp: 25h") + durable:           {":7:16", "above keepFinished (24h)"},
 
 		emailPool() + "  schedules.job.fixedRate: 1s":                           {":5:3", "has no pool", "executors.default"},
 		emailPool() + "  schedules.job.fixedRate: 1s\n  default: sms":           {"executors.default: found"},
@@ -110,10 +113,11 @@ func TestSchedulesBuiltInCodeAreValidated(t *testing.T) {
 		"g":   {Pool: "x", FixedRate: 1},
 		"h":   {Pool: "d", FixedDelay: 1},
 		"i":   {Pool: "d", Cron: "@daily", CatchUp: 48 * time.Hour},
+		"z":   {Pool: "a", Cron: "TZ=Asia/Tokyo @daily", Zone: time.UTC},
 		"j k": {Pool: "a", Cron: "-"},
 	}
 	wantError(t, cfg.Validate(), "a.cron: nothing says", "b.cron", "never fires", "c.fixedRate: found -1ns", "d.fixedDelay", "both set",
-		"e.initialDelay", "f.pool", "g.pool", "h.fixedDelay", "i.catchUp", `schedule name "j k"`)
+		"e.initialDelay", "f.pool", "g.pool", "h.fixedDelay", "i.catchUp", `schedule name "j k"`, "z.zone")
 }
 
 func TestNextFollowsTheSchedulesZone(t *testing.T) {
@@ -124,10 +128,20 @@ func TestNextFollowsTheSchedulesZone(t *testing.T) {
 		"GMT+8":         "2026-07-02T02:30:00+08:00",
 		"'-03:30'":      "2026-07-02T02:30:00-03:30",
 	} {
-		schedule := mustParse(t, oneSchedule("cron: 0 30 2 * * *", "zone: "+zone)).Schedules["job"]
-		if got := schedule.Next(after).Format(time.RFC3339); got != want {
-			t.Errorf("%s gave %s, want %s", zone, got, want)
+		named := "0 30 2 * * * " + strings.Trim(zone, "'")
+		for _, schedule := range []config.Schedule{
+			mustParse(t, oneSchedule("cron: 0 30 2 * * *", "zone: "+zone)).Schedules["job"],
+			mustParse(t, oneSchedule("cron: "+named, "zone: "+zone)).Schedules["job"],
+			mustParse(t, oneSchedule("cron: "+named)).Schedules["job"],
+			{Cron: named},
+		} {
+			if got := schedule.Next(after).Format(time.RFC3339); got != want {
+				t.Errorf("%+v gave %s, want %s", schedule, got, want)
+			}
 		}
+	}
+	for name, alias := range map[string]string{"America/New_York": "US/Eastern", "Asia/Kolkata": "Asia/Calcutta", "UTC": "GMT+0"} {
+		mustParse(t, oneSchedule("cron: CRON_TZ="+name+" @daily", "zone: "+alias))
 	}
 	if got := (config.Schedule{Cron: "@daily"}).Next(after); got.Location() != time.Local || got.Hour() != 0 {
 		t.Errorf("without a zone, midnight is %v", got)

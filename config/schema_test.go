@@ -94,6 +94,8 @@ func TestSchemaAgreesWithTheReaderOnSchedulesAndTheStore(t *testing.T) {
 	for _, line := range []string{
 		"fixedRate: 5s", "fixed-delay: 10m", "fixedRate: 0", "fixedDelay: 0s", "fixedRate: 5000", "fixedRate: none",
 		`cron: "0 30 2 * * *"`, `cron: "*/5 * * * *"`, `cron: "@daily"`, `cron: "-"`, `cron: "0 0 0 * * ? *"`, "cron: 5",
+		`cron: "CRON_TZ=UTC 0 0 0 * * ? *"`, `cron: "0 0 0 * * ? * UTC"`, `cron: "45 5 ? * * Australia/Sydney"`, `cron: "tz=UTC @daily"`,
+		`cron: "@daily +05:30"`, `cron: "0 0 0 * * ? 2030"`, `cron: "rate(5 minutes)"`,
 		`{cron: "@daily", zone: UTC, pool: email}`,
 	} {
 		wantAgreement(t, schema, oneSchedule(line))

@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -108,3 +109,9 @@ func textOf(err error) string {
 
 // isOff also covers Spring's cron of "-" in a schedule that was built in code.
 func isOff(when config.Schedule) bool { return when.Disabled || when.Cron == cron.Off }
+
+// onPool fills in what a schedule that was built in code may leave implied.
+func onPool(when config.Schedule, pool string) config.Schedule {
+	when.Pool, when.Disabled, when.Zone = pool, isOff(when), cmp.Or(when.Zone, cron.ZoneOf(when.Cron))
+	return when
+}

@@ -43,7 +43,7 @@ func (s *Scheduler) followLocked(cfg *config.Config) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(cfg.Schedules)) {
 		when := cfg.Schedules[name]
-		when.Pool, when.Disabled = cmp.Or(when.Pool, cfg.Default), isOff(when)
+		when = onPool(when, cmp.Or(when.Pool, cfg.Default))
 		wanted := timing{when: when, shared: cfg.Pools[when.Pool].Durable}
 
 		e := s.entries[name]
@@ -158,7 +158,7 @@ func (s *Scheduler) add(name string, when config.Schedule, task executor.Task) (
 	if err != nil {
 		return nil, err
 	}
-	when.Pool, when.Disabled = pool.Settings().Name, isOff(when)
+	when = onPool(when, pool.Settings().Name)
 	if err := validate(when); err != nil {
 		return nil, err
 	}

@@ -94,6 +94,27 @@ func TestReloadsThatRaceWithTheTimerLoseNoFiring(t *testing.T) {
 	}
 }
 
+func TestTheZoneInAnExpressionHoldsFromAFileAndFromCode(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		job, added := &probe{}, &probe{}
+		s := startOne(t, `cron: "TZ=Asia/Tokyo 0 10 * * *"`, job.run)
+		_, err := s.Add("added", config.Schedule{Cron: "0 0 * * * America/New_York"}, added.run)
+		testkit.NoError(t, err)
+		sleepUntil(2 * time.Hour)
+		cfg := parse(t, mainPool, "")
+		cfg.Schedules = map[string]config.Schedule{"job": {Cron: "TZ=America/New_York 0 10 * * *"}}
+		testkit.NoError(t, s.pools.Apply(cfg))
+		sleepUntil(day)
+		job.startedAt(t, "1h 15h")
+		added.startedAt(t, "5h")
+		for name, p := range map[string]*probe{"job": job, "added": added} {
+			dues := p.dueTimes()
+			testkit.Equal(t, "zone of Due", dues[len(dues)-1].Location().String(), "America/New_York")
+			testkit.Equal(t, "zone on the status page", s.state(name).Config.Zone.String(), "America/New_York")
+		}
+	})
+}
+
 func TestAScheduleThatIsRemovedAndRestoredDoesNotOverlapItself(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		job := &probe{takes: 9 * time.Second}

@@ -19,6 +19,7 @@ const scheduledService = `executors:
   schedules:
     cleanup: {cron: "0 30 2 * * *", zone: GMT+2}
     digest: {cron: "@daily", catchUp: none, enabled: false}
+    morning: {cron: "0 9 * * * GMT-5"}
     never: {cron: "-"}
     poll: {fixedDelay: 5s, initialDelay: 1s, pool: local}
 `
@@ -39,6 +40,9 @@ func TestCheckPrintsSchedulesWithTheirZoneAndNextThreeTimes(t *testing.T) {
 `
 		if !strings.Contains(stdout, want) || strings.Count(stdout, "# next, if enabled") != 3 || strings.Contains(stdout, "warning") {
 			t.Errorf("got:\n%s", stdout)
+		}
+		if !strings.Contains(stdout, `zone: "UTC-05:00"`) || !strings.Contains(stdout, "# next: 2000-01-01T09:00:00-05:00") {
+			t.Errorf("the expression's own zone is missing:\n%s", stdout)
 		}
 		if !reflect.DeepEqual(mustParse(t, stdout), mustParse(t, scheduledService)) {
 			t.Errorf("this reads back differently:\n%s", stdout)

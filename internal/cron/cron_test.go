@@ -56,17 +56,29 @@ func TestOtherFormsMeanTheSameAsSixFields(t *testing.T) {
 		"@yearly": "0 0 0 1 1 *", "@Annually": "0 0 0 1 1 *", "@monthly": "0 0 0 1 * *", "@weekly": "0 0 0 * * SUN",
 		"@daily": "0 0 0 * * *", " @midnight\n": "0 0 0 * * *", "@HOURLY": "0 0 * * * *",
 
-		"*/5 * * * *":          "0 */5 * * * *",
-		"30 2 1 * *":           "0 30 2 1 * *",
-		"30 2 */2 * mon":       "0 30 2 */2 * MON",
-		"0 0 * * */2":          "0 0 0 * * SUN,TUE,THU,SAT",
-		"0 0 * * FRI-7":        "0 0 0 * * FRI-SUN",
-		"0 0 * * FRI-SUN":      "0 0 0 * * FRI-SUN",
-		"0 0 * * 7-7":          "0 0 0 * * SUN",
-		"0 0 0 * * */2":        "0 0 0 * * MON,WED,FRI,SUN",
-		"0 0 0 * * SUN-TUE":    "0 0 0 * * 0,1,2",
-		"0 0 0 * * SUN-SUN":    "0 0 0 * * *",
-		"0  0\t0\u00a0lw * ? ": "0 0 0 LW * *",
+		"*/5 * * * *":                    "0 */5 * * * *",
+		"30 2 1 * *":                     "0 30 2 1 * *",
+		"30 2 */2 * mon":                 "0 30 2 */2 * MON",
+		"0 0 * * */2":                    "0 0 0 * * SUN,TUE,THU,SAT",
+		"0 0 * * FRI-7":                  "0 0 0 * * FRI-SUN",
+		"0 0 * * FRI-SUN":                "0 0 0 * * FRI-SUN",
+		"0 0 * * 7-7":                    "0 0 0 * * SUN",
+		"0 0 0 * * */2":                  "0 0 0 * * MON,WED,FRI,SUN",
+		"0 0 0 * * SUN-TUE":              "0 0 0 * * 0,1,2",
+		"0 0 0 * * SUN-SUN":              "0 0 0 * * *",
+		"15 7 ? * WED":                   "0 15 7 * * WED",
+		"40 6 12 * ?":                    "0 40 6 12 * *",
+		"0 0 ? * ?/2":                    "0 0 0 * * SUN,TUE,THU,SAT",
+		"0 30 4 * * ? *":                 "0 30 4 * * *",
+		"0 0 9 ? * SAT *":                "0 0 9 * * 6",
+		"0 0 9 ? * sat-sun,wed#2,THUL *": "0 0 9 * * 6,7,3#2,4L",
+		"0 0 9 ? * */2 *":                "0 0 9 * * SUN,TUE,THU,SAT",
+		"0 0 9 ? * MON/2 *":              "0 0 9 * * MON,WED,FRI",
+		"0 0 9 ? * SUN-SUN *":            "0 0 9 * * SUN",
+		"0 0 9 * * MON/2":                "0 0 9 * * MON,WED,FRI,SUN",
+		"0 0 9 * * +2":                   "0 0 9 * * TUE",
+		"0 0 9 ? * 0L":                   "0 0 9 * * 7L",
+		"0  0\t0\u00a0lw * ? ":           "0 0 0 LW * *",
 	} {
 		got, want := mustParse(t, text), mustParse(t, meaning)
 		at := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -76,6 +88,47 @@ func TestOtherFormsMeanTheSameAsSixFields(t *testing.T) {
 				break
 			}
 			at = want.Next(at)
+		}
+	}
+}
+
+func TestAnExpressionMayNameItsZone(t *testing.T) {
+	for text, want := range map[string]string{
+		"CRON_TZ=America/New_York 15 7 * * *":    "07:15 -04:00",
+		"TZ=America/New_York 0 15 7 * * *":       "07:15 -04:00",
+		" cron_tz=US/Eastern\t0 15 7 * * ? *":    "07:15 -04:00",
+		"TZ=+2 @daily":                           "00:00 +02:00",
+		"45 5 * * * Australia/Sydney":            "05:45 +10:00",
+		"0 45 5 * * mon-fri Australia/Sydney":    "05:45 +10:00",
+		"0 45 5 ? * SAT * America/Port_of_Spain": "05:45 -04:00",
+		"45 5 * * * Japan":                       "05:45 +09:00",
+		"45 5 * * * UTC":                         "05:45 +00:00",
+		"45 5 * * * GMT+8":                       "05:45 +08:00",
+		"45 5 * * * -03:30":                      "05:45 -03:30",
+		"@Daily Asia/Tokyo":                      "00:00 +09:00",
+	} {
+		next := mustParse(t, text).Next(time.Date(2026, 7, 1, 12, 0, 0, 0, mustLoad(t, "Asia/Kathmandu")))
+		if got := next.Format("15:04 -07:00"); got != want || next.Location().String() != cron.ZoneOf(text).String() {
+			t.Errorf("%q gave %v, want %s", text, next, want)
+		}
+	}
+}
+
+func TestAWeekdayThatQuartzNumbersOtherwiseIsWarnedOf(t *testing.T) {
+	for text, want := range map[string]string{
+		"0 45 9 ? * 4L":             "4L means Thursday here and in Spring, but Wednesday in Quartz; write THUL, or WEDL if",
+		"0 45 9 ? * 3#2":            "means Wednesday here and in Spring, but Tuesday in Quartz; write WED#2, or TUE#2 if",
+		"0 45 9 * * 7l":             "write SUNL, or SATL if",
+		"TZ=UTC 0 45 9 ? * 1#1,FRI": "write MON#1,FRI, or SUN#1,FRI if",
+		"0 45 9 ? * 2-6":            "Tuesday-Saturday here and in Spring, but Monday-Friday in Quartz",
+		"0 45 9 ? * 2,4/2 UTC":      "write TUE,THU/2, or MON,WED/2 if",
+		"* 5 * * * ? * UTC":         "every second",
+
+		"0 45 9 ? * 0L": "", "0 45 9 ? * 1-7": "", "0 45 9 * * 1-5": "", "45 9 ? * 1-5": "", "0 45 9 ? * THUL,WED#2": "", "0 45 9 ? * */2": "",
+	} {
+		mustParse(t, text)
+		if got := strings.Join(cron.Surprises(text), "\n"); !strings.Contains(got, want) || want == "" && got != "" {
+			t.Errorf("%q gave %q, want %q", text, got, want)
 		}
 	}
 }
@@ -111,39 +164,61 @@ func TestAFiringIsAWholeSecondStrictlyLater(t *testing.T) {
 
 func TestAWrongExpressionIsRefusedWithItsCause(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                       "has 0",
-		"-":                      "has 1",
-		"0 0 * *":                "has 4",
-		"0 0 12 * * ? 2030":      "Quartz's form, whose Sunday is 1",
-		"0 0 1 * MON":            "Unix cron fires when either matches",
-		"0 0 1-31 * 0-6":         "must start with *",
-		"0 0 0 30 2 *":           "never fires",
-		"0 0 31 4,6 *":           "never fires",
-		"0 0 0 1-7 * MON#2":      "never fires",
-		"0 0 0 LW * SUN":         "never fires",
-		"0 0 0 L-29 FEB *":       "never fires",
-		"60 * * * * *":           `in the second, "60" is not a number from 0 to 59`,
-		"60 * * * *":             `in the minute, "60"`,
-		"0 0 24 * * *":           "in the hour",
-		"0 0 ? * * *":            "in the hour",
-		"0 0 0 0 * *":            "from 1 to 31",
-		"0 0 0 32W * *":          "from 1 to 31",
-		"0 0 0 L-0 * *":          "L-1 to L-30",
-		"0 0 0 * JANUARY *":      "a name such as",
-		"0 0 0 * * 8":            "from 0 to 7",
-		"0 0 0 * * L":            "FRIL",
-		"0 0 0 * * MON#6":        "#1 to #5",
-		"0 0 0 * * FRI-MON":      "write 5-7,1-1",
-		"0 0 22-2 * * *":         "write 22-23,0-2",
-		"0 */0 * * * *":          "step",
-		"0 /5 * * * *":           "missing",
-		"0 1,,2 * * * *":         "missing",
-		"0 0 9, 17 * * *":        "no space after a comma",
-		"@every 5m":              "fixedRate",
-		"CRON_TZ=UTC 0 0 * * *":  "the key zone",
-		`"0 0 * * * *"`:          "quotation marks",
-		"“0 0 * * * *”":          "quotation marks",
-		"0 1/9999999999 * * * *": "step",
+		"":                            "has 0",
+		"-":                           "has 1",
+		"0 0 * *":                     "has 4",
+		"0 0 12 * * ? 2030":           `the year, and here that can only be *, not "2030"`,
+		"0 0 12 ? * 2-6 *":            "whose Sunday is 1, while here 1 is Monday; write days of the week by name, as in MON-FRI",
+		"0 0 12 ? * MON,6L *":         "as in MON,FRIL",
+		"0 0 12 ? * 0 *":              "by name",
+		"0 0 12 ? * FRI-MON *":        "write FRI-SAT,SUN-MON",
+		"cron(15 3 * * ? *)":          `AWS's form, with a year and no seconds; write "0 15 3 * * ?", with zone: UTC`,
+		"15 3 * * ? *":                `AWS's form, with a year and no seconds; write "0 15 3 * * ?"`,
+		"cron(0 12 ? * MON-FRI *)":    `write "0 0 12 ? * MON-FRI"`,
+		"0 12 ? * 2-6,1#3 2030":       `write "0 0 12 ? * MON-FRI,SUN#3", which fires in every year`,
+		"cron(0 12 ? * 2/2 *)":        `write "0 0 12 ? * MON/2 *"`,
+		"cron(0 25 * * ? *)":          "no seconds; write the second, minute",
+		"cron()":                      "AWS's form",
+		"rate(12 hours)":              "write fixedRate: 12h",
+		"TZ=Europe/Berlim 0 9 * * *":  `the time zone "Europe/Berlim" is unknown`,
+		"TZ=Mars 0 9 * * *":           `the time zone "Mars" is unknown`,
+		"0 9 * * * Europe/Berlim":     `the time zone "Europe/Berlim" is unknown`,
+		"0 0 9 * * * Mars":            `the time zone "Mars" is unknown`,
+		"@daily Mars":                 `the time zone "Mars" is unknown`,
+		"TZ= 0 9 * * *":               "straight after the =",
+		"TZ=UTC 0 9 * * * Asia/Tokyo": "stands once",
+		"0 0 9 * * WET":               "in the day of week",
+		"0 0 9 * * FIR":               "in the day of week",
+		"0 0 9 * * -1":                "in the day of week",
+		"0 0 1 * MON":                 "Unix cron fires when either matches",
+		"0 0 1-31 * 0-6":              "must start with *",
+		"0 0 0 30 2 *":                "never fires",
+		"0 0 31 4,6 *":                "never fires",
+		"0 0 0 1-7 * MON#2":           "never fires",
+		"0 0 0 LW * SUN":              "never fires",
+		"0 0 0 L-29 FEB *":            "never fires",
+		"60 * * * * *":                `in the second, "60" is not a number from 0 to 59`,
+		"60 * * * *":                  `in the minute, "60"`,
+		"0 0 24 * * *":                "in the hour",
+		"0 0 ? * * MON":               "in the hour",
+		"0 0 0 0 * *":                 "from 1 to 31",
+		"0 0 0 32W * *":               "from 1 to 31",
+		"0 0 0 L-0 * *":               "L-1 to L-30",
+		"0 0 0 * JANUARY *":           "a name such as",
+		"0 0 0 * * 8":                 "from 0 to 7",
+		"0 0 0 * * L":                 "FRIL",
+		"0 0 0 * * MON#6":             "#1 to #5",
+		"0 0 0 * * FRI-MON":           "write FRI-SUN,MON-MON",
+		"0 0 22-2 * * *":              "write 22-23,0-2",
+		"0 */0 * * * *":               "step",
+		"0 /5 * * * *":                "missing",
+		"0 1,,2 * * * *":              "missing",
+		"0 0 9, 17 * * *":             "no space after a comma",
+		"@every 5m":                   "fixedRate",
+		"0 0 * * * TZ=UTC":            "either in front",
+		`"0 0 * * * *"`:               "quotation marks",
+		"“0 0 * * * *”":               "quotation marks",
+		"0 1/9999999999 * * * *":      "step",
 	} {
 		if _, err := cron.Parse(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gave %v, want %q", text, err, want)

@@ -67,7 +67,7 @@ func (d *weekDays) addItem(f field, item string) error {
 	case item == "?":
 		return d.every.addItem(f, "*")
 	case item == "L":
-		return errors.New("an L needs a day before it, as in FRIL for the month's last Friday")
+		return errors.New("an L needs a day before it, as in FRIL for the month's last Friday; for Quartz's bare L, write SAT")
 	case isNth:
 		n, err := strconv.Atoi(ordinal)
 		if err != nil || n < 1 || n > len(d.nth) {

@@ -32,6 +32,8 @@ var (
 	// so the two differ in what */2 and SUN/2 mean.
 	springWeekday = field{name: "day of week", most: 7, star: 1, names: []string{1: "MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN"}}
 	unixWeekday   = field{name: "day of week", most: 7, names: strings.Fields("SUN MON TUE WED THU FRI SAT")}
+	// Quartz's week ends on Saturday, so MON/2 does not reach Sunday. It is read only by name.
+	quartzWeekday = field{name: "day of week", most: 6, names: unixWeekday.names}
 )
 
 // value reads one number or name.
@@ -51,6 +53,14 @@ func (f field) value(text string) (int, error) {
 	default:
 		return 0, fmt.Errorf("%.20q is not a number from %d to %d", text, f.least, f.most)
 	}
+}
+
+// spell prefers a value's name, which means the same in every form.
+func (f field) spell(n int) string {
+	if i := n - f.least; i < len(f.names) && f.names[i] != "" {
+		return f.names[i]
+	}
+	return strconv.Itoa(n)
 }
 
 // span reads "*", "a" or "a-b". Before a step, "a" runs to the field's last value.
@@ -78,7 +88,8 @@ func (f field) span(text string, hasStep bool) (first, last int, err error) {
 		last = 7
 	}
 	if first > last {
-		return 0, 0, fmt.Errorf("the range %.20q runs backwards; write %d-%d,%d-%d", text, first, f.most, min(f.star, last), last)
+		return 0, 0, fmt.Errorf("the range %.20q runs backwards; write %s-%s,%s-%s",
+			text, f.spell(first), f.spell(f.most), f.spell(min(f.star, last)), f.spell(last))
 	}
 	return first, last, nil
 }

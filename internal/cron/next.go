@@ -8,13 +8,17 @@ const (
 	beyondAnyOffset = 24 * time.Hour
 )
 
-// Next returns the first firing after that time, by the clock of its location.
+// Next returns the first firing after that time, by the clock of the expression's zone,
+// or else of that time's location.
 //
 // When the clock jumps forward, the times that it skips fire once, as the gap
 // ends. When it goes back, the times that it repeats fire only the first time.
 // An expression that matches every hour needs neither rule, and fires whenever
 // the clock shows a matching time.
 func (e *Expression) Next(after time.Time) time.Time {
+	if e.zone != nil {
+		after = after.In(e.zone)
+	}
 	// A match may be decades away, so it is kept from one round to the next.
 	var searchedFrom, match time.Time
 	// Each round covers one period in which the zone's offset is constant.

@@ -125,10 +125,12 @@ func FuzzParseAndNext(f *testing.F) {
 	for i, text := range []string{
 		"0 30 2 * * *", "*/5 * * * *", "@daily", "0 0 0 29 2 SUN", "1-9/2,30 * * L-3,15W,LW jan-JUN ?",
 		"0 0 0 ? * FRI#5,7L", "0 0 0 30 2 *", "0 0 12 * * ? 2030", "0 0 22-2 W * #",
+		"TZ=Asia/Tokyo 15 7 ? * WED", "0 0 9 ? * SAT * UTC", "cron(0 12 ? * 2-6 *)",
 	} {
 		f.Add(text, uint32(1_774_742_400+i*9_000_000), uint8(i))
 	}
 	f.Fuzz(func(t *testing.T, text string, seconds uint32, zone uint8) {
+		cron.Surprises(text)
 		expression, err := cron.Parse(text)
 		if err != nil {
 			if strings.ContainsAny(err.Error(), "\r\n") {

@@ -9,12 +9,12 @@ import (
 // Surprises returns a message for each part of a valid expression that is
 // unlikely to do what was meant.
 func Surprises(text string) (messages []string) {
-	fields := strings.Fields(text)
-	if len(fields) == 5 {
-		fields = append([]string{"0"}, fields...)
-	}
-	if len(fields) != 6 {
+	fields, _, _, err := split(text)
+	if err != nil {
 		return nil
+	}
+	if message := quartzSurprise(fields[3], fields[5]); message != "" {
+		messages = append(messages, message)
 	}
 	if fields[0] == "*" && fields[1] != "*" {
 		messages = append(messages, "cron fires every second of the minutes that it matches, because its first field is the second; "+

@@ -96,6 +96,7 @@ func TestWarningsBeyondOnePool(t *testing.T) {
 		"schedules.s.cron: '0 0 1 */18 *'":                                   "does not fire every 18 months",
 		"schedules.s.cron: '0 0 1 */12 *'":                                   "",
 		"schedules.s.cron: '* * * * * *'":                                    "",
+		"schedules.s.cron: '0 45 9 ? * 4L'":                                  "schedule s: cron's day of week 4L means Thursday",
 		"schedules.s.cron: '* 5 * * *'":                                      "",
 	} {
 		cfg, err := config.Parse([]byte("executors: {default: a, pools: {a: }, " + keys + "}"))

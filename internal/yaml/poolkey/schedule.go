@@ -76,5 +76,9 @@ func (s *Schedule) Conflicts() (conflicts []Conflict) {
 		conflicts = append(conflicts, Conflict{InitialDelay, Cron,
 			"initialDelay cannot stand beside cron, which follows the clock; remove it, or use fixedRate or fixedDelay"})
 	}
+	if own := cron.ZoneOf(s.Cron); own != nil && s.Zone != nil && !cron.SameZone(own, s.Zone) {
+		conflicts = append(conflicts, Conflict{Zone, Cron,
+			fmt.Sprintf("cron names the zone %s, but zone is %s; remove one of the two", own, s.Zone)})
+	}
 	return conflicts
 }
