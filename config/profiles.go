@@ -12,42 +12,81 @@ import (
 	"github.com/poolhouse/poolhouse/internal/yaml/yamlfile"
 )
 
-// profileMarks are the keys, folded, with which Spring Boot limits a document to
-// some profiles. The second is the form of Boot before 2.4.
-var profileMarks = []string{"spring.config.activate.onprofile", "spring.profiles"}
+// conditions are the keys, folded, with which Spring Boot limits a document, and
+// what each limits it to. The last is the form of Boot before 2.4.
+var conditions = map[string]string{
+	"spring.config.activate.onprofile":       "profile",
+	"spring.config.activate.oncloudplatform": "cloud platform",
+	"spring.profiles":                        "profile",
+}
 
-// warnOfProfiles warns, once for a file, if a document with our keys is marked
-// for a profile. Its author expects it to be left out otherwise, and it never is.
-func (r *reader) warnOfProfiles(file *yamlfile.File, documents []*yaml.Node) {
-	for _, document := range documents {
-		if mark := findProfileMark(document, ""); mark != nil {
+// checkConditions refuses a document that has our keys and a condition. Its author
+// expects it to be left out at times, and it never would be. A file's only document
+// gets a warning instead, since the program chooses whether to load that file.
+func (r *reader) checkConditions(file *yamlfile.File, ours []*yaml.Node) {
+	alone := len(slices.DeleteFunc(slices.Clone(file.Documents), yamlfile.IsEmpty)) == 1
+	for _, document := range ours {
+		switch key, limit := findCondition(document, "", map[visit]bool{}); {
+		case key == nil:
+		case alone:
 			r.warnings = append(r.warnings, fault.Warning{Message: fmt.Sprintf(
-				"%v: on-profile has no effect on executors: every document applies, and later ones override earlier ones; "+
-					"move each profile's executors to a file of its own, and pass config.Load only the active profile's, after the base file",
-				file.At(mark))})
-			return
+				"%v: this file is for the %s, but its executors apply wherever it is loaded; "+
+					"pass it to config.Load only there, and remove the condition", file.At(key), limit)})
+		default:
+			file.Report(key, "", fmt.Sprintf("this document is for the %s, but its executors would apply everywhere; "+
+				"move them to a file of their own, and pass that to config.Load only there, after the base file", limit))
 		}
 	}
 }
 
-// findProfileMark returns the key that marks a document, or nil. It follows no
-// aliases: the keys are the application's, and must not be able to fail the file.
-func findProfileMark(mapping *yaml.Node, prefix string) *yaml.Node {
-	if mapping.Kind != yaml.MappingNode {
-		return nil
+// visit is a mapping, and the path by which it was reached.
+type visit struct {
+	mapping *yaml.Node
+	prefix  string
+}
+
+// findCondition returns the key that limits a document, or nil, and the limit in words.
+// It is no [yamlfile.Walk]: the keys are the application's, and a flaw in them must
+// not fail the file.
+func findCondition(node *yaml.Node, prefix string, seen map[visit]bool) (key *yaml.Node, limit string) {
+	if node.Alias != nil {
+		node = node.Alias
 	}
-	for pair := range slices.Chunk(mapping.Content, 2) {
-		key, value := pair[0], pair[1]
-		name, _, _ := strings.Cut(strings.TrimPrefix(key.Value, "\uFEFF"), "[") // on-profile[0] is an item of a list
+	if node.Kind != yaml.MappingNode || seen[visit{node, prefix}] {
+		return nil, ""
+	}
+	seen[visit{node, prefix}] = true
+	for pair := range slices.Chunk(node.Content, 2) {
+		name, _, _ := strings.Cut(strings.TrimPrefix(pair[0].Value, "\uFEFF"), "[") // on-profile[0] is an item of a list
 		path := prefix + spelling.Fold(name)
-		if slices.Contains(profileMarks, path) && !yamlfile.IsMapping(value) && !yamlfile.IsEmpty(value) {
-			return key
-		}
-		if strings.HasPrefix(profileMarks[0], path+".") {
-			if mark := findProfileMark(value, path+"."); mark != nil {
-				return mark
+		switch {
+		case pair[0].Tag == "!!merge":
+			for _, merged := range yamlfile.Items(pair[1]) {
+				if key, limit = findCondition(merged, prefix, seen); key != nil {
+					break
+				}
 			}
+		case conditions[path] != "":
+			if names := namesIn(pair[1]); names != "" {
+				key, limit = pair[0], conditions[path]+" "+fault.Quote(names)
+			}
+		case strings.HasPrefix("spring.config.activate.", path+"."):
+			key, limit = findCondition(pair[1], path+".", seen)
+		}
+		if key != nil {
+			break
 		}
 	}
-	return nil
+	return key, limit
+}
+
+// namesIn joins a condition's names. A mapping, as in spring.profiles.active, has none.
+func namesIn(value *yaml.Node) string {
+	var names []string
+	for _, item := range yamlfile.Items(value) {
+		if name, _ := yamlfile.Text(item, ""); strings.TrimSpace(name) != "" {
+			names = append(names, name)
+		}
+	}
+	return strings.Join(names, ", ")
 }

@@ -90,7 +90,7 @@ func (r *reader) readFile(name string, data []byte) {
 		}
 	}
 	r.checkTopLevel(file, topLevel, len(ours) > 0)
-	r.warnOfProfiles(file, ours)
+	r.checkConditions(file, ours)
 	r.incomplete = r.incomplete || file.Failed()
 }
 
