@@ -25,6 +25,7 @@ import (
 	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/yaml/fault"
 	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
+	"github.com/poolhouse/poolhouse/internal/yaml/yamlfile"
 )
 
 // Config is a set of named pools and schedules. It comes from [Load] or [Parse], or is built
@@ -52,9 +53,19 @@ type Config struct {
 	door
 }
 
-// door gives package describe the warnings about how the files were written, which
-// the settings do not show.
-type door = inside.Door[[]fault.Warning]
+// door lets poolhouse's own packages reach a [configInside], with inside.Of(cfg).
+type door = inside.Door[configInside]
+
+// configInside is what the settings do not show. It never changes, so the copies of
+// a Config share it.
+type configInside struct {
+	// Warnings are about how the files were written.
+	Warnings []fault.Warning
+	// Files are those that [Load] read, and Loaded is what it returned, before code could
+	// change it. A Config from anywhere else has neither.
+	Files  []yamlfile.Origin
+	Loaded *Config
+}
 
 // service returns the settings that belong to no pool or schedule.
 func (c *Config) service() poolkey.Service {
@@ -81,8 +92,7 @@ type Pool struct {
 	// StuckAfter is how long a task may run before a warning with its stack is
 	// logged. 0 turns the warning off.
 	StuckAfter time.Duration
-	// Paused starts the pool as after [executor.Pool.Pause]. A reload pauses or
-	// resumes it only when this value changes.
+	// Paused starts the pool as after [executor.Pool.Pause].
 	Paused bool
 	// Durable keeps the pool's tasks from package durable in [Config.Store].
 	Durable bool

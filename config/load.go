@@ -2,8 +2,10 @@ package config
 
 import (
 	"errors"
+	"maps"
 	"os"
 
+	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/yaml/fault"
 	"github.com/poolhouse/poolhouse/internal/yaml/yamlfile"
 )
@@ -28,15 +30,24 @@ func Load(paths ...string) (*Config, error) {
 		return nil, errors.New("no configuration file was given")
 	}
 	r := newReader(paths)
+	var files []yamlfile.Origin
 	for _, path := range paths {
 		if data, err := yamlfile.Read(path); err != nil {
 			r.faults.AddCause(fault.Position{File: path}, err)
 			r.incomplete = true
 		} else {
 			r.readFile(path, data)
+			files = append(files, yamlfile.OriginOf(path, data))
 		}
 	}
-	return r.finish(os.Environ())
+	loaded, err := r.finish(os.Environ())
+	if err != nil {
+		return nil, err
+	}
+	loaded.door = inside.NewDoor(configInside{r.warnings, files, loaded})
+	cfg := *loaded
+	cfg.Pools, cfg.Schedules = maps.Clone(cfg.Pools), maps.Clone(cfg.Schedules)
+	return &cfg, nil
 }
 
 // Parse is [Load] for the text of one file. The environment applies here too.

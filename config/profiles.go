@@ -12,12 +12,14 @@ import (
 	"github.com/poolhouse/poolhouse/internal/yaml/yamlfile"
 )
 
+const activate = "spring.config.activate."
+
 // conditions are the keys, folded, with which Spring Boot limits a document, and
 // what each limits it to. The last is the form of Boot before 2.4.
 var conditions = map[string]string{
-	"spring.config.activate.onprofile":       "profile",
-	"spring.config.activate.oncloudplatform": "cloud platform",
-	"spring.profiles":                        "profile",
+	activate + "onprofile":       "profile",
+	activate + "oncloudplatform": "cloud platform",
+	"spring.profiles":            "profile",
 }
 
 // checkConditions refuses a document that has our keys and a condition. Its author
@@ -70,7 +72,7 @@ func findCondition(node *yaml.Node, prefix string, seen map[visit]bool) (key *ya
 			if names := namesIn(pair[1]); names != "" {
 				key, limit = pair[0], conditions[path]+" "+fault.Quote(names)
 			}
-		case strings.HasPrefix("spring.config.activate.", path+"."):
+		case strings.HasPrefix(activate, path+"."):
 			key, limit = findCondition(pair[1], path+".", seen)
 		}
 		if key != nil {

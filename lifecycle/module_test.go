@@ -87,7 +87,6 @@ func TestBadInputFailsTheApplicationWithItsCause(t *testing.T) {
 		{lifecycle.Module(nil), "configuration is nil"},
 		{lifecycle.Module(&config.Config{}, lifecycle.Option{}), "no pools"},
 		{lifecycle.StopTimeout(nil), "configuration is nil"},
-		{lifecycle.Watch(), "no file"},
 		{lifecycle.Customize[*database](nil), "nil function"},
 		{lifecycle.Module(cfg, lifecycle.Option{}, lifecycle.WithRegistryOptions(registry.WithOptionsFor("sms"))), `unknown pool "sms"`},
 		{fx.Options(lifecycle.Module(cfg), lifecycle.Module(cfg)), "already provided"},

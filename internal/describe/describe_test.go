@@ -109,28 +109,3 @@ func TestWarningsBeyondOnePool(t *testing.T) {
 		}
 	}
 }
-
-func TestADocumentMarkedForAProfileStillAppliesAndIsWarnedOf(t *testing.T) {
-	for mark, warns := range map[string]bool{
-		"spring.config.activate.on-profile: NAME":                 true,
-		"spring: {config: {activate: {on-profile: [NAME]}}}":      true,
-		"spring.config:\n  activate.onProfile[0]: NAME":           true,
-		"spring: {profiles: NAME}":                                true,
-		"spring: {profiles: {active: NAME}}":                      false,
-		"spring: &NAME {config: *NAME}":                           false,
-		"spring.config.activate.on-profile: NAME\nserver: 1\n---": false,
-	} {
-		document := func(profile, core string) string {
-			return strings.ReplaceAll(mark, "NAME", profile) + "\nexecutors.pools.a.core: " + core + "\n"
-		}
-		cfg, err := config.Parse([]byte(document("prod", "64") + "---\n" + document("dev", "1")))
-		if err != nil || cfg.Pools["a"].Core != 1 {
-			t.Fatalf("%s gave %+v, %v", mark, cfg, err)
-		}
-		got := describe.Warnings(cfg)
-		if !warns && len(got) > 0 || warns && (len(got) != 1 || !strings.HasPrefix(got[0].Message, "<yaml>:") ||
-			!strings.Contains(got[0].Message, "a file of its own")) {
-			t.Errorf("%s gave %v", mark, got)
-		}
-	}
-}

@@ -22,7 +22,7 @@ func Warnings(cfg *config.Config) []Warning {
 	if cfg == nil {
 		return nil
 	}
-	warnings := slices.Clone(inside.Of(cfg))
+	warnings := slices.Clone(inside.Of(cfg).Warnings)
 	add := func(pool, prefix string, found messages) {
 		for _, message := range found {
 			warnings = append(warnings, Warning{Pool: pool, Message: prefix + message})

@@ -30,6 +30,7 @@ type Key struct {
 	parse     func(t Target, text string) error
 	format    func(t Target) string
 	check     func(t Target) error
+	copy      func(to, from Target)
 }
 
 // kind is a type of value that keys can share.
@@ -87,11 +88,15 @@ func defineWith[S, T any, P pointerTo[S]](name string, get func(P) T, set func(P
 		},
 		format: func(t Target) string { return k.format(get(t.(P))) },
 		check:  func(t Target) error { return k.validate(get(t.(P))) },
+		copy:   func(to, from Target) { set(to.(P), get(from.(P))) },
 	}
 }
 
 // Format returns the key's value in t as YAML spells it, without any password.
 func (k *Key) Format(t Target) string { return k.format(t) }
+
+// Copy gives the key in to the value that it has in from.
+func (k *Key) Copy(to, from Target) { k.copy(to, from) }
 
 // Check reports whether the key's value in t is in range.
 func (k *Key) Check(t Target) error {
