@@ -110,16 +110,6 @@ func TestOrderNeedsARestartAndTheRestApplies(t *testing.T) {
 	testkit.Equal(t, "change", f.loggedOnce(zap.InfoLevel, "setting changed")["setting"], "core")
 }
 
-func TestApplyUndoesAReconfigureInCode(t *testing.T) {
-	f := newFixture(t, "email: {core: 1, max: 4}")
-	settings := f.pool("email").Settings()
-	settings.Max = 9
-	testkit.NoError(t, f.pool("email").Reconfigure(settings))
-	testkit.NoError(t, f.Apply(parse(t, "email: {core: 1, max: 4}")))
-	testkit.Equal(t, "max", f.pool("email").Settings().Max, 4)
-	testkit.Equal(t, "old", f.loggedOnce(zap.InfoLevel, "setting changed")["old"], "9")
-}
-
 func TestApplyWarnsOnlyOfNewSurprises(t *testing.T) {
 	const surprising = "{core: 1, max: 8, queueCapacity: unbounded}"
 	f := newFixture(t, "old: "+surprising)

@@ -48,7 +48,10 @@ type Registry struct {
 // it is published.
 type directory struct {
 	config   *config.Config
-	warnings []describe.Warning // about the configuration as it was given
+	wanted   *config.Config     // config, but with the changes that wait for a restart
+	loaded   *config.Config     // the last reading of the files, or nil
+	ofFiles  bool               // the last edit was from one reading to another
+	warnings []describe.Warning // about wanted
 	members  []*member          // sorted by name
 	byName   map[string]*member
 }
@@ -59,6 +62,10 @@ type member struct {
 	pool *executor.Pool
 	// warnOfClosures is true for a durable pool until the warning has been logged.
 	warnOfClosures atomic.Bool
+	// appliers counts the calls of Apply that are still bringing the pool to target.
+	// Registry.mu guards both.
+	appliers int
+	target   config.Pool
 }
 
 // New builds the pools of cfg, and logs a warning for each setting that is legal
@@ -86,7 +93,7 @@ func New(cfg *config.Config, options ...Option) (*Registry, error) {
 			return nil, fmt.Errorf("WithOptionsFor: %w", d.unknown(name))
 		}
 	}
-	d.warnings = describe.Warnings(cfg)
+	d.wanted, d.loaded, d.warnings = d.config, inside.Of(cfg).Loaded, describe.Warnings(cfg)
 	r.directory.Store(d)
 	r.logWarnings(d.warnings, nil)
 	return r, nil

@@ -2,6 +2,7 @@ package registry
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -20,7 +21,11 @@ import (
 // Apply puts a new configuration in force: it changes pools as
 // [executor.Pool.Reconfigure] does, adds new ones, and logs each change with
 // its old and new value. If cfg has a fault, Apply returns it and changes nothing.
-// It pauses or resumes a pool only if the value of Paused has changed.
+//
+// Only the keys that differ from the last configuration change, so the others keep what
+// Reconfigure, Pause and Resume did. The unchanged result of a new [config.Load] is
+// compared with the last Load's, so it also keeps the changes that code made to a Config.
+// A value from code that conflicts with a changed key gives way to cfg's, with a warning.
 //
 // Nothing that running code may rely on is taken away: a pool or a default that cfg
 // lacks stays, with a warning. A change to order, durable, store, storeSchema or
@@ -35,18 +40,17 @@ func (r *Registry) Apply(cfg *config.Config) error {
 		return err
 	}
 	for _, m := range change.next.members {
-		before, existed := change.old.config.Pools[m.name]
-		if !existed {
+		if change.old.byName[m.name] == nil {
 			for _, o := range observers {
 				r.observe(o, m)
 			}
 		}
-		pausedChanged := existed && before.Paused != change.next.config.Pools[m.name].Paused
-		if _, configured := cfg.Pools[m.name]; configured {
-			if err := r.reconfigure(m, pausedChanged); err != nil {
-				return err // cannot happen while Validate accepts only what Reconfigure does
-			}
-		}
+	}
+	for _, pool := range change.pools {
+		err = errors.Join(err, r.reconfigure(pool))
+	}
+	if err != nil {
+		return err // cannot happen while Validate accepts only what Reconfigure does
 	}
 	// Logging comes after the changes, so that a slow logger does not delay them.
 	for _, line := range change.lines {
@@ -71,6 +75,10 @@ func (r *Registry) publish(cfg *config.Config) (*reload, []*observer, error) {
 		published := !draining && r.directory.CompareAndSwap(change.old, change.next)
 		if published {
 			r.sources.reloads = append(r.sources.reloads, change.next.config)
+			for _, pool := range change.pools {
+				pool.target = pool.want
+				pool.appliers++
+			}
 		}
 		observers := slices.Clone(r.observers)
 		r.mu.Unlock()
@@ -84,38 +92,59 @@ func (r *Registry) publish(cfg *config.Config) (*reload, []*observer, error) {
 	}
 }
 
-// reconfigure gives a pool the configuration in force. It repeats if another Apply
-// has changed that meanwhile, so that the one that published last always wins.
-func (r *Registry) reconfigure(m *member, pausedChanged bool) error {
+// reconfigure brings a pool to its target. It repeats if another Apply has changed
+// that meanwhile, so that the one that published last always wins.
+func (r *Registry) reconfigure(c poolChange) error {
+	defer func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		c.appliers--
+	}()
 	for {
-		want := r.configOf(m)
-		if want.Settings != m.pool.Settings() {
-			if err := m.pool.Reconfigure(want.Settings); err != nil {
+		want, _ := r.targetOf(c.member)
+		if want.Settings != c.pool.Settings() {
+			if err := c.pool.Reconfigure(want.Settings); err != nil {
 				return err
 			}
 		}
-		inside.Of(m.pool).WarnIfStuck(want.StuckAfter)
+		inside.Of(c.pool).WarnIfStuck(want.StuckAfter)
 		switch {
-		case pausedChanged && want.Paused:
-			m.pool.Pause()
-		case pausedChanged:
-			m.pool.Resume()
+		case c.pausedChanged && want.Paused:
+			c.pool.Pause()
+		case c.pausedChanged:
+			c.pool.Resume()
 		}
 		if want.Prestart {
-			m.pool.Prestart()
+			c.pool.Prestart()
 		}
-		if want == r.configOf(m) {
+		if latest, _ := r.targetOf(c.member); want == latest {
 			return nil
 		}
 	}
+}
+
+func (r *Registry) targetOf(m *member) (target config.Pool, underWay bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return m.target, m.appliers > 0
 }
 
 const needsRestart = "setting needs a restart"
 
 // reload is what one Apply will change, and what it will log about that.
 type reload struct {
+	edit
 	old, next *directory
+	pools     []poolChange
 	lines     []logLine
+}
+
+// poolChange is what a reload does to one pool. A pool that the edit leaves alone has
+// none, so that the reload cannot race with its Reconfigure.
+type poolChange struct {
+	*member
+	want          config.Pool
+	pausedChanged bool
 }
 
 type logLine struct {
@@ -127,12 +156,16 @@ type logLine struct {
 // planReload works out which parts of given can be put in force. It builds the
 // added pools, but changes nothing that is in use.
 func (r *Registry) planReload(given *config.Config, hasScheduler bool) (*reload, error) {
-	change := &reload{old: r.directory.Load()}
-	next := completeCopy(given)
-	for _, m := range change.old.members {
-		if err := change.planPool(m, next); err != nil {
-			return nil, err
-		}
+	old := r.directory.Load()
+	change := &reload{edit: old.editTo(given), old: old}
+	wanted, warnings, err := change.overConfig(old.wanted)
+	if err != nil {
+		return nil, err
+	}
+	change.lines = warnings
+	next := completeCopy(wanted)
+	for _, m := range old.members {
+		r.planPool(change, m, next)
 	}
 	for _, name := range slices.Sorted(maps.Keys(next.Pools)) {
 		if change.old.byName[name] == nil {
@@ -146,44 +179,60 @@ func (r *Registry) planReload(given *config.Config, hasScheduler bool) (*reload,
 		change.warnOfSchedules(next)
 	}
 
-	var err error
-	if change.next, err = r.newDirectory(next, change.old.byName); err != nil {
+	if change.next, err = r.newDirectory(next, old.byName); err != nil {
 		return nil, err
 	}
-	change.next.warnings = describe.Warnings(given)
+	for _, m := range change.next.members {
+		if old.byName[m.name] == nil {
+			change.pools = append(change.pools, poolChange{member: m, want: next.Pools[m.name]})
+		}
+	}
+	change.next.wanted, change.next.loaded = wanted, cmp.Or(inside.Of(given).Loaded, old.loaded)
+	change.next.ofFiles, change.next.warnings = change.ofFiles, describe.Warnings(wanted)
 	return change, nil
 }
 
-func (c *reload) planPool(m *member, cfg *config.Config) error {
+func (r *Registry) planPool(c *reload, m *member, cfg *config.Config) {
 	pool := zap.String("pool", m.name)
-	current := c.old.config.Pools[m.name]
+	inForce := c.old.config.Pools[m.name]
 	next, configured := cfg.Pools[m.name]
 	if !configured {
 		c.warn("pool is no longer configured, and keeps running until a restart", pool)
-		cfg.Pools[m.name] = current
-		return nil
+		cfg.Pools[m.name] = inForce
+		return
 	}
-	// Ask the pool, since code may have called its Reconfigure.
-	current.Settings = m.pool.Settings()
-	if next.Durable != current.Durable {
-		c.warn(needsRestart, append(setting("durable", strconv.FormatBool(current.Durable), strconv.FormatBool(next.Durable)), pool)...)
-		next.Durable = current.Durable
+	if next.Durable != inForce.Durable {
+		c.warn(needsRestart, append(setting("durable", strconv.FormatBool(inForce.Durable), strconv.FormatBool(next.Durable)), pool)...)
 	}
-	if next.Order != current.Order {
-		c.warn(needsRestart, append(setting("order", current.Order.String(), next.Order.String()), pool)...)
-		next.Order = current.Order
-		alone := config.Config{Pools: map[string]config.Pool{m.name: next}}
-		if err := alone.Validate(); err != nil {
-			return fmt.Errorf("pool %q keeps the order %v until a restart, and its other settings do not fit that: %w", m.name, next.Order, err)
-		}
+	if next.Order != inForce.Order {
+		c.warn(needsRestart, append(setting("order", inForce.Order.String(), next.Order.String()), pool)...)
 	}
+	next.Durable, next.Order = inForce.Durable, inForce.Order
 	cfg.Pools[m.name] = next
 
+	after, inEdit := c.after.Pools[m.name]
+	if !inEdit {
+		return // code added the pool
+	}
+	// Code may have changed the pool, so ask it. But while another Apply is at work,
+	// the pool may show values that are about to go, and they would pass for the code's.
+	current, underWay := r.targetOf(m)
+	if !underWay {
+		current = inForce
+		current.Settings, current.Paused = m.pool.Settings(), m.pool.Stats().Paused
+	}
+	merged, warnings := mergePool(m.name, cmp.Or(c.before.Pools[m.name], inForce), after, current)
+	c.lines = append(c.lines, warnings...)
+	next.Settings, next.Paused = merged.Settings, merged.Paused
+	next.Order = inForce.Order
+	if next == current && !underWay {
+		return
+	}
+	c.pools = append(c.pools, poolChange{m, next, next.Paused != current.Paused})
 	before := describe.Settings(current)
 	for i, after := range describe.Settings(next) {
 		c.noteIfChanged(after.Key, before[i].Value, after.Value, pool)
 	}
-	return nil
 }
 
 func (c *reload) planAddedPool(added config.Pool) config.Pool {
