@@ -45,13 +45,24 @@ type watcher struct {
 }
 
 // watch returns between two polls, once the first look at the files is over.
-func watch(t *testing.T, paths ...string) (w watcher) {
+func watch(t *testing.T, paths ...string) watcher {
+	t.Helper()
+	w := startWatching(t, loadFiles(t, paths...), paths...)
+	time.Sleep(promised + time.Millisecond)
+	w.loggedNothing()
+	return w
+}
+
+func loadFiles(t *testing.T, paths ...string) *config.Config {
 	t.Helper()
 	cfg, err := config.Load(paths...)
 	testkit.NoError(t, err)
+	return cfg
+}
+
+func startWatching(t *testing.T, cfg *config.Config, paths ...string) (w watcher) {
+	t.Helper()
 	w.application = start(t, lifecycle.Module(cfg), lifecycle.StopTimeout(cfg), lifecycle.Watch(paths...), fx.Populate(&w.pools))
-	time.Sleep(promised + time.Millisecond)
-	w.loggedNothing()
 	return w
 }
 
@@ -187,10 +198,109 @@ func TestWatchLayersItsFiles(t *testing.T) {
 
 func TestWatchSeesAChangeMadeBeforeTheStart(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var w watcher
-		w.application = start(t, lifecycle.Module(parse(t, "email: {core: 1, max: 2}")),
-			lifecycle.Watch(newFile(t, emailMax(3))), fx.Populate(&w.pools))
+		startWatching(t, parse(t, "email: {core: 1, max: 2}"), newFile(t, emailMax(3))).wantMaxAfter(promised, 3)
+	})
+}
+
+func TestWatchFollowsTheLoadedFilesHoweverTheyAreNamed(t *testing.T) {
+	dir := t.TempDir()
+	overlay := filepath.Join(dir, "eu.yaml")
+	write(t, filepath.Join(dir, "common.yaml"), emailMax(2))
+	testkit.NoError(t, os.Symlink(overlay, filepath.Join(dir, "link.yaml")))
+	for _, names := range [][]string{nil, {"./common.yaml", "eu.yaml"}, {"common.yaml", overlay}, {"common.yaml", filepath.Join(dir, "link.yaml")}} {
+		synctest.Test(t, func(t *testing.T) {
+			t.Chdir(dir)
+			write(t, overlay, yaml("email: {max: 5}"))
+			copied := *loadFiles(t, "common.yaml", "eu.yaml")
+			t.Chdir(t.TempDir())
+			w := startWatching(t, &copied, names...)
+			w.wantMaxAfter(promised, 5)
+			write(t, overlay, yaml("email: {max: 6}"))
+			w.wantMaxAfter(promised, 6)
+			w.wantNoComplaint()
+		})
+	}
+}
+
+func TestWatchOfOtherFilesThanWereLoadedFailsTheStart(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for _, name := range []string{"common.yaml", "eu.yaml", "us.yaml"} {
+		write(t, name, emailMax(2))
+	}
+	cfg := loadFiles(t, "common.yaml", "eu.yaml")
+	for names, want := range map[string]string{
+		"common.yaml":                 `lacks "eu.yaml"`,
+		"common.yaml eu.yaml us.yaml": `has "us.yaml" too`,
+		"common.yaml us.yaml":         `has "us.yaml" in place of "eu.yaml"`,
+		"eu.yaml common.yaml":         `has "eu.yaml" in place of "common.yaml"`,
+	} {
+		testkit.Mentions(t, build(t, lifecycle.Module(cfg), lifecycle.Watch(strings.Fields(names)...)).Err(), want, "no names")
+	}
+	testkit.Mentions(t, build(t, lifecycle.Module(parse(t, "email: {}")), lifecycle.Watch()).Err(), "no file", "config.Load")
+}
+
+func TestWatchKeepsAChangeToTheConfigUntilItsKeyIsEdited(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := newFile(t, emailMax(2))
+		cfg := loadFiles(t, path)
+		email := cfg.Pools["email"]
+		email.Max = 9
+		cfg.Pools["email"] = email
+		w := startWatching(t, cfg, path)
+		w.wantMaxAfter(promised, 9)
+		write(t, path, emailMax(2)+"      policy: block\n")
+		w.wantMaxAfter(promised, 9)
+		write(t, path, emailMax(3))
 		w.wantMaxAfter(promised, 3)
+	})
+}
+
+func TestWatchWaitsForAFileThatHasLostItsLastNewline(t *testing.T) {
+	crlf := strings.NewReplacer("\n", "\r\n").Replace
+	for name, encode := range map[string]func(string) string{
+		"LF":   strings.Clone,
+		"CRLF": crlf,
+		"CR":   strings.NewReplacer("\n", "\r").Replace,
+		"UTF-16": func(text string) string {
+			return "\xFF\xFE" + strings.Join(strings.Split(crlf(text), ""), "\x00") + "\x00"
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				base, overlay := newFile(t, emailMax(1)), newFile(t, encode(emailMax(2)))
+				cfg := loadFiles(t, base, overlay)
+				next := encode(emailMax(34))
+				half := encode(strings.TrimSpace(emailMax(3)))
+				write(t, overlay, half) // before the first look
+				w := startWatching(t, cfg, base, overlay)
+				w.wantMaxAfter(29*time.Second, 2)
+				testkit.Equal(t, "file", w.loggedOnce(zap.WarnLevel, "half-written")["file"], any(overlay))
+
+				for _, stalled := range []string{"", half, next[:len(next)-1]} {
+					write(t, overlay, stalled)
+					w.wantMaxAfter(29*time.Second, 2)
+				}
+				write(t, overlay, next)
+				w.wantMaxAfter(promised, 34)
+				testkit.Equal(t, "errors", w.logs.FilterLevelExact(zap.ErrorLevel).Len(), 0)
+
+				write(t, overlay, half)
+				w.wantMaxAfter(29*time.Second, 34)
+				w.wantMaxAfter(promised, 3)
+				write(t, overlay, encode(strings.TrimSpace(emailMax(5)))) // it no longer has one to lose
+				w.wantMaxAfter(promised, 5)
+			})
+		})
+	}
+}
+
+func TestFileThatNeverHadALastNewlineIsNotWaitedFor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := newFile(t, strings.TrimSpace(emailMax(2)))
+		w := watch(t, path)
+		write(t, path, strings.TrimSpace(emailMax(3)))
+		w.wantMaxAfter(promised, 3)
+		w.wantNoComplaint()
 	})
 }
 

@@ -71,7 +71,7 @@ func loadPools(path string) (cfg *config.Config, reload fx.Option, err error) {
 		return cfg, fx.Options(), err
 	}
 	cfg, err = config.Load(path)
-	return cfg, lifecycle.Watch(path), err
+	return cfg, lifecycle.Watch(), err
 }
 
 // service is what lifecycle.Run runs, and the part to copy.
