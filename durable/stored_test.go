@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -327,6 +329,21 @@ func TestPanicInADecoratorFailsTheStoredTask(t *testing.T) {
 		s.send(1)
 		testkit.Mentions(t, errors.New(awaitStored(t, db.Open(t), 1, storage.Failed)[0].LastError), "no tenant")
 		s.awaitLog("no tenant")
+	})
+}
+
+func TestGoexitInADecoratorFailsOneStoredTask(t *testing.T) {
+	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+		var once sync.Once
+		exits := executor.WithDecorator(func(_ context.Context, _ executor.TaskInfo, next executor.Task) executor.Task {
+			once.Do(runtime.Goexit)
+			return next
+		})
+		s := newService(t, emailPool(db, "max: 1"), registry.WithPoolOptions(exits)).start(mail.Handle(new(seen[int]).handle))
+		s.send(2)
+		store := db.Open(t)
+		testkit.Mentions(t, errors.New(awaitStored(t, store, 1, storage.Failed)[0].LastError), "Goexit")
+		awaitStored(t, store, 1, storage.Finished)
 	})
 }
 

@@ -82,7 +82,7 @@ func (src *source) Submit(ctx context.Context, given inside.Submission) (inside.
 	}
 
 	r := &request{job: job{Task: given.Task, Name: given.Name, Extras: x}}
-	if err := p.prepare(ctx, &r.job, nil); err != nil {
+	if err := s.prepare(ctx, &r.job); err != nil {
 		return nil, err
 	}
 	if err := s.admit(ctx, r); err != nil {
@@ -90,6 +90,24 @@ func (src *source) Submit(ctx context.Context, given inside.Submission) (inside.
 		return nil, err
 	}
 	return s, nil
+}
+
+// prepare runs a stored task's decorators and filters on a goroutine of their own, so
+// that a runtime.Goexit in one fails that task, and does not end the store's fetching.
+func (s *submission) prepare(ctx context.Context, j *job) error {
+	p := s.promise.pool
+	if s.admission != inside.Stored || len(p.hooks.decorators)+len(p.hooks.filters) == 0 {
+		return p.prepare(ctx, j, nil)
+	}
+	result := make(chan error, 1)
+	go func() {
+		defer close(result)
+		result <- p.prepare(ctx, j, nil)
+	}()
+	if err, returned := <-result; returned {
+		return err
+	}
+	return fmt.Errorf("pool %q: a decorator or context filter called runtime.Goexit", p.name)
 }
 
 func (s *submission) admit(ctx context.Context, r *request) error {
