@@ -1,8 +1,11 @@
 package admin
 
 import (
+	"context"
+
 	"go.uber.org/fx"
 
+	"github.com/poolhouse/poolhouse/internal/stophook"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
@@ -11,7 +14,7 @@ import (
 func Module() fx.Option {
 	return fx.Module("poolhouse-admin", fx.Provide(func(lc fx.Lifecycle, pools *registry.Registry) *Handler {
 		handler := NewHandler(pools)
-		lc.Append(fx.StopHook(handler.Close))
+		lc.Append(fx.Hook{OnStop: stophook.Exempt(func(context.Context) error { handler.Close(); return nil })})
 		return handler
 	}))
 }

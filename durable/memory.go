@@ -44,7 +44,7 @@ func (s *source) runInMemory(ctx context.Context, pool *executor.Pool, route sto
 
 	submitter := newSubmitterContext(ctx, s.taskContext(task.Trace))
 	defer submitter.forget()
-	_, err := inside.Of(pool).Source(inside.Store).Submit(submitter, inside.Submission{
+	_, err := inside.Of(pool).Source().Submit(submitter, inside.Submission{
 		Name: task.Name, Admission: inside.ByPolicy, Due: task.Due,
 		Task: func(ctx context.Context) error {
 			decided() // under caller-runs, Submit returns only after the task

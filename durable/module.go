@@ -1,12 +1,10 @@
 package durable
 
 import (
-	"context"
 	"errors"
 
 	"go.uber.org/fx"
 
-	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/lasthook"
 	"github.com/poolhouse/poolhouse/registry"
 )
@@ -16,11 +14,10 @@ import (
 // executors.store.
 //
 // [Task.Run] works from the start hook of lifecycle.Module until the pools close.
-// Fetching has a hook of its own, after those of all the handlers' dependencies.
-// So no task is fetched before they have started, and they stop only after the
-// running tasks have ended or have used up the drain's budget. lifecycle.Run puts
-// that hook last of all. With an fx.New of your own, list Module after any fx.Invoke
-// that appends a hook for something that a handler uses.
+// Fetching has a start hook of its own, after those of all the handlers' dependencies,
+// so no task is fetched before they have started. lifecycle.Run puts that hook last of
+// all. With an fx.New of your own, list Module after any fx.Invoke that starts something
+// that a handler uses. Fetching ends before the application's first stop hook.
 func Module(drivers ...Driver) fx.Option {
 	newStore := func(pools *registry.Registry) (*Store, error) { return attach(pools, drivers) }
 	// The store does not depend on the handlers, so they may depend on it. This is
@@ -43,10 +40,7 @@ func appendHook(in hookInputs) error {
 	if err := s.handleAll(in.Handlers); err != nil {
 		return err
 	}
-	in.Lifecycle.Append(fx.Hook{
-		OnStart: func(context.Context) error { s.startFetching(); return nil },
-		OnStop:  func(ctx context.Context) error { return inside.Of(s.pools).DrainSource(ctx, inside.Store) },
-	})
+	in.Lifecycle.Append(fx.StartHook(s.startFetching))
 	return nil
 }
 

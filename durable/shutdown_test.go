@@ -16,7 +16,6 @@ import (
 	"github.com/poolhouse/poolhouse/durable/internal/replica"
 	"github.com/poolhouse/poolhouse/durable/postgres"
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/chans"
 	"github.com/poolhouse/poolhouse/internal/storage"
 	"github.com/poolhouse/poolhouse/internal/storetest"
 	"github.com/poolhouse/poolhouse/internal/testkit"
@@ -154,12 +153,12 @@ func TestInFxTasksInMemoryEndBeforeTheirDependenciesStop(t *testing.T) {
 
 var audit = durable.Define[int]("audit", "audit")
 
-// startInMemory starts an application whose server stops after the store's hook, by calling stopServer.
-func startInMemory(t *testing.T, pools string, stopServer func(context.Context), handlers ...durable.Handler) (*fx.App, context.Context) {
+// startInMemory starts an application that has a stop hook.
+func startInMemory(t *testing.T, pools string, handlers ...durable.Handler) (*fx.App, context.Context) {
 	var ctx context.Context
 	options := []fx.Option{fx.Invoke(func(lc fx.Lifecycle, pools *registry.Registry) {
 		ctx = async.WithRegistry(t.Context(), pools)
-		lc.Append(fx.StopHook(func() { stopServer(ctx) }))
+		lc.Append(fx.StopHook(func() {}))
 	})}
 	for _, handler := range handlers {
 		options = append(options, durable.Provide(func(*zap.Logger) durable.Handler { return handler }))
@@ -172,7 +171,7 @@ func startInMemory(t *testing.T, pools string, stopServer func(context.Context),
 func TestInFxAFollowUpOnAPoolWithAShortWaitIsRetried(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var attempts seen[int]
-		app, ctx := startInMemory(t, "{email: {}, audit: {awaitTermination: 2s, retry: {attempts: 2, backoff: 50ms}}}", func(context.Context) {},
+		app, ctx := startInMemory(t, "{email: {}, audit: {awaitTermination: 2s, retry: {attempts: 2, backoff: 50ms}}}",
 			mail.Handle(func(ctx context.Context, _ int) error {
 				time.Sleep(3 * time.Second)
 				defer time.Sleep(time.Second)
@@ -186,37 +185,6 @@ func TestInFxAFollowUpOnAPoolWithAShortWaitIsRetried(t *testing.T) {
 			}))
 		testkit.NoError(t, errors.Join(mail.Run(ctx, 1), app.Stop(ctx)))
 		testkit.Equal(t, "attempts", fmt.Sprint(attempts.all()), "[1 2]")
-	})
-}
-
-func TestInFxTrafficOnTwoPoolsDoesNotHoldUpTheServersStop(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		work := func(context.Context, int) error { time.Sleep(60 * time.Millisecond); return nil }
-		serving, stopServing := context.WithCancel(t.Context())
-		app, ctx := startInMemory(t, "{email: {}, audit: {}}", func(context.Context) { stopServing() }, mail.Handle(work), audit.Handle(work))
-		go func() {
-			for n := 0; serving.Err() == nil; n++ {
-				testkit.NoError(t, []durable.Task[int]{mail, audit}[n%2].Run(ctx, n))
-				time.Sleep(50 * time.Millisecond)
-			}
-		}()
-		time.Sleep(time.Second + 20*time.Millisecond)
-		began := time.Now()
-		testkit.NoError(t, app.Stop(ctx))
-		testkit.Equal(t, "the stop took less than a second", time.Since(began) < time.Second, true)
-		time.Sleep(time.Second) // for the traffic's goroutine
-	})
-}
-
-func TestInFxIdleHooksDoNotTellTheServersLastTaskToStop(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var told seen[bool]
-		lastRequest := func(ctx context.Context) { testkit.NoError(t, mail.Run(ctx, 1)); time.Sleep(time.Second) }
-		app, ctx := startInMemory(t, "{email: {}}", lastRequest, mail.Handle(func(ctx context.Context, _ int) error {
-			return told.handle(ctx, chans.IsClosed(executor.Stopping(ctx)))
-		}))
-		testkit.NoError(t, app.Stop(ctx))
-		testkit.Equal(t, "told to stop", fmt.Sprint(told.all()), "[false]")
 	})
 }
 

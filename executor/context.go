@@ -38,12 +38,12 @@ func Attempt(ctx context.Context) int {
 	return 0
 }
 
-// Stopping returns a channel that closes, for good, when a drain or shutdown
-// of the task's pool begins, so that a long loop can end early and cleanly.
+// Stopping returns a channel that closes, for good, when the application begins to
+// stop or the task's pool to shut down, so that a long loop can end early and cleanly.
 // Outside a task it returns nil, which never becomes ready.
 func Stopping(ctx context.Context) <-chan struct{} {
 	if task := enclosingTask(ctx); task != nil {
-		return task.stopping()
+		return task.runner.pool.life.stopping
 	}
 	return nil
 }
@@ -121,13 +121,6 @@ func enclosingTask(ctx context.Context) *taskContext {
 	}
 	task, _ := ctx.Value(inside.TaskKey{}).(*taskContext)
 	return task
-}
-
-func (c *taskContext) stopping() <-chan struct{} {
-	if c.extras.submission() != nil {
-		return c.runner.pool.life.sourcesStopping
-	}
-	return c.runner.pool.life.stopping
 }
 
 // The methods below work on a nil context too, which is in no task.

@@ -78,7 +78,7 @@ func TestADrainGivesUpAtOnceWhatCannotStartInTime(t *testing.T) {
 		ok(t, pool.Execute(t.Context(), starts.returning(errTask)))
 		ok(t, pool.Execute(t.Context(), starts.returning(nil), executor.After(time.Hour), executor.Key("k")))
 		ok(t, pool.Execute(t.Context(), starts.returning(nil), executor.After(time.Second), executor.Key("k")))
-		door.BeginDrain(time.Now())
+		door.BeginDrain()
 		door.GiveUpAfter(10*time.Second, time.Now().Add(time.Minute))
 		fails(t, only(t, drops.atRest()).err, executor.ErrShutdown, "before the drain stops the pool")
 
@@ -95,7 +95,7 @@ func TestADrainGivesUpWhatTheRateLimitWouldHoldTooLong(t *testing.T) {
 		for range 5 {
 			ok(t, pool.Execute(t.Context(), starts.returning(nil)))
 		}
-		inside.Of(pool).BeginDrain(time.Now())
+		inside.Of(pool).BeginDrain()
 		inside.Of(pool).GiveUpAfter(time.Minute, time.Now().Add(10*time.Second))
 		ok(t, pool.Shutdown(context.Background()))
 		equal(t, "starts, and the end", append(starts.atRest(), time.Since(starts.zero)), seconds(0, 4, 8, 8))
@@ -105,7 +105,7 @@ func TestADrainGivesUpWhatTheRateLimitWouldHoldTooLong(t *testing.T) {
 
 func TestADrainRefusesAHopelessTaskRatherThanLoopEvictOrWait(t *testing.T) {
 	drain := func(pool *executor.Pool) {
-		inside.Of(pool).BeginDrain(time.Now())
+		inside.Of(pool).BeginDrain()
 		inside.Of(pool).GiveUpAfter(10*time.Second, time.Now().Add(time.Minute))
 	}
 	bubble(t, "from a drop handler", func(t *testing.T) {

@@ -12,36 +12,29 @@ import (
 	"github.com/poolhouse/poolhouse/internal/inspect"
 )
 
-// drainWatch is what a pool keeps for the registry's drain.
+// drainWatch is what a pool keeps for the registry's stop.
 type drainWatch struct {
-	drainClock // which restarts with each task that the pool accepts
-	pool       *Pool
-	// begun is true from the pool's drain on, and sourcesBegun from that of either source.
-	begun, sourcesBegun bool
-	warning             string
-	watchers            []chan<- struct{}
-	heard               busyness // by the watchers, last
-	givenUp             inside.Loss
-}
-
-// drainClock says when a drain will stop some tasks: wait after since, and at the
-// deadline at the latest. Both are known only while limited is true.
-type drainClock struct {
+	pool  *Pool
+	begun bool
+	// While limited is true, a drain will stop the pool wait after since, and at the
+	// deadline at the latest. since restarts with each task that the pool accepts.
 	limited         bool
 	wait            time.Duration
 	since, deadline instant
+
+	warning   string
+	watchers  []chan<- struct{}
+	heard     busyness // by the watchers, last
+	givenUp   inside.Loss
+	overtaken inside.Failures
 }
 
-func (c *drainClock) limit(p *Pool, wait time.Duration, deadline time.Time) {
-	c.limited, c.wait, c.deadline = !deadline.IsZero(), max(wait, 0), p.instantOf(deadline)
-}
-
-// horizon returns when the drain would stop the tasks, as things stand.
-func (c *drainClock) horizon() instant {
-	if !c.limited {
+// horizon returns when the drain would stop the pool, as things stand.
+func (d *drainWatch) horizon() instant {
+	if !d.limited {
 		return never
 	}
-	return min(c.since.Add(c.wait), c.deadline)
+	return min(d.since.Add(d.wait), d.deadline)
 }
 
 // busyness is how much a pool has left to do.
@@ -50,13 +43,16 @@ type busyness int
 const (
 	idle busyness = iota
 	onlyReporting
+	onlyQueued
 	busy
 )
 
 func (p *Pool) busynessLocked() busyness {
 	switch {
-	case p.queue.Len() > 0 || p.workers.active() > 0:
+	case p.workers.active() > 0:
 		return busy
+	case p.queue.Len() > 0:
+		return onlyQueued
 	case p.reporter.unreported > 0:
 		return onlyReporting
 	default:
@@ -81,8 +77,7 @@ func (d *drainWatch) signal() {
 
 // isPastHorizonLocked reports whether a delayed job is due only after a drain will have stopped it.
 func (p *Pool) isPastHorizonLocked(x *extras) bool {
-	s := x.submission()
-	return p.drain.limited && x.due >= p.drain.horizon() || s != nil && s.source.limited && x.due >= s.source.horizon()
+	return p.drain.limited && x.due >= p.drain.horizon()
 }
 
 func (d *drainWatch) acceptedLocked() {
@@ -138,26 +133,22 @@ func (d *drainWatch) giveUpRateLimitedLocked() {
 	}
 }
 
-// BeginDrain implements [inside.Tasks].
-func (p poolInside) BeginDrain(since time.Time) {
+// BeginDrain closes the tasks' Stopping channel, and starts or restarts the pool's clock.
+// The pool stays open.
+func (p poolInside) BeginDrain() {
 	p.lock()
 	defer p.scheduleAndUnlock()
-	if !p.drain.begun {
-		p.announceStoppingLocked()
-		p.drain.begun, p.drain.since = true, p.instantOf(since)
-	}
+	p.announceStoppingLocked()
+	p.drain.begun, p.drain.since = true, p.nowLocked()
 }
 
-// GiveUpAfter implements [inside.Tasks].
+// GiveUpAfter says when the pool would be stopped: once its clock has run for wait, and
+// at deadline at the latest. From now on, a task that could not start before then is
+// given up at once. A zero deadline turns that off again.
 func (p poolInside) GiveUpAfter(wait time.Duration, deadline time.Time) {
 	p.lock()
 	defer p.scheduleAndUnlock()
-	p.drain.limit(p.Pool, wait, deadline)
-	p.giveUpDelayedLocked()
-}
-
-// giveUpDelayedLocked follows a change of a horizon.
-func (p *Pool) giveUpDelayedLocked() {
+	p.drain.limited, p.drain.wait, p.drain.deadline = !deadline.IsZero(), max(wait, 0), p.instantOf(deadline)
 	p.queue.Advance(p.nowLocked())
 	late := p.queue.DelayedWhere(func(e *queue.Entry[extras]) bool { return p.isPastHorizonLocked(e.Job.Extras) })
 	slices.SortFunc(late, func(a, b *queue.Entry[extras]) int { return cmp.Compare(a.Job.Since, b.Job.Since) })
@@ -166,20 +157,37 @@ func (p *Pool) giveUpDelayedLocked() {
 	}
 }
 
-// Activity implements [inside.Tasks].
+// Activity tells whether there is work.
 func (p poolInside) Activity() inside.Activity {
 	p.lock()
 	defer p.unlock()
 	return inside.Activity{
-		Idle: p.busynessLocked() == idle, Accepted: p.put.accepted, Since: p.timeOf(p.drain.since),
-		Reporting: p.reporter.unreported - p.reporter.returning, GivenUp: p.drain.givenUp,
+		Idle: p.busynessLocked() == idle, NextWork: p.nextWorkLocked(), Accepted: p.put.accepted, Since: p.timeOf(p.drain.since),
+		SourceTasks: p.source.unfinished.Len(), Reporting: p.reporter.unreported - p.reporter.returning,
+		GivenUp: p.drain.givenUp, Overtaken: p.drain.overtaken,
 		InTerminatedHook: p.state == Tidying && len(p.hooks.onTerminated) > 0,
 	}
 }
 
+func (p *Pool) nextWorkLocked() time.Time {
+	next := p.nowLocked()
+	switch busyness := p.busynessLocked(); {
+	case busyness == idle:
+		return time.Time{}
+	case busyness == onlyQueued && p.reporter.unreported == 0:
+		if !p.queue.HasReady() {
+			next = max(next, p.queue.NextDue())
+		}
+		if p.rate.limited() {
+			next = max(next, p.rate.next())
+		}
+	}
+	return p.timeOf(next)
+}
+
 // Notify sends on changed, without blocking, until stop is called. It does so whenever
-// the pool turns idle or busy, is stopped, is left with nothing to do but report its
-// drops, has reported the last of them, or has ended the last task of a source.
+// the pool turns idle or busy, is stopped, is left with only queued tasks or only drops to
+// report, has reported the last of them, or has ended the last task of the sources.
 func (p poolInside) Notify(changed chan<- struct{}) (stop func()) {
 	p.lock()
 	defer p.unlock()
@@ -205,7 +213,8 @@ func (p poolInside) Close() {
 	p.moveToLocked(Shutdown)
 }
 
-// Stop implements [inside.Tasks]. It stops the pool as ShutdownNow does.
+// Stop stops the pool as ShutdownNow does, and returns what that lost, which leaves out
+// stored tasks. It waits for no handler, and calls none on the caller.
 func (p poolInside) Stop() (loss inside.Loss) {
 	p.lock()
 	_, jobs := p.stopLocked()

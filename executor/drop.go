@@ -184,6 +184,9 @@ func (r *reporter) tell(a abandoned) {
 		if p.counters.timed.Load() {
 			p.counters.noteFailure(a.job.Name, a.err, false, false)
 		}
+		if a.reason == inspect.QueueTimeout && p.isOvertaken(x) { // the drain counts the retries that it gives up itself
+			p.noteOvertakenFailure(a.job.Name, "no worker", a.err)
+		}
 		if !x.awaited() {
 			ctx := handlerContext()
 			ctx.number-- // the attempt that was given up never began

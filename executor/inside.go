@@ -14,12 +14,15 @@ import (
 // door lets poolhouse's own packages reach a [poolInside], with inside.Of(pool).
 type door = inside.Door[poolInside]
 
-// poolInside is what they may do with a pool, and users may not. It is also the
-// [inside.Tasks] of the whole pool; those methods are in drain.go.
+// poolInside is what they may do with a pool, and users may not. The methods for
+// the stop are in drain.go and stophooks.go.
 type poolInside struct{ *Pool }
 
-// Source returns the way in for that source's tasks.
-func (p poolInside) Source(role inside.Role) *source { return &p.sources[role] }
+// Source returns the way in for the scheduler and the store.
+func (p poolInside) Source() *source { return &p.source }
+
+// FlushLog writes the counts that the pool's throttled lines hold back, for a process that is about to end.
+func (p poolInside) FlushLog() { p.log.close() }
 
 // WarnIfStuck logs tasks that run longer than after. Zero turns that off.
 func (p poolInside) WarnIfStuck(after time.Duration) {
@@ -74,7 +77,10 @@ func (ws *workerSet) describeRunningLocked() (tasks []inspect.Task) {
 
 func (r *runner) describe(now instant) inspect.Task {
 	info := r.pool.infoOf(&r.job)
-	task := inspect.Task{Name: info.Name, Key: info.Key, Worker: r.worker, Goroutine: r.goroutine.Load(), Stored: r.job.Extras.stored()}
+	task := inspect.Task{
+		Name: info.Name, Key: info.Key, Worker: r.worker, Goroutine: r.goroutine.Load(),
+		Stored: r.job.Extras.stored(), Scheduled: r.job.Extras.scheduled(),
+	}
 	if now != 0 {
 		task.Age = now.Sub(r.startedAt)
 	}

@@ -43,9 +43,8 @@ func TestADrainingPoolStaysOpenAndNotesWhatItAccepts(t *testing.T) {
 		pool := newPool(t, fixed(1, 5, executor.Abort), log.option())
 		door := inside.Of(pool)
 		hold(t, pool)
-		door.BeginDrain(time.Now())
+		door.BeginDrain()
 		time.Sleep(time.Second)
-		door.BeginDrain(time.Now())
 		equal(t, "time since the drain began", time.Since(door.Activity().Since), time.Second)
 
 		door.WarnOnAccept("too late")

@@ -74,6 +74,15 @@ func (l *poolLog) failure(ctx *taskContext, task TaskInfo, err, cancelled error)
 	l.write(ctx, slog.LevelError, "task failed", append(attrs, errorAttrs(err)...))
 }
 
+func (l *poolLog) endedByHook(ctx *taskContext, task TaskInfo, err error) {
+	l.write(ctx, slog.LevelInfo, "task was ended by a stop hook", append(taskAttrs(ctx.runner.worker, task.Name, task.Key), errorAttrs(err)...))
+}
+
+func (l *poolLog) handedBack(ctx *taskContext, task TaskInfo, err error) {
+	l.write(ctx, slog.LevelWarn, "stored task goes back to the store, as a stop hook went ahead of it and it then returned an error",
+		append(taskAttrs(ctx.runner.worker, task.Name, task.Key), errorAttrs(err)...))
+}
+
 func (l *poolLog) hookPanic(ctx context.Context, hook string, err error) {
 	l.write(ctx, slog.LevelError, hook+" panicked", errorAttrs(err))
 }

@@ -138,16 +138,20 @@ func (h *hooks) askPolicy(ctx context.Context, info TaskInfo, full error) Policy
 
 // reportFailure takes the cause with which the task was cancelled, or nil, for the log.
 func (h *hooks) reportFailure(ctx *taskContext, info TaskInfo, err, cancelled error) {
-	handled := false
+	if !h.callErrorHandlers(ctx, info, err) {
+		h.pool.log.failure(ctx, info, err, cancelled)
+	}
+}
+
+// callErrorHandlers reports whether a handler has returned.
+func (h *hooks) callErrorHandlers(ctx *taskContext, info TaskInfo, err error) (handled bool) {
 	for _, handle := range h.onError {
 		h.survive(ctx, "error handler", func() {
 			handle(ctx, info, err)
 			handled = true
 		})
 	}
-	if !handled {
-		h.pool.log.failure(ctx, info, err, cancelled)
-	}
+	return handled
 }
 
 // reportRefusal gives err to the handlers, and its longer form to the log.

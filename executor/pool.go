@@ -25,6 +25,7 @@ type Pool struct {
 	life  life
 
 	seenChain atomic.Bool // see valuesOf
+	stopHooks atomic.Pointer[stopHooks]
 
 	// A pool has two locks, mu and then put.mu. A function whose name ends in
 	// Locked needs both. The fast paths putFast and takeFast take one each: see
@@ -47,7 +48,7 @@ type Pool struct {
 	watches   contextWatches
 	reporter  reporter
 	drain     drainWatch
-	sources   [inside.Roles]source
+	source    source
 	sched     scheduler
 }
 
@@ -71,14 +72,11 @@ func New(settings Settings, options ...Option) (*Pool, error) {
 		return nil, fmt.Errorf("pool %q: %w", p.name, p.hooks.fault)
 	}
 	p.life.ctx, p.life.cancel = context.WithCancelCause(context.Background())
-	p.life.stopping, p.life.sourcesStopping, p.life.terminated = make(chan struct{}), make(chan struct{}), make(chan struct{})
+	p.life.stopping, p.life.terminated = make(chan struct{}), make(chan struct{})
 	p.door = inside.NewDoor(poolInside{p})
 	p.log = newPoolLog(p.name, p.hooks.logger, p.stuck.logStuck)
 	p.hooks.pool, p.counters.pool, p.workers.pool, p.admission.pool = p, p, p, p
-	p.stuck.pool, p.reporter.pool, p.drain.pool, p.sched.pool = p, p, p, p
-	for role := range p.sources {
-		p.sources[role].pool = p
-	}
+	p.stuck.pool, p.reporter.pool, p.drain.pool, p.sched.pool, p.source.pool = p, p, p, p, p
 	p.queue.Init(queue.Order(settings.Order), &p.put.tail, offerToJoinSet, leftQueueLocked)
 	p.put.fifo, p.put.timed = settings.Order == FIFO, settings.QueueTimeout > 0
 	p.rate.setRate(settings.RateLimit, 0)

@@ -2,7 +2,6 @@ package executor
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -13,9 +12,8 @@ import (
 // Retry says how often a task that returns an error is tried, and how long it
 // waits in between. The zero value tries once.
 //
-// A waiting task is in the queue and holds no worker. Panics, [runtime.Goexit],
-// [context.Canceled] and [Permanent] errors are not retried, and neither is a task
-// that has been cancelled.
+// A waiting task is in the queue and holds no worker. Panics, [runtime.Goexit]
+// and [Permanent] errors are not retried, and neither is a task that has been cancelled.
 type Retry struct {
 	// Attempts is the most times that a task runs, the first included.
 	Attempts int
@@ -96,9 +94,6 @@ func (r Retry) next(attempt int, err error) (wait time.Duration, again bool) {
 	}
 	if asked, ok := errors.AsType[*retryAfterError](err); ok {
 		return asked.wait, true
-	}
-	if errors.Is(err, context.Canceled) {
-		return 0, false
 	}
 	longest := cmp.Or(r.MaxBackoff, math.MaxInt64)
 	wait = min(scale(r.Backoff, math.Pow(max(r.Multiplier, 1), float64(attempt-1))), longest)

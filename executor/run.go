@@ -27,6 +27,8 @@ type runner struct {
 	startedAt instant
 	stuck     stuckState
 	inCallers list.Link[runner]
+	// predatesStop is true for an attempt that was running when the first stop hook began to wait.
+	predatesStop bool
 	// awaitedByOthers is true for a submitter that runs a group's task.
 	awaitedByOthers bool
 
@@ -47,7 +49,7 @@ func (r *runner) setInfo(info runnerInfo) {
 // begin follows the setting of r.job, for a holder of Pool.mu. The time is 0
 // unless the pool is timed.
 func (r *runner) begin(now instant) {
-	r.settings, r.startedAt, r.stuck = r.pool.settings, now, notStuck
+	r.settings, r.startedAt, r.stuck, r.predatesStop = r.pool.settings, now, notStuck, false
 	if now != 0 && r.job.Since != 0 {
 		r.pool.counters.waited.Add(max(0, now.Sub(r.job.Since)))
 	}
@@ -142,6 +144,7 @@ const (
 	exited                     // by runtime.Goexit, and so failed
 	toBeRetried                // by the pool or, for a stored task, by the store
 	handedBack                 // a stored task that was stopped under way
+	endedByHook                // it failed, because the application told it to stop
 	skipped                    // it was cancelled on its way to the runner
 )
 
@@ -151,7 +154,10 @@ func (r *runner) judge(ctx *taskContext) {
 	p, x := r.pool, r.job.Extras
 	if r.outcome == returned && r.err != nil {
 		// A nil pointer returned as an error panics in its Unwrap. It fails the task.
-		_ = try(func() { r.outcome = r.outcomeOfError(ctx) })
+		_ = try(func() { r.outcome = r.outcomeOfError() })
+	}
+	if r.err != nil && r.outcome != handedBack && p.isOvertaken(x) && !p.hasCancelled(x) {
+		r.judgeOvertaken(ctx)
 	}
 	if x != nil && x.promise != nil && (r.outcome != toBeRetried || x.stored()) {
 		defer x.promise.ctx.release()
@@ -167,15 +173,26 @@ func (r *runner) judge(ctx *taskContext) {
 		p.counters.noteFailure(r.job.Name, r.err, r.outcome == toBeRetried, timedOut)
 	}
 	// An error is for whoever awaits the task, but a crash is for everyone.
-	if r.outcome != toBeRetried && (!x.awaited() || r.outcome != returned) {
+	switch {
+	case r.outcome == endedByHook:
+		ctx, info := handlerContext(&r.info, &r.job), p.infoOf(&r.job)
+		if p.log.endedByHook(ctx, info, r.err); !x.awaited() {
+			p.hooks.callErrorHandlers(ctx, info, r.err)
+		}
+	case r.outcome != toBeRetried && (!x.awaited() || r.outcome != returned):
 		p.hooks.reportFailure(handlerContext(&r.info, &r.job), p.infoOf(&r.job), r.err, context.Cause(ctx))
 	}
 }
 
-func (r *runner) outcomeOfError(ctx *taskContext) outcome {
+// hasCancelled reports whether the task was cancelled, by a stop or through its future.
+func (p *Pool) hasCancelled(x *extras) bool {
+	return p.life.ctx.Err() != nil || x != nil && x.promise != nil && x.promise.ctx.ended()
+}
+
+func (r *runner) outcomeOfError() outcome {
 	x, retry := r.job.Extras, r.settings.Retry
-	cancelled := r.pool.life.ctx.Err() != nil || x != nil && x.promise != nil && x.promise.ctx.ended()
-	if x.stored() && (cancelled || chans.IsClosed(ctx.stopping()) && errors.Is(r.err, ErrShutdown)) {
+	cancelled := r.pool.hasCancelled(x)
+	if x.stored() && (cancelled || chans.IsClosed(r.pool.life.stopping) && errors.Is(r.err, ErrShutdown)) {
 		return handedBack
 	}
 	if x != nil && x.retries != nil && x.retries.own != nil {

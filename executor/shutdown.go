@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/poolhouse/poolhouse/internal/chans"
 	"github.com/poolhouse/poolhouse/internal/inspect"
 )
 
@@ -32,12 +31,10 @@ func (s State) String() string {
 
 // life holds the signals of a pool's end.
 type life struct {
-	ctx      context.Context // parent of the tasks' contexts; it holds no values
-	cancel   context.CancelCauseFunc
-	stopping chan struct{}
-	// sourcesStopping is stopping for the sources' tasks, whose drain may begin earlier.
-	sourcesStopping chan struct{}
-	terminated      chan struct{}
+	ctx        context.Context // parent of the tasks' contexts; it holds no values
+	cancel     context.CancelCauseFunc
+	stopping   chan struct{}
+	terminated chan struct{}
 }
 
 // Shutdown refuses new tasks and blocked submitters with [ErrShutdown], then waits
@@ -109,13 +106,6 @@ func (p *Pool) moveToLocked(state State) {
 func (p *Pool) announceStoppingLocked() {
 	if p.state == Running && !p.drain.begun {
 		close(p.life.stopping)
-		p.announceToSourcesLocked()
-	}
-}
-
-func (p *Pool) announceToSourcesLocked() {
-	if !chans.IsClosed(p.life.sourcesStopping) {
-		close(p.life.sourcesStopping)
 	}
 }
 

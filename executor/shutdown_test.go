@@ -61,7 +61,7 @@ func TestTheTerminatedHookRunsOnceWhileTidying(t *testing.T) {
 
 func TestStoppingClosesForGoodWhenADrainOrShutdownBegins(t *testing.T) {
 	beginnings := map[string]func(*executor.Pool){
-		"drain":       func(pool *executor.Pool) { inside.Of(pool).BeginDrain(time.Now()) },
+		"drain":       func(pool *executor.Pool) { inside.Of(pool).BeginDrain() },
 		"Shutdown":    func(pool *executor.Pool) { _ = pool.Shutdown(endedContext()) },
 		"ShutdownNow": func(pool *executor.Pool) { pool.ShutdownNow() },
 	}

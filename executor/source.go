@@ -11,13 +11,12 @@ import (
 	"github.com/poolhouse/poolhouse/internal/inspect"
 )
 
-// source is the tasks that the scheduler or the store has on the pool. It implements
-// [inside.Tasks], so that they can be drained before the pool's others.
+// source is the way in for the scheduler and the store. It knows their runs and stored
+// tasks, which a stop may cancel before the pool's others.
 type source struct {
 	pool *Pool
 
 	// Guarded by the pool's locks.
-	drainClock
 	unfinished        list.List[submission] // oldest first, each until its Ended has returned
 	endedAtLastDemand uint64
 }
@@ -26,7 +25,6 @@ type source struct {
 // are documented.
 type submission struct {
 	promise   promise
-	source    *source
 	name      string
 	admission inside.Admission
 	ended     func(inside.Outcome)
@@ -66,7 +64,7 @@ func (src *source) Submit(ctx context.Context, given inside.Submission) (inside.
 	if ctx == nil || given.Task == nil {
 		return nil, p.nilArgument(ctx)
 	}
-	s := &submission{source: src, name: given.Name, admission: given.Admission, ended: given.Ended}
+	s := &submission{name: given.Name, admission: given.Admission, ended: given.Ended}
 	s.promise.init(context.Background(), p, nil)
 	s.promise.submission = s
 	x := &s.promise.extras
@@ -86,7 +84,6 @@ func (src *source) Submit(ctx context.Context, given inside.Submission) (inside.
 		return nil, err
 	}
 	if err := s.admit(ctx, r); err != nil {
-		s.leaveSource()
 		return nil, err
 	}
 	return s, nil
@@ -112,22 +109,23 @@ func (s *submission) prepare(ctx context.Context, j *job) error {
 
 func (s *submission) admit(ctx context.Context, r *request) error {
 	p := s.promise.pool
-	p.lock()
-	s.source.unfinished.PushBack(&s.inSource, s)
-	switch {
-	case s.admission == inside.ByPolicy:
-		p.unlock()
+	if s.admission == inside.ByPolicy {
 		return p.admission.admit(ctx, r)
+	}
+	p.lock()
+	switch {
 	case p.state != Running:
 		return p.admission.refuseAndUnlock(ctx, r, ErrShutdown, "")
-	case p.drain.begun, p.drain.sourcesBegun:
-		// The drain may have found the source idle already, and let the task's dependencies stop.
+	case p.drain.begun:
+		// A stop hook may have found the pool idle already, and let the task's dependencies stop.
 		p.unlock()
 		return fmt.Errorf("pool %q is draining: %w", p.name, ErrShutdown)
-	case s.admission == inside.Stored:
+	}
+	p.source.unfinished.PushBack(&s.inSource, s)
+	if s.admission == inside.Stored {
 		p.admission.acceptLocked(&r.job)
 		p.enqueueLocked(&r.job)
-	default:
+	} else {
 		r.unlessHeld = true
 		s.waiter = &waiter{request: *r, pool: p}
 		p.admission.waiters.add(s.waiter, !p.isDelayedLocked(r.job.Extras))
@@ -165,15 +163,12 @@ func (s *submission) end(outcome inside.Outcome) {
 }
 
 func (s *submission) leaveSource() {
-	s.promise.pool.lock()
-	defer s.promise.pool.unlock()
-	s.leaveSourceLocked()
-}
-
-func (s *submission) leaveSourceLocked() {
+	p := s.promise.pool
+	p.lock()
+	defer p.unlock()
 	if s.inSource.Listed() {
-		if s.source.unfinished.Remove(&s.inSource); s.source.unfinished.Len() == 0 {
-			s.promise.pool.drain.signal()
+		if p.source.unfinished.Remove(&s.inSource); p.source.unfinished.Len() == 0 {
+			p.drain.signal()
 		}
 	}
 }
@@ -218,52 +213,18 @@ func (s *submission) takeOutLocked() []abandoned {
 	}
 }
 
-// BeginDrain implements [inside.Tasks]. The other source's tasks hear of it too, since
-// both have stopped feeding by now. If neither has any, the tasks that the application
-// submits later hear only of the pool's own drain.
-func (src *source) BeginDrain(since time.Time) {
-	p := src.pool
-	p.lock()
-	defer p.unlock()
-	p.drain.sourcesBegun, src.since = true, p.instantOf(since)
-	for i := range p.sources {
-		if p.sources[i].unfinished.Len() > 0 {
-			p.announceToSourcesLocked()
-		}
-	}
-}
-
-// GiveUpAfter implements [inside.Tasks]. The pool's own drain reports what it costs.
-func (src *source) GiveUpAfter(wait time.Duration, deadline time.Time) {
-	p := src.pool
-	p.lock()
-	defer p.scheduleAndUnlock()
-	src.limit(p, wait, deadline)
-	p.giveUpDelayedLocked()
-}
-
-// Activity implements [inside.Tasks].
-func (src *source) Activity() inside.Activity {
-	src.pool.lock()
-	defer src.pool.unlock()
-	return inside.Activity{Idle: src.unfinished.Len() == 0, Since: src.pool.timeOf(src.since)}
-}
-
-// Stop implements [inside.Tasks].
-func (src *source) Stop() (loss inside.Loss) {
+// Stop cancels the scheduled runs and the stored tasks, and returns the runs that this
+// lost. It waits for no handler, and calls none on the caller.
+func (src *source) Stop() (runs []inspect.Task) {
 	p := src.pool
 	p.lock()
 	defer p.scheduleAndUnlock()
 	cause := fmt.Errorf("pool %q: %w", p.name, ErrShutdown)
 	for s := range src.unfinished.All {
-		if s.admission == inside.ByPolicy {
-			s.leaveSourceLocked() // from now on it is one of the pool's tasks like any other
-			continue
-		}
 		if s.admission != inside.Stored && s.accepted && !s.promise.done.isClosed() {
-			loss.Cancelled = append(loss.Cancelled, inspect.Task{Name: s.name})
+			runs = append(runs, inspect.Task{Name: s.name, Scheduled: true})
 		}
 		p.reporter.addLocked(s.cancelLocked(cause)...)
 	}
-	return loss
+	return runs
 }

@@ -17,7 +17,7 @@ type outcomes struct{ journal[inside.Outcome] }
 
 func (o *outcomes) submit(pool *executor.Pool, s inside.Submission) inside.Handle {
 	s.Ended = o.add
-	return must(inside.Of(pool).Source(inside.Store).Submit(context.Background(), s))
+	return must(inside.Of(pool).Source().Submit(context.Background(), s))
 }
 
 func (o *outcomes) kinds() (kinds []inside.OutcomeKind) {
@@ -66,7 +66,7 @@ func TestStoredTasksGrowThePoolAndGoBackWithoutATrace(t *testing.T) {
 		equal(t, "stats", statsAtRest(t, pool), executor.Stats{Workers: 3, LargestWorkers: 3, Active: 3, Queued: 4, Accepted: 7})
 		equal(t, "withdrawn while running and while queued", []bool{handles[0].Withdraw(), handles[5].Withdraw()}, []bool{false, true})
 		handles[0].Cancel(errClientLeft)
-		inside.Of(pool).Source(inside.Store).BeginDrain(time.Now())
+		inside.Of(pool).BeginDrain()
 		equal(t, "ended", len(ends.atRest()), 3)
 
 		equal(t, "loss", inside.Of(pool).Stop(), inside.Loss{Cancelled: []inspect.Task{}})
@@ -83,7 +83,7 @@ func TestAStoredTaskOnItsWayBackIsNoUnreportedLoss(t *testing.T) {
 		pool, proceed := newPool(t, fixed(1, 0, executor.Abort)), make(chan struct{})
 		defer close(proceed)
 		pool.Pause()
-		must(inside.Of(pool).Source(inside.Store).Submit(t.Context(), inside.Submission{Admission: inside.Stored, Task: nothing, Ended: func(inside.Outcome) { <-proceed }}))
+		must(inside.Of(pool).Source().Submit(t.Context(), inside.Submission{Admission: inside.Stored, Task: nothing, Ended: func(inside.Outcome) { <-proceed }}))
 		inside.Of(pool).Stop()
 		activity := inside.Of(pool).Activity()
 		equal(t, "idle, and reporting", []any{activity.Idle, activity.Reporting}, []any{false, 0})
@@ -111,26 +111,25 @@ func TestAStoredTasksRetryIsLeftToTheStore(t *testing.T) {
 	})
 }
 
-func TestASourcesDrainCoversItsOwnTasksAndLetsNoNewOneIn(t *testing.T) {
+func TestTheSourcesTasksStopAloneAndNoNewOneGetsIn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		pool := newPool(t, fixed(4, 4, executor.Abort))
-		store, scheduler := inside.Of(pool).Source(inside.Store), inside.Of(pool).Source(inside.Scheduler)
+		source := inside.Of(pool).Source()
 		var ends outcomes
 		hold(t, pool)
 		ends.submit(pool, inside.Submission{Admission: inside.Stored, Task: withoutValue(untilCancelled)})
 		ends.submit(pool, inside.Submission{Admission: inside.ByPolicy, Task: withoutValue(untilCancelled)})
-		must(scheduler.Submit(t.Context(), inside.Submission{Name: "digest", Admission: inside.WhenThereIsRoom, Task: withoutValue(untilCancelled)}))
+		must(source.Submit(t.Context(), inside.Submission{Name: "digest", Admission: inside.WhenThereIsRoom, Task: withoutValue(untilCancelled)}))
 		synctest.Wait()
 
-		store.BeginDrain(time.Now())
+		inside.Of(pool).BeginDrain()
 		for _, admission := range []inside.Admission{inside.Stored, inside.WhenThereIsRoom} {
-			_, err := scheduler.Submit(t.Context(), inside.Submission{Admission: admission, Task: nothing})
+			_, err := source.Submit(t.Context(), inside.Submission{Admission: admission, Task: nothing})
 			fails(t, err, executor.ErrShutdown)
 		}
-		equal(t, "the store's loss", store.Stop(), inside.Loss{})
+		equal(t, "lost", source.Stop(), []inspect.Task{{Name: "digest", Scheduled: true}})
 		equal(t, "outcomes", ends.kinds(), []inside.OutcomeKind{inside.HandedBack})
-		equal(t, "idle", []bool{store.Activity().Idle, scheduler.Activity().Idle}, []bool{true, false})
-		equal(t, "the scheduler's loss", scheduler.Stop(), inside.Loss{Cancelled: []inspect.Task{{Name: "digest"}}})
+		equal(t, "tasks left", inside.Of(pool).Activity().SourceTasks, 0)
 		s := statsAtRest(t, pool)
 		equal(t, "the pool, its active tasks and its refusals", []any{s.State, s.Active, s.Rejected}, []any{executor.Running, 2, uint64(0)})
 		pool.ShutdownNow()
@@ -179,7 +178,7 @@ func TestDemandIsWhatThePoolCouldStart(t *testing.T) {
 			pool := newPool(t, fixed(8, 100, executor.Abort))
 			c.setUp(t, pool)
 			synctest.Wait()
-			demand := inside.Of(pool).Source(inside.Store).Demand(time.Second)
+			demand := inside.Of(pool).Source().Demand(time.Second)
 			equal(t, "tasks and limit", []int{demand.Tasks, demand.Limit}, []int{c.tasks, c.limit})
 			pool.ShutdownNow()
 		})
@@ -196,7 +195,7 @@ func TestDemandKeepsUpWithTheRateAndNoMore(t *testing.T) {
 	} {
 		bubble(t, fmt.Sprint(rate), func(t *testing.T) {
 			pool := newPool(t, executor.Settings{Core: 10, Max: 10, RateLimit: rate})
-			store, fetched := inside.Of(pool).Source(inside.Store), 0
+			store, fetched := inside.Of(pool).Source(), 0
 			for start := time.Now(); time.Since(start) <= time.Minute; time.Sleep(poll) {
 				synctest.Wait()
 				for range store.Demand(soon).Tasks {

@@ -202,6 +202,9 @@ func (r *request) callerWay() way {
 // admit finds room for r, or applies the policy.
 func (a *admission) admit(ctx context.Context, r *request) error {
 	p := a.pool
+	if hooks := p.stopHooks.Load(); hooks != nil {
+		hooks.noteSubmission(ctx, &r.job)
+	}
 	// The rejection handler runs unlocked, so admission starts over when it returns.
 	var chosen *Policy
 	for {

@@ -81,6 +81,7 @@ type job = queue.Job[extras]
 type extras struct {
 	key         string
 	keyed       bool
+	hooksBefore int32                // how many stop hooks had begun when it, or the task that it follows up, was submitted
 	due         instant              // when its latest attempt became or becomes due; 0 if it was never delayed
 	undecorated Task                 // what ShutdownNow returns; nil in a pool without decorators
 	retries     *retries             // nil without Retrying, until an attempt is retried
@@ -167,6 +168,10 @@ func (x *extras) submission() *submission {
 
 func (x *extras) stored() bool {
 	return x.submission() != nil && x.submission().admission == inside.Stored
+}
+
+func (x *extras) scheduled() bool {
+	return x.submission() != nil && x.submission().admission == inside.WhenThereIsRoom
 }
 
 // awaited reports whether the job's error goes to a future or a group, rather than

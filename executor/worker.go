@@ -173,15 +173,17 @@ func (ws *workerSet) running(yield func(*runner) bool) {
 
 // includes reports whether the goroutine is known to run one of the pool's tasks.
 func (ws *workerSet) includes(goroutine uint64) bool {
-	if goroutine == 0 {
-		return false
-	}
+	return goroutine != 0 && ws.runnerOn(goroutine) != nil
+}
+
+// runnerOn returns a runner that has a job on that goroutine, or nil. It needs Pool.mu.
+func (ws *workerSet) runnerOn(goroutine uint64) *runner {
 	for r := range ws.running {
 		if r.goroutine.Load() == goroutine {
-			return true
+			return r
 		}
 	}
-	return false
+	return nil
 }
 
 // runnerLocked returns a runner at that venue. The caller must give it a job.

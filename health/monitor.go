@@ -10,6 +10,7 @@
 package health
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -21,6 +22,7 @@ import (
 
 	"github.com/poolhouse/poolhouse/health/internal/history"
 	"github.com/poolhouse/poolhouse/internal/inside"
+	"github.com/poolhouse/poolhouse/internal/stophook"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
@@ -132,13 +134,14 @@ func Module() fx.Option {
 	return fx.Module("poolhouse-health", fx.Provide(func(lc fx.Lifecycle, pools *registry.Registry) *Monitor {
 		monitor := NewMonitor(pools)
 		monitor.starting.Store(true)
-		lc.Append(fx.StartStopHook(
-			func() { monitor.starting.Store(false) },
-			func() {
+		lc.Append(fx.Hook{
+			OnStart: func(context.Context) error { monitor.starting.Store(false); return nil },
+			OnStop: stophook.Exempt(func(context.Context) error {
 				monitor.stopping.Store(true)
 				monitor.Close()
-			},
-		))
+				return nil
+			}),
+		})
 		return monitor
 	}))
 }

@@ -57,7 +57,7 @@ func (s *service) attachStore(took time.Duration) *fakeStore {
 		})
 		for range fetched {
 			// This fails only once the test has stopped the pool.
-			_, _ = inside.Of(s.pool).Source(inside.Store).Submit(s.ctx, inside.Submission{
+			_, _ = inside.Of(s.pool).Source().Submit(s.ctx, inside.Submission{
 				Name: "mail", Task: s.takes(took), Admission: inside.Stored, Attempt: 1, Ended: func(inside.Outcome) {},
 			})
 		}

@@ -9,12 +9,15 @@ import (
 
 	"go.uber.org/fx"
 	"go.uber.org/zap"
+
+	"github.com/poolhouse/poolhouse/internal/stophook"
 )
 
 var nameTag = regexp.MustCompile(`^name:"[^"\\\n]*"$`)
 
 // DrainBefore drains the pools before T stops, and after everything that depends
-// on T has: server, then pools, then database, in whatever order they were listed.
+// on T has. Every stop hook waits for the pools anyway. A drain also cancels the tasks
+// that outlast that wait, and calls the drop handlers, while T is still open.
 // For named values, give a tag for each, such as `name:"rw"`.
 //
 // It is an [fx.Decorate] of T, so it works only at the top level of [fx.New], and
@@ -56,7 +59,7 @@ func DrainBefore[T any](tags ...string) fx.Option {
 type DrainHook func(context.Context) error
 
 func (h *holder) drainHook() DrainHook {
-	return func(ctx context.Context) error { return h.pools.Drain(ctx) }
+	return stophook.Exempt(func(ctx context.Context) error { return h.pools.Drain(ctx) })
 }
 
 // drainPoint identifies the value of a DrainBefore.

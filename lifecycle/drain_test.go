@@ -79,15 +79,6 @@ func service(t *testing.T, db *database) fx.Option {
 	return fx.Options(lifecycle.Module(parse(t, mailPools)), fx.Provide(db.open, global), fx.Invoke(serve))
 }
 
-func TestWithoutDrainBeforeTheDatabaseClosesTooEarly(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		db := &database{}
-		app := start(t, service(t, db))
-		testkit.NoError(t, app.stop())
-		testkit.Equal(t, "failed tasks", app.logs.FilterMessage("task failed").Len(), mailsPerServer)
-	})
-}
-
 func TestRegistryThatNeedsTheDrainedValueIsBuiltOnce(t *testing.T) {
 	for name, needsDatabase := range map[string]fx.Option{
 		"logger": fx.Decorate(func(log *zap.Logger, _ *database) *zap.Logger { return log }),

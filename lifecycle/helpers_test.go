@@ -148,3 +148,5 @@ func pool(t *testing.T, pools *registry.Registry, name string) *executor.Pool {
 	testkit.NoError(t, err)
 	return p
 }
+
+func hook(h fx.Hook) fx.Option { return fx.Invoke(func(lc fx.Lifecycle) { lc.Append(h) }) }

@@ -10,6 +10,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/poolhouse/poolhouse/async"
+	"github.com/poolhouse/poolhouse/internal/binding"
+	"github.com/poolhouse/poolhouse/internal/inside"
+	"github.com/poolhouse/poolhouse/internal/stophook"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
@@ -21,7 +24,10 @@ type holder struct {
 	// Written while the graph is built, before any hook runs.
 	pools        *registry.Registry
 	log          *zap.Logger
+	hooks        *stophook.List
 	global       bool
+	underRun     bool
+	hooksBefore  int // those that were appended before the holder's own
 	longestAwait time.Duration
 	gracePeriod  time.Duration
 	stopTimeout  stopTimeout
@@ -33,19 +39,45 @@ type holder struct {
 	unbind  atomic.Pointer[func()]
 }
 
-func newHolder(lc fx.Lifecycle) *holder {
-	h := &holder{drainsPlaced: map[drainPoint]bool{}}
-	lc.Append(fx.Hook{OnStart: h.start, OnStop: h.stop})
+// newHolder adds two hooks. One encloses all the others, so that the pools are open for
+// every hook. The other stays where the module is, after what the registry depends on.
+func newHolder(lc fx.Lifecycle, hooks *stophook.List) *holder {
+	h := &holder{hooks: hooks, hooksBefore: hooks.Len(), drainsPlaced: map[drainPoint]bool{}}
+	hooks.Prepend(lc, fx.Hook{OnStart: h.guard, OnStop: stophook.Exempt(h.stop)})
+	lc.Append(fx.Hook{OnStart: h.start, OnStop: stophook.Exempt(h.drainBeforeDependencies)})
 	return h
 }
 
-func (h *holder) start(ctx context.Context) error {
+// guard has every stop hook wait for the pools, and binds package async.
+func (h *holder) guard(ctx context.Context) error {
 	if h.started.Swap(true) {
 		return errors.New("poolhouse: pools cannot start a second time; build a new application")
 	}
-	if err := h.open(ctx); err != nil {
+	h.hooks.Precede(inside.Of(h.pools).BeforeStopHook)
+	if err := h.bind(); err != nil {
 		// fx does not stop a hook that failed, and constructors may have submitted tasks.
 		return errors.Join(err, h.stop(ctx))
+	}
+	return nil
+}
+
+func (h *holder) bind() error {
+	if !h.global || h.unbind.Load() != nil {
+		return nil
+	}
+	unbind, err := async.Bind(h.pools)
+	if err == nil {
+		h.unbind.Store(&unbind)
+	}
+	return err
+}
+
+func (h *holder) start(ctx context.Context) error {
+	if err := requireModules(h.pools); err != nil {
+		return err
+	}
+	if err := startSources(ctx, h.pools); err != nil {
+		return err
 	}
 	h.warnOfUnplacedDrains()
 	h.warnIfDrainMayBeCut(h.longestAwait)
@@ -54,19 +86,14 @@ func (h *holder) start(ctx context.Context) error {
 	return nil
 }
 
-// open takes the steps of the start that can fail.
-func (h *holder) open(ctx context.Context) error {
-	if err := requireModules(h.pools); err != nil {
-		return err
+// drainBeforeDependencies drains the pools if the only hooks that remain belong to what
+// the logger and the handlers need. Those must outlive the drain, which calls them.
+// That is known only if the module is listed first.
+func (h *holder) drainBeforeDependencies(ctx context.Context) error {
+	if listedFirst := h.underRun || h.hooks.AtFirst == 0; !listedFirst || h.hooksBefore == 0 {
+		return nil
 	}
-	if h.global {
-		unbind, err := async.Bind(h.pools)
-		if err != nil {
-			return err
-		}
-		h.unbind.Store(&unbind)
-	}
-	return startSources(ctx, h.pools)
+	return h.pools.Drain(ctx)
 }
 
 func (h *holder) stop(ctx context.Context) error {
@@ -74,9 +101,10 @@ func (h *holder) stop(ctx context.Context) error {
 	return h.pools.Shutdown(ctx)
 }
 
-// release unbinds package async, if the start hook bound it.
+// release unbinds package async, if the holder bound it.
 func (h *holder) release() {
 	if unbind := h.unbind.Load(); unbind != nil {
 		(*unbind)()
 	}
+	binding.FlushRefusals()
 }

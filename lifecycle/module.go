@@ -1,12 +1,9 @@
 // Package lifecycle is the fx module: it builds the configured pools, injects
 // them, and drains them when the application stops.
 //
-//	lifecycle.Run(cfg,
-//		lifecycle.DrainBefore[*sql.DB](), // tasks finish before the database closes
-//		// ... the application's own fx options
-//	)
+//	lifecycle.Run(cfg /* , the application's own fx options */)
 //
-// An application that calls [fx.New] itself lists [Module] first, and adds [StopTimeout].
+// An application that calls [fx.New] itself lists [Module] and [StopTimeout].
 package lifecycle
 
 import (
@@ -21,6 +18,7 @@ import (
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/internal/logging"
+	"github.com/poolhouse/poolhouse/internal/stophook"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
@@ -30,7 +28,7 @@ type Option struct{ apply func(*options) }
 type options struct {
 	withoutGlobal bool
 	registry      []registry.Option
-	onBuilt       func(*holder)
+	onBuilt       func(*holder) error // for Run
 }
 
 // WithoutGlobal skips [async.Bind], so that several applications can run in one
@@ -49,9 +47,11 @@ func WithRegistryOptions(registryOptions ...registry.Option) Option {
 //
 // On start it binds package async, opens the durable store and prestarts workers.
 // The start fails if cfg has an enabled schedule or a durable pool, and the
-// application lacks schedule.Module or durable.Module. On stop it shuts the registry
-// down and unbinds. List it first, so that it stops last. It may be nested in an
-// [fx.Module].
+// application lacks schedule.Module or durable.Module.
+//
+// Every stop hook of the application first waits for the pools to be idle, wherever
+// the module is listed, so nothing closes under a task. After the last hook, the module
+// shuts the registry down and unbinds.
 func Module(cfg *config.Config, opts ...Option) fx.Option {
 	if err := cfg.Validate(); err != nil {
 		return fx.Error(err)
@@ -63,7 +63,7 @@ func Module(cfg *config.Config, opts ...Option) fx.Option {
 		}
 	}
 	providers := []fx.Option{
-		fx.Provide(newHolder, (*holder).drainHook),
+		fx.Provide(stophook.Find, newHolder, (*holder).drainHook),
 		fx.Provide(func(in registryInputs) (*registry.Registry, error) { return newRegistry(cfg, o, in) }),
 	}
 	for _, name := range slices.Sorted(maps.Keys(cfg.Pools)) {
@@ -71,18 +71,19 @@ func Module(cfg *config.Config, opts ...Option) fx.Option {
 		providers = append(providers, fx.Provide(fx.Annotate(get, fx.ResultTags(fmt.Sprintf("name:%q", name)))))
 	}
 	// The holder is filled in here, not by newRegistry, which fx.Replace would skip.
-	fill := func(in holderInputs) {
+	fill := func(in holderInputs) error {
 		h := in.Holder
 		h.pools, h.log, h.global = in.Pools, orDefault(in.Logger), !o.withoutGlobal
 		h.longestAwait, h.stopTimeout, h.drainsWanted = longestAwait(cfg), in.StopTimeout, in.Drains
 		h.gracePeriod = cfg.GracePeriod
-		if o.onBuilt != nil {
-			o.onBuilt(h)
+		if o.onBuilt == nil {
+			return nil
 		}
+		return o.onBuilt(h)
 	}
 	// fx runs the invocations of child modules before those of their parent. This must
 	// therefore be a module too, or the application's modules would get ahead of it.
-	return fx.Module("poolhouse", fx.Options(providers...), fx.Invoke(fill))
+	return fx.Module("poolhouse", fx.Options(providers...), fx.Invoke(func(*stophook.List) {}, fill))
 }
 
 type holderInputs struct {
@@ -98,9 +99,9 @@ type registryInputs struct {
 	fx.In
 	Logger  *zap.Logger       `optional:"true"`
 	Options []registry.Option `group:"poolhouse"`
-	// Asking for the holder puts its hook before the hooks of everything that uses the
-	// registry. It is the last field because fx builds the fields in order. Whatever
-	// the logger and the handlers need is then built first, and stops after the pools.
+	// Asking for the holder puts its start hook before the hooks of everything that uses
+	// the registry. It is the last field because fx builds the fields in order. Whatever
+	// the logger and the handlers need is then built first, and stops after the drain.
 	Holder *holder
 }
 

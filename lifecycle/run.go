@@ -11,15 +11,17 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/poolhouse/poolhouse/config"
+	"github.com/poolhouse/poolhouse/internal/binding"
 	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/lasthook"
 	"github.com/poolhouse/poolhouse/internal/logging"
+	"github.com/poolhouse/poolhouse/internal/stophook"
 )
 
 // Run builds an application from [Module] and the options, and runs it until it is
 // told to stop, as [fx.App.Run] does. It lists the module first, so the options
 // must not list it again. It sets the time-out that [StopTimeout] would, unless
-// the options have an [fx.StopTimeout].
+// the options have an [fx.StopTimeout]. Package async works from the first [fx.Invoke].
 //
 // fx skips the remaining stop hooks once its time-out has passed, and the drain
 // may be one of them. Run then stops the pools itself, waits for their drop
@@ -37,7 +39,13 @@ func Run(cfg *config.Config, options ...fx.Option) {
 
 func run(cfg *config.Config, opts []fx.Option) (status int) {
 	var h *holder // stays nil if fx fails before it has built the pools
-	module := Module(cfg, Option{func(o *options) { o.onBuilt = func(built *holder) { h = built } }})
+	defer func() { flushLogs(h) }()
+	// Module binds only at the start, since an application may be built and never started. This one is.
+	onBuilt := func(built *holder) error {
+		h, built.underRun = built, true
+		return h.bind()
+	}
+	module := Module(cfg, Option{func(o *options) { o.onBuilt = onBuilt }})
 	timeout := fx.Options()
 	if cfg != nil {
 		timeout = fx.StopTimeout(stopTimeoutFor(cfg))
@@ -72,10 +80,26 @@ func run(cfg *config.Config, opts []fx.Option) (status int) {
 	return signal.ExitCode
 }
 
+// flushLogs writes the counts that throttled lines still hold back. h may be nil.
+func flushLogs(h *holder) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		binding.FlushRefusals()
+		if h != nil {
+			inside.Of(h.pools).FlushLogs()
+		}
+	}()
+	select {
+	case <-done:
+	case <-time.After(time.Second): // a logger that stalls must not keep the process alive
+	}
+}
+
 // explainSecondModule adds the cure to fx's error about a module that is listed twice.
 // That error has no type to look for, and comes before the application's logger is built.
 func explainSecondModule(err error) {
-	if err != nil && strings.Contains(err.Error(), fmt.Sprintf("cannot provide %T", (*holder)(nil))) {
+	if err != nil && strings.Contains(err.Error(), fmt.Sprintf("cannot provide %T", (*stophook.List)(nil))) {
 		logging.Default().Error("remove lifecycle.Module from the options of lifecycle.Run, which adds the module itself; " +
 			"give any registry options to lifecycle.Customize")
 	}

@@ -58,8 +58,6 @@ func wantInOrder(t *testing.T, output string, parts ...string) {
 	}
 }
 
-func hook(h fx.Hook) fx.Option { return fx.Invoke(func(lc fx.Lifecycle) { lc.Append(h) }) }
-
 func stopOnceStarted(options ...fx.ShutdownOption) fx.Option {
 	return fx.Invoke(func(lc fx.Lifecycle, app fx.Shutdowner) {
 		lc.Append(fx.StartHook(func() error { return app.Shutdown(options...) }))
@@ -85,7 +83,7 @@ func lastMail(ctx context.Context) error {
 	return nil
 }
 
-func TestRunDrainsOnSIGTERMAfterTheApplicationsHooks(t *testing.T) {
+func TestRunLetsTasksEndOnSIGTERMBeforeTheApplicationsHooks(t *testing.T) {
 	terminate := func(lc fx.Lifecycle) {
 		lc.Append(fx.StartStopHook(func() error {
 			time.AfterFunc(20*time.Millisecond, func() { _ = syscall.Kill(os.Getpid(), syscall.SIGTERM) })
@@ -94,7 +92,7 @@ func TestRunDrainsOnSIGTERMAfterTheApplicationsHooks(t *testing.T) {
 	}
 	output, status := runProcess(t, parse(t, "email: {core: 1, awaitTermination: 20s}"), fx.Module("server", fx.Invoke(terminate)))
 	testkit.Equal(t, "status", status, 0)
-	wantInOrder(t, output, `"signal":"terminated","stopTimeout":"40s"`, "server stopped", "mail sent", "drain ended", "Run returned")
+	wantInOrder(t, output, `"signal":"terminated","stopTimeout":"40s"`, "mail sent", "server stopped", "drain ended", "Run returned")
 	testkit.Equal(t, "warnings", strings.Count(output, `"warn"`), 0)
 }
 
@@ -200,4 +198,33 @@ func TestRunAcceptsStopTimeout(t *testing.T) {
 	testkit.Equal(t, "status", status, 0)
 	wantInOrder(t, output, `"stopTimeout":"40s"`, "Run returned")
 	testkit.Equal(t, "warnings", strings.Count(output, `"warn"`), 0)
+}
+
+func TestRunTakesTasksFromInvocations(t *testing.T) {
+	submit := fx.Invoke(func() error { return async.Run("email", lastMail) })
+	output, status := runProcess(t, parse(t, mailPools), submit, fx.Module("nested", submit), stopOnceStarted())
+	testkit.Equal(t, "status", status, 0)
+	testkit.Equal(t, "mails", strings.Count(output, "mail sent"), 2)
+}
+
+func TestRunLogsTheRefusalsThatWereHeldBack(t *testing.T) {
+	refuse := func(pool string) {
+		for range 70 {
+			_ = async.Run(pool, func() {})
+		}
+	}
+	beforeThePools := lifecycle.Customize(func(fx.Lifecycle) registry.Option { refuse("email"); return registry.Option{} })
+	deaf := onStart(func(context.Context) error { select {} }) // so that its pool never terminates
+	output, _ := runProcess(t, parse(t, "email: {max: 1, queueCapacity: 0, awaitTermination: 0}"), beforeThePools, deaf,
+		hook(fx.StartHook(func() { refuse("email"); refuse("sms") })), stopOnceStarted())
+	testkit.Equal(t, "lines without a registry", strings.Count(output, "count=69"), 1)
+	testkit.Equal(t, "lines of the pool and the registry", strings.Count(output, `"count":69`), 2)
+}
+
+func TestRunFailsIfATaskFailsBehindAHook(t *testing.T) {
+	closed := make(chan struct{})
+	output, status := runProcess(t, parse(t, "email: {awaitTermination: 200ms}"), hook(fx.StopHook(func() { close(closed) })),
+		onStart(func(context.Context) error { <-closed; return errClosed }), stopOnceStarted())
+	testkit.Equal(t, "status", status, 1)
+	wantInOrder(t, output, "stop hook goes ahead", "1 failed after a stop hook")
 }

@@ -38,22 +38,28 @@ func TestStopTimeoutLetsALongDrainFinishAfterASlowServer(t *testing.T) {
 }
 
 func TestWaitLongerThanFxAllowsIsCutSoThatLaterHooksRun(t *testing.T) {
-	for name, drainBefore := range map[string]fx.Option{"module's hook": fx.Options(), "DrainBefore": lifecycle.DrainBefore[*database]()} {
+	for name, c := range map[string]struct {
+		drainBefore  fx.Option
+		stop, budget time.Duration
+	}{
+		"after a wait": {fx.Options(), 14700 * time.Millisecond, 2400 * time.Millisecond},
+		"DrainBefore":  {lifecycle.DrainBefore[*database](), 13 * time.Second, 12 * time.Second},
+	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				db := &database{}
-				app := start(t, fx.Module("db", fx.Provide(db.open), fx.Invoke(func(*database) {})), drainBefore,
+				app := start(t, fx.Module("db", fx.Provide(db.open), fx.Invoke(func(*database) {})), c.drainBefore,
 					lifecycle.Module(parse(t, "email: {core: 1, awaitTermination: 1m}")),
 					onStart(func(context.Context) error { <-t.Context().Done(); return nil }))
 				app.loggedOnce(zap.WarnLevel, "does not fit fx's stop timeout, so the drain may be cut short; add lifecycle.StopTimeout")
 
 				began := time.Now()
 				err := app.stop()
-				testkit.Equal(t, "time to stop", time.Since(began), 13*time.Second)
+				testkit.Equal(t, "time to stop", time.Since(began), c.stop)
 				testkit.Mentions(t, err, `pool "email"`)
 				testkit.Equal(t, "fx ran out of time", errors.Is(err, context.DeadlineExceeded), false)
 				testkit.Equal(t, "closed", db.closed.Load(), true)
-				testkit.Equal[any](t, "budget", app.loggedOnce(zap.WarnLevel, "cuts awaitTermination short")["budget"], 12*time.Second)
+				testkit.Equal[any](t, "budget", app.loggedOnce(zap.WarnLevel, "cuts awaitTermination short")["budget"], c.budget)
 				wantUnbound(t)
 			})
 		})
@@ -105,11 +111,11 @@ func TestLossIsReportedWithinTheGracePeriod(t *testing.T) {
 		cfg.GracePeriod = 30 * time.Second
 		app := start(t, lifecycle.Module(cfg), lifecycle.StopTimeout(cfg),
 			onStart(func(context.Context) error { <-t.Context().Done(); return nil }),
-			fx.Invoke(func(lc fx.Lifecycle) { lc.Append(fx.StopHook(func() { time.Sleep(13 * time.Second) })) }))
+			fx.Invoke(func(lc fx.Lifecycle) { lc.Append(fx.StopHook(func() { time.Sleep(3 * time.Second) })) }))
 		app.loggedNothing()
 		began := time.Now()
 		testkit.Mentions(t, app.stop(), "1 cancelled")
-		testkit.Equal(t, "time to stop", time.Since(began), 26*time.Second)
+		testkit.Equal(t, "time to stop", time.Since(began), 27500*time.Millisecond)
 		app.loggedOnce(zap.ErrorLevel, "lost work")
 	})
 }

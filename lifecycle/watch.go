@@ -15,6 +15,7 @@ import (
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/internal/inside"
+	"github.com/poolhouse/poolhouse/internal/stophook"
 	"github.com/poolhouse/poolhouse/internal/yaml/yamlfile"
 	"github.com/poolhouse/poolhouse/registry"
 )
@@ -61,7 +62,7 @@ func Watch(paths ...string) fx.Option {
 				}()
 				return nil
 			},
-			OnStop: func(stop context.Context) error {
+			OnStop: stophook.Exempt(func(stop context.Context) error {
 				cancel()
 				select {
 				case <-done:
@@ -69,7 +70,7 @@ func Watch(paths ...string) fx.Option {
 				case <-stop.Done():
 				}
 				return nil
-			},
+			}),
 		})
 		return nil
 	})

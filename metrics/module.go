@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/fx"
 
+	"github.com/poolhouse/poolhouse/internal/stophook"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
@@ -58,10 +59,10 @@ func registerWhileRunning(in moduleInputs, newCollector func(*registry.Registry)
 			}
 			return nil
 		},
-		OnStop: func(context.Context) error {
+		OnStop: stophook.Exempt(func(context.Context) error {
 			registerer.Unregister(collector)
 			collector.Close()
 			return nil
-		},
+		}),
 	})
 }

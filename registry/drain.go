@@ -3,6 +3,7 @@ package registry
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -10,69 +11,76 @@ import (
 	"github.com/poolhouse/poolhouse/internal/inside"
 )
 
-// This file is the one stop routine: stop feeding, wait for the tasks within the budget,
-// cancel those that are left, and report. Its callers differ only in their scope.
+// This file is the drain: stop feeding, wait for the tasks within the budget, cancel
+// those that are left, and report.
 
-// scope is the tasks that a drain is for: those of the source in that role, or allTasks.
-type scope = inside.Role
-
-const allTasks scope = inside.Roles
-
-// longestGrace is how long a drain waits for cancelled tasks to return.
-const longestGrace = time.Second
-
-// shutdownState is what all the drains of a registry share. Registry.mu guards it.
+// shutdownState is what all the drains and stop hooks of a registry share. Registry.mu guards it.
 type shutdownState struct {
-	feedingStopped chan struct{} // never changes; closed when the sources have been told
-	budget         budget
-	scopes         [allTasks + 1]*scopeState // each is nil until its first drain
-	lostWork       bool                      // whether any drain has lost work
-	cutLogged      bool
-	closed         bool
+	targets     []*target // one for each pool; nil until the stop begins
+	stopFeeding func()    // it acts once, and later calls wait for that
+	firstDrain  sync.Once
+	budget      *budget  // nil until the first drain, and again after each stop hook
+	active      []*drain // the drains that are waiting
+	hooks       hookWaits
+	lostWork    bool // whether any drain or hook has reported a loss
+	cutLogged   bool
+	closed      bool
 }
 
-// hasBegun is true from the first drain of any scope. From then on no setting changes.
-func (s *shutdownState) hasBegun() bool { return !s.budget.began.IsZero() }
-
-// scopeState is what the drains of one scope share.
-type scopeState struct {
-	targets []*target     // one for each pool
-	told    chan struct{} // closed when the first drain has told the targets
-	active  []*drain      // the drains that are waiting
+// budget is the time that the pools get to finish, which is the longest awaitTermination.
+// Drains share one, unless a stop hook comes between them.
+type budget struct {
+	began       time.Time
+	startClocks func() // the pools'; it acts once, and later calls wait for that
 }
 
-// target is a scope's tasks on one pool.
+// hasBegun is true from the first drain or stop hook. From then on no setting changes.
+func (s *shutdownState) hasBegun() bool { return s.targets != nil }
+
+// beginStopLocked fixes the pools that there are to stop. The caller must then call stopFeeding.
+func (r *Registry) beginStopLocked() {
+	if state := &r.shutdown; !state.hasBegun() {
+		state.targets = r.targets()
+		state.stopFeeding = sync.OnceFunc(func() {
+			for _, source := range r.attachedSources() {
+				awaitBriefly(aside(source.StopFeeding))
+			}
+		})
+	}
+}
+
+// target is a pool that is being stopped.
 type target struct {
 	*member
-	inside.Tasks
 	await      time.Duration // the pool's awaitTermination
 	mustFinish bool          // its waitForTasksToCompleteOnShutdown
 
-	// The first drain sets these before it closes scopeState.told.
+	// These are set under shutdownState.firstDrain.
 	rejectedBefore uint64      // Stats.Rejected when the drain began
 	intendedLoss   inside.Loss // what it cost that the tasks need not finish
 
 	// Guarded by Registry.mu.
-	stop            *forcedStop // set when a drain runs out of time for the tasks
-	givenUpReported inside.Loss // the part of Activity.GivenUp that drains have reported
+	stop     *forcedStop // set when a drain runs out of time for the tasks
+	reported reported
+
+	// Only the stop hooks use these, one after another.
+	waited         time.Duration
+	awaitSourcesTo time.Time // zero until the sources' tasks are cancelled
 }
+
+func (t *target) activity() inside.Activity { return inside.Of(t.pool).Activity() }
 
 // forcedStop records that a drain ran out of time for a target.
 type forcedStop struct {
-	at       time.Time
-	done     chan struct{} // closed once lost is set
-	lost     inside.Loss
-	reported bool // guarded by Registry.mu
+	at   time.Time
+	done chan struct{} // closed once lost is set
+	lost inside.Loss
 }
 
-func (r *Registry) targetsOf(scope scope) (targets []*target) {
+func (r *Registry) targets() (targets []*target) {
 	for _, m := range r.members() {
 		cfg := r.configOf(m)
-		t := &target{member: m, Tasks: inside.Of(m.pool), await: cfg.AwaitTermination, mustFinish: cfg.WaitForTasksToCompleteOnShutdown}
-		if scope != allTasks {
-			t.Tasks = inside.Of(m.pool).Source(scope)
-		}
-		targets = append(targets, t)
+		targets = append(targets, &target{member: m, await: cfg.AwaitTermination, mustFinish: cfg.WaitForTasksToCompleteOnShutdown})
 	}
 	return targets
 }
@@ -87,9 +95,8 @@ const (
 
 // drain is one run of the routine: beginDrain, wait and finish.
 type drain struct {
-	*scopeState
-	scope    scope
 	registry *Registry
+	targets  []*target
 	ctx      context.Context
 	limit    timeLimit // ctx's deadline
 	log      drainLog
@@ -98,97 +105,77 @@ type drain struct {
 	deadline           time.Time            // when the tasks that are left are stopped; never before began
 	cutFrom            time.Duration        // the whole budget if ctx's deadline has shortened it, otherwise 0
 	earlier            map[*target]reported // what drains had reported before this one began
-	done               map[*target]bool     // see awaited
 }
 
 // beginDrain stops the feeding and tells the tasks. If another drain is doing either
 // already, it waits until that has.
-func (r *Registry) beginDrain(ctx context.Context, scope scope, mode drainMode) *drain {
-	d := &drain{
-		scope: scope, registry: r, ctx: ctx, limit: limitOf(ctx), log: drainLog{logger: r.log},
-		began: time.Now(), earlier: map[*target]reported{}, done: map[*target]bool{},
-	}
-	firstOfAll, firstInScope := d.register(mode)
-	if scope == allTasks {
-		d.logStart()
-	}
-	if firstOfAll {
-		for _, source := range r.attachedSources() {
-			awaitBriefly(aside(source.StopFeeding))
-		}
-		close(r.shutdown.feedingStopped)
-	}
-	<-r.shutdown.feedingStopped
-	if firstInScope {
-		d.tellTargets()
-	}
-	<-d.told
+func (r *Registry) beginDrain(ctx context.Context, mode drainMode) *drain {
+	d := &drain{registry: r, ctx: ctx, limit: limitOf(ctx), log: drainLog{logger: r.log}, began: time.Now(), earlier: map[*target]reported{}}
+	startClocks := d.register(mode)
+	d.logStart()
+	r.shutdown.stopFeeding()
+	// This comes first. Otherwise a task that returns on Stopping would free its
+	// worker to start one of the queued tasks.
+	r.shutdown.firstDrain.Do(d.stopPoolsThatNeedNotFinish)
+	startClocks()
 	d.limitWaits()
 	return d
 }
 
 // register gives the drain its targets and its deadline.
-func (d *drain) register(mode drainMode) (firstOfAll, firstInScope bool) {
+func (d *drain) register(mode drainMode) (startClocks func()) {
 	r, state := d.registry, &d.registry.shutdown
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	firstOfAll, firstInScope = !state.hasBegun(), state.scopes[d.scope] == nil
-	if firstInScope {
-		state.scopes[d.scope] = &scopeState{targets: r.targetsOf(d.scope), told: make(chan struct{})}
-	}
-	d.scopeState = state.scopes[d.scope]
-	d.active = append(d.active, d)
+	r.beginStopLocked()
+	d.targets, state.active = state.targets, append(state.active, d)
 
 	var whole time.Duration
 	for _, t := range d.targets {
 		if mode == withBudget {
 			whole = max(whole, t.await)
 		}
-		d.earlier[t] = reported{stop: t.stop != nil && t.stop.reported, givenUp: t.givenUpReported}
+		d.earlier[t] = t.reported
 	}
-	state.budget.run(d.began)
-	if firstInScope && d.scope == allTasks {
-		state.budget.keepASecond(d.began, whole)
-	}
-	var cut bool
-	if d.deadline, cut = state.budget.deadline(d.began, whole, d.limit); cut {
-		d.cutFrom = whole
+	if state.budget == nil {
+		state.budget = &budget{d.began, sync.OnceFunc(func() {
+			for _, t := range d.targets {
+				inside.Of(t.pool).BeginDrain()
+			}
+		})}
 	}
 	d.budgetBegan = state.budget.began
-	return firstOfAll, firstInScope
+	left := max(0, whole-max(0, d.began.Sub(d.budgetBegan)))
+	usable := d.limit.cut(d.began, left)
+	if d.deadline = d.began.Add(usable); usable < left {
+		d.cutFrom = whole
+	}
+	return state.budget.startClocks
 }
 
-func (d *drain) tellTargets() {
-	defer close(d.told)
+func (d *drain) stopPoolsThatNeedNotFinish() {
 	for _, t := range d.targets {
 		t.rejectedBefore = t.pool.Stats().Rejected
 	}
 	for _, t := range d.targets {
-		// Stop comes first. Otherwise a task that returns on Stopping would free its
-		// worker to start one of the queued tasks.
 		if !t.mustFinish {
-			if d.scope == allTasks && t.Activity().Idle { // Stop would log as Close does: see closePools
+			if t.activity().Idle { // Stop would log as Close does: see closePools
 				awaitBriefly(aside(inside.Of(t.pool).Close))
 			}
-			t.intendedLoss = t.Stop()
+			t.intendedLoss = inside.Of(t.pool).Stop()
 			d.logIntendedStop(t)
-		}
-		if d.scope == allTasks {
-			t.BeginDrain(time.Now())
-		} else {
-			t.BeginDrain(d.budgetBegan) // a source's tasks heard of the stop with the first drain
 		}
 	}
 }
 
 // limitWaits has the targets give up the tasks that would wait past the soonest
-// deadline of the scope's drains. With no drain, tasks may wait as long as they
+// deadline of the drains. With no drain, tasks may wait as long as they
 // like. It repeats if a drain has begun or ended meanwhile, so that the last one wins.
 func (d *drain) limitWaits() {
 	for {
 		soonest := d.soonestDeadline()
 		for _, t := range d.targets {
-			t.GiveUpAfter(t.await, soonest)
+			inside.Of(t.pool).GiveUpAfter(t.await, soonest)
 		}
 		if soonest.Equal(d.soonestDeadline()) {
 			return
@@ -196,11 +183,11 @@ func (d *drain) limitWaits() {
 	}
 }
 
-// soonestDeadline returns the zero time if no drain of the scope is under way.
+// soonestDeadline returns the zero time if no drain is under way.
 func (d *drain) soonestDeadline() (soonest time.Time) {
 	d.registry.mu.Lock()
 	defer d.registry.mu.Unlock()
-	for i, other := range d.active {
+	for i, other := range d.registry.shutdown.active {
 		if i == 0 || other.deadline.Before(soonest) {
 			soonest = other.deadline
 		}
@@ -213,7 +200,7 @@ func (d *drain) wait() {
 	changed, stop := watch(d.targets)
 	defer stop()
 	for {
-		busy := busyAmong(d.awaited())
+		busy := busyAmong(d.awaited(), hasWork)
 		if len(busy) == 0 {
 			return
 		}
@@ -230,14 +217,8 @@ func (d *drain) wait() {
 // awaited leaves out the targets that the drain has finished waiting for.
 func (d *drain) awaited() []*target {
 	return slices.DeleteFunc(slices.Clone(d.targets), func(t *target) bool {
-		// A source stops before the server does. Under traffic its pools might never be idle
-		// together, so each is done once it has been idle. Its later tasks are the next drain's.
-		if d.scope != allTasks && !d.done[t] && t.Activity().Idle {
-			d.done[t] = true
-			t.GiveUpAfter(0, time.Time{})
-		}
-		stop := d.stopOf(t)
-		return d.done[t] || stop != nil && d.hasPassed(d.waitAfterStop(t, stop))
+		stop := d.registry.stopOf(t)
+		return stop != nil && d.hasPassed(d.waitAfterStop(t, stop))
 	})
 }
 
@@ -248,12 +229,12 @@ func (d *drain) stopOverdue(busy []*target) (next time.Time) {
 	d.logCut()
 	for i, t := range busy {
 		// Look again, since the target may have finished or accepted a task meanwhile.
-		activity := t.Activity()
+		activity := t.activity()
 		due := earlier(activity.Since.Add(t.await), d.deadline)
 		if !activity.Idle && d.hasPassed(due) {
 			d.forceStop(t)
 		}
-		if stop := d.stopOf(t); stop != nil {
+		if stop := d.registry.stopOf(t); stop != nil {
 			due = d.waitAfterStop(t, stop)
 		}
 		if i == 0 || due.Before(next) {
@@ -274,15 +255,15 @@ func (d *drain) forceStop(t *target) {
 	d.registry.mu.Unlock()
 	if first {
 		defer close(stop.done)
-		stop.lost = t.Stop()
+		stop.lost = inside.Of(t.pool).Stop()
 	}
 }
 
 // stopOf returns nil unless a drain has run out of time for the target.
-func (d *drain) stopOf(t *target) *forcedStop {
-	d.registry.mu.Lock()
+func (r *Registry) stopOf(t *target) *forcedStop {
+	r.mu.Lock()
 	stop := t.stop
-	d.registry.mu.Unlock()
+	r.mu.Unlock()
 	if stop != nil {
 		<-stop.done
 	}
@@ -294,22 +275,17 @@ func (d *drain) waitAfterStop(t *target, stop *forcedStop) time.Time {
 	// A target may be stopped after the deadline, when another's last tasks kept it
 	// busy. Counting from the deadline keeps such waits from adding up.
 	stoppedAt := earlier(stop.at, d.deadline)
-	if t.Activity().Reporting > 0 {
+	if t.activity().Reporting > 0 {
 		return stoppedAt.Add(d.limit.halfLeft(stoppedAt, max(longestGrace, t.await)))
 	}
-	return d.graceEnd(stoppedAt)
-}
-
-// graceEnd returns until when tasks that were cancelled at that time are awaited.
-func (d *drain) graceEnd(cancelledAt time.Time) time.Time {
-	return cancelledAt.Add(min(longestGrace, d.limit.halfLeft(cancelledAt, longestGrace)))
+	return d.limit.graceEnd(stoppedAt)
 }
 
 // finish logs and returns what the drain has lost.
 func (d *drain) finish() error {
 	r, state := d.registry, &d.registry.shutdown
 	r.mu.Lock()
-	d.active = slices.DeleteFunc(d.active, func(other *drain) bool { return other == d })
+	state.active = slices.DeleteFunc(state.active, func(other *drain) bool { return other == d })
 	r.mu.Unlock()
 	d.limitWaits()
 	err := d.reportLoss()
@@ -318,16 +294,8 @@ func (d *drain) finish() error {
 	// A stop can have several drains, and people judge it by the last line of its log.
 	state.lostWork = state.lostWork || err != nil
 	lostWork := state.lostWork
-	if state.scopes[allTasks] == nil {
-		// The hooks up to the next drain, such as a slow server's, must not use the pools' time.
-		state.budget.pausedAt = time.Now()
-	}
 	r.mu.Unlock()
-	if d.scope == allTasks {
-		d.log.write(zap.InfoLevel, "drain ended", zap.Duration("took", time.Since(d.began)), zap.Bool("lostWork", lostWork))
-	}
-	if d.log.written != nil {
-		d.awaitLogger(d.log.written)
-	}
+	d.log.write(zap.InfoLevel, "drain ended", zap.Duration("took", time.Since(d.began)), zap.Bool("lostWork", lostWork))
+	d.awaitLogger(d.log.written)
 	return err
 }

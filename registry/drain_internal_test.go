@@ -35,8 +35,8 @@ func TestPoolThatMovedOnSinceItWasFoundBusyIsNotStopped(t *testing.T) {
 				}
 
 				submit()
-				d := r.beginDrain(t.Context(), allTasks, withBudget)
-				busy := busyAmong(d.targets)
+				d := r.beginDrain(t.Context(), withBudget)
+				busy := busyAmong(d.targets, hasWork)
 				time.Sleep(3 * time.Second)
 				for range tasksSince {
 					submit()
@@ -56,7 +56,7 @@ func TestShutdownWaitsForATaskAcceptedWhilePoolsClose(t *testing.T) {
 		testkit.NoError(t, err)
 		r, err := New(cfg, WithLogger(zap.NewNop()))
 		testkit.NoError(t, err)
-		m, d := r.members()[0], r.beginDrain(t.Context(), allTasks, withBudget)
+		m, d := r.members()[0], r.beginDrain(t.Context(), withBudget)
 		d.wait()
 		testkit.NoError(t, m.pool.Execute(t.Context(), func(context.Context) error { time.Sleep(3 * time.Second); return nil }))
 		d.closePools()

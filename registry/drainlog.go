@@ -8,7 +8,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
-	"github.com/poolhouse/poolhouse/internal/inside"
+	"github.com/poolhouse/poolhouse/executor"
 )
 
 // drainLog writes a drain's lines in order but on other goroutines, so that a
@@ -36,41 +36,39 @@ func (l *drainLog) enqueue(write func()) {
 
 // logStart records what is at stake, in case the process is killed before the end.
 func (d *drain) logStart() {
-	var busy, paused []string
+	d.log.write(zap.InfoLevel, "drain started", zap.Duration("budget", d.deadline.Sub(d.began)), zap.Strings("busy", workOf(d.targets)))
 	for _, t := range d.targets {
-		stats := t.pool.Stats()
-		if stats.Paused { // even if it is empty, since other pools' tasks may submit to it
-			paused = append(paused, t.name)
+		if t.pool.Stats().Paused { // even if it is empty, since other pools' tasks may submit to it
+			d.log.write(zap.WarnLevel, "pool is paused, and the drain does not resume it; tasks queued there will not run unless it is resumed in time",
+				zap.String("pool", t.name))
 		}
-		if stats.Queued+stats.Active == 0 {
-			continue
-		}
-		counts := fmt.Sprintf("pool %q: %d running, %d queued", t.name, stats.Active, stats.Queued)
-		if stats.Delayed > 0 {
-			counts += fmt.Sprintf(" (%d of them not yet due)", stats.Delayed)
-		}
-		if stats.Paused {
-			counts += ", paused"
-		}
-		busy = append(busy, counts)
 	}
-	d.log.write(zap.InfoLevel, "drain started", zap.Duration("budget", d.deadline.Sub(d.began)), zap.Strings("busy", busy))
-	for _, name := range paused {
-		d.log.write(zap.WarnLevel, "pool is paused, and the drain does not resume it; tasks queued there will not run unless it is resumed in time",
-			zap.String("pool", name))
+}
+
+// workOf describes the pools that have tasks.
+func workOf(targets []*target) (busy []string) {
+	for _, t := range targets {
+		if stats := t.pool.Stats(); stats.Queued+stats.Active > 0 {
+			busy = append(busy, countsOf(t.name, stats))
+		}
 	}
+	return busy
+}
+
+func countsOf(pool string, stats executor.Stats) string {
+	counts := fmt.Sprintf("pool %q: %d running, %d queued", pool, stats.Active, stats.Queued)
+	if stats.Delayed > 0 {
+		counts += fmt.Sprintf(" (%d of them not yet due)", stats.Delayed)
+	}
+	if stats.Paused {
+		counts += ", paused"
+	}
+	return counts
 }
 
 func (d *drain) logIntendedStop(t *target) {
 	lost := t.intendedLoss
 	if isNothing(lost) {
-		return
-	}
-	if d.scope == inside.Scheduler {
-		for _, run := range lost.Cancelled {
-			d.log.write(zap.WarnLevel, "scheduled run cancelled, as waitForTasksToCompleteOnShutdown is false",
-				zap.String("schedule", run.Name), zap.String("pool", t.name))
-		}
 		return
 	}
 	fields := []zap.Field{zap.String("pool", t.name), zap.Int("dropped", lost.Dropped), zap.Int("cancelled", len(lost.Cancelled))}
@@ -82,12 +80,13 @@ func (d *drain) logIntendedStop(t *target) {
 
 // logCut warns, once for the registry, that ctx's deadline has shortened the budget.
 // Only a drain with work to wait for calls it. Harmless cuts are common, because
-// fx undoes a failed start under the start's deadline.
+// fx undoes a failed start under the start's deadline. They are usual once stop hooks
+// have waited, so then it warns only when the time is up.
 func (d *drain) logCut() {
-	if d.cutFrom == 0 {
+	r := d.registry
+	if d.cutFrom == 0 || r.shutdown.hooks.Begun.Load() > 0 && !d.hasPassed(d.deadline) {
 		return
 	}
-	r := d.registry
 	r.mu.Lock()
 	logged := r.shutdown.cutLogged
 	r.shutdown.cutLogged = true

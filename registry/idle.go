@@ -18,9 +18,9 @@ func (r *Registry) WaitIdle(ctx context.Context) error {
 		return errNilContext
 	}
 	for {
-		targets := r.targetsOf(allTasks)
+		targets := r.targets()
 		changed, stop := watch(targets)
-		idle := len(busyAmong(targets)) == 0
+		idle := len(busyAmong(targets, hasWork)) == 0
 		if !idle {
 			select {
 			case <-changed:
@@ -52,21 +52,23 @@ func watch(targets []*target) (changed <-chan struct{}, stop func()) {
 	}
 }
 
-// busyAmong returns the targets that have work. It returns none only if there was a
+func hasWork(_ *target, activity inside.Activity) bool { return !activity.Idle }
+
+// busyAmong returns the targets that are busy. It returns none only if there was a
 // moment when all were idle.
 //
 // One pass over the pools is not enough: a task in a pool that the pass has yet to
 // reach may submit to a pool that it has already found idle, and then end. But if
 // two passes find every pool idle, and no task was accepted in between, then all
 // were idle when the first pass ended.
-func busyAmong(targets []*target) (busy []*target) {
+func busyAmong(targets []*target, isBusy func(*target, inside.Activity) bool) (busy []*target) {
 	var previous uint64
 	for pass := 0; ; pass++ {
 		var accepted uint64
 		for _, t := range targets {
-			activity := t.Activity()
+			activity := t.activity()
 			accepted += activity.Accepted
-			if !activity.Idle {
+			if isBusy(t, activity) {
 				busy = append(busy, t)
 			}
 		}

@@ -18,7 +18,7 @@ import (
 type door = inside.Door[registryInside]
 
 // registryInside is what they may do with a registry, and users may not. The methods
-// for sources are in sources.go, and those for the shutdown in shutdown.go.
+// for sources are in sources.go, and those for the stop in shutdown.go and stophook.go.
 type registryInside struct{ *Registry }
 
 // Config returns the configuration in force, which includes the pools that a reload
@@ -99,6 +99,14 @@ func (r registryInside) LogRefusal(ctx context.Context, pool string, err error) 
 		r.onRefusal(err)
 	}
 	r.refusals.Add(1, refusal{pool, err, logging.FieldsOf(ctx, r.options.LogFields)})
+}
+
+// FlushLogs writes the counts that throttled lines hold back, for a process that is about to end.
+func (r registryInside) FlushLogs() {
+	r.refusals.Close()
+	for _, m := range r.members() {
+		inside.Of(m.pool).FlushLog()
+	}
 }
 
 // OnRefusal has every logged refusal passed to hear as well, unthrottled. Call it

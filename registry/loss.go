@@ -12,7 +12,8 @@ import (
 	"github.com/poolhouse/poolhouse/internal/inspect"
 )
 
-// ErrWorkLost means that a drain could not finish the pools' work in time. The
+// ErrWorkLost means that a drain could not finish the pools' work in time, or that a
+// task failed after a stop hook of the application had to go ahead of it. The
 // error names each pool that lost some, with its counts and the tasks that were
 // running. Stored tasks that go back to the store are not lost.
 var ErrWorkLost = errors.New("the drain ran out of time and lost work")
@@ -21,14 +22,16 @@ const tasksNamedPerPool = 5
 
 // reported is the part of a target's loss that an earlier drain has reported.
 type reported struct {
-	stop    bool // whether that includes its forcedStop
-	givenUp inside.Loss
+	stop      bool // whether that includes its forcedStop
+	givenUp   inside.Loss
+	overtaken int
 }
 
 // targetLoss is what one drain has to report of one target.
 type targetLoss struct {
 	stop         inside.Loss // what stopping it cost
 	givenUp      inside.Loss // tasks that would have waited past the stop
+	overtaken    inside.Failures
 	refused      uint64
 	stillRunning []inspect.Task
 	unreported   int // dropped tasks whose handlers have not returned
@@ -44,10 +47,8 @@ func (d *drain) reportLoss() error {
 			continue
 		}
 		summary := fmt.Sprintf("pool %q: %v", t.name, &loss)
-		if d.scope == inside.Scheduler {
-			summary = "cancelled the run of " + nameSome(loss.stop.Cancelled, func(run inspect.Task) string {
-				return fmt.Sprintf("schedule %q on pool %q", run.Name, t.name)
-			})
+		if runs := nameRuns(t.name, loss.stop.Cancelled); runs != "" {
+			summary += "; " + runs
 		}
 		summaries = append(summaries, summary)
 		if isNews {
@@ -70,7 +71,7 @@ func (d *drain) reportLoss() error {
 // lossOf marks the target's loss as reported. isNews is false if another drain has
 // reported all of it.
 func (d *drain) lossOf(t *target) (loss targetLoss, isNews bool) {
-	before, stop, activity := d.earlier[t], d.stopOf(t), t.Activity()
+	before, stop, activity := d.earlier[t], d.registry.stopOf(t), t.activity()
 	loss.givenUp = inside.Loss{
 		Dropped: activity.GivenUp.Dropped - before.givenUp.Dropped,
 		Retries: activity.GivenUp.Retries - before.givenUp.Retries,
@@ -78,23 +79,30 @@ func (d *drain) lossOf(t *target) (loss targetLoss, isNews bool) {
 	if stop != nil {
 		loss.unreported = activity.Reporting
 	}
-	switch {
-	case stop == nil || before.stop:
-	case d.scope == allTasks:
+	if stop != nil && !before.stop {
 		loss.addStopOfPool(t, stop)
-	default:
-		loss.stop = stop.lost
 	}
+	loss.overtaken = t.overtakenSince(before, activity)
 
 	d.registry.mu.Lock()
 	defer d.registry.mu.Unlock()
-	if stop != nil && !stop.reported {
-		stop.reported, isNews = true, true
+	if stop != nil && !t.reported.stop {
+		t.reported.stop, isNews = true, true
 	}
-	if now, logged := activity.GivenUp, t.givenUpReported; now.Dropped+now.Retries > logged.Dropped+logged.Retries {
-		t.givenUpReported, isNews = now, true
+	if count := activity.Overtaken.Count; count > t.reported.overtaken {
+		t.reported.overtaken, isNews = count, true
+	}
+	if now, logged := activity.GivenUp, t.reported.givenUp; now.Dropped+now.Retries > logged.Dropped+logged.Retries {
+		t.reported.givenUp, isNews = now, true
 	}
 	return loss, isNews
+}
+
+func (t *target) overtakenSince(before reported, activity inside.Activity) inside.Failures {
+	if !t.mustFinish {
+		return inside.Failures{}
+	}
+	return inside.Failures{Count: activity.Overtaken.Count - before.overtaken, Latest: activity.Overtaken.Latest}
 }
 
 func (l *targetLoss) addStopOfPool(t *target, stop *forcedStop) {
@@ -114,13 +122,26 @@ func (l *targetLoss) addStopOfPool(t *target, stop *forcedStop) {
 }
 
 // isNothing can be true for a target that was stopped, if it finished at that very moment.
-func (l *targetLoss) isNothing() bool {
-	return isNothing(l.stop) && isNothing(l.givenUp) && l.refused == 0 && len(l.stillRunning) == 0 && l.unreported == 0
+func (l *targetLoss) isNothing() bool { return l.overtaken.Count == 0 && !l.ranOutOfTime() }
+
+func (l *targetLoss) ranOutOfTime() bool {
+	return !isNothing(l.stop) || !isNothing(l.givenUp) || l.refused > 0 || len(l.stillRunning) > 0 || l.unreported > 0
 }
 
 func isNothing(lost inside.Loss) bool { return lost.Dropped+lost.Retries+len(lost.Cancelled) == 0 }
 
 func (l *targetLoss) String() string {
+	var parts []string
+	if l.overtaken.Count > 0 {
+		parts = append(parts, fmt.Sprintf("%d failed after a stop hook had to go ahead (the last was %s)", l.overtaken.Count, l.overtaken.Latest))
+	}
+	if l.ranOutOfTime() {
+		parts = append(parts, l.unfinished())
+	}
+	return strings.Join(parts, ", ")
+}
+
+func (l *targetLoss) unfinished() string {
 	text := fmt.Sprintf("%d dropped", l.stop.Dropped+l.givenUp.Dropped)
 	if l.givenUp.Dropped > 0 {
 		text += fmt.Sprintf(" (%d that could not have started in time)", l.givenUp.Dropped)
@@ -136,6 +157,15 @@ func (l *targetLoss) String() string {
 		text += fmt.Sprintf(", %d whose drop or error handlers have not finished", l.unreported)
 	}
 	return text
+}
+
+// nameRuns returns "" if no scheduled run is among the tasks.
+func nameRuns(pool string, cancelled []inspect.Task) string {
+	runs := slices.DeleteFunc(slices.Clone(cancelled), func(task inspect.Task) bool { return !task.Scheduled })
+	if len(runs) == 0 {
+		return ""
+	}
+	return "cancelled the run of " + nameSome(runs, func(run inspect.Task) string { return fmt.Sprintf("schedule %q on pool %q", run.Name, pool) })
 }
 
 func nameTasks(tasks []inspect.Task) string {

@@ -74,7 +74,7 @@ func New(cfg *config.Config, options ...Option) (*Registry, error) {
 	if err := cfg.Validate(); err != nil {
 		return nil, err
 	}
-	r := &Registry{shutdown: shutdownState{feedingStopped: make(chan struct{})}}
+	r := new(Registry)
 	r.door = inside.NewDoor(registryInside{r})
 	for _, option := range options {
 		r.options.Apply(extension.Option(option))

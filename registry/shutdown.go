@@ -40,7 +40,7 @@ func (r *Registry) Drain(ctx context.Context) error {
 	if ctx == nil {
 		return errNilContext
 	}
-	d := r.beginDrain(ctx, allTasks, withBudget)
+	d := r.beginDrain(ctx, withBudget)
 	d.wait()
 	for _, t := range d.targets {
 		inside.Of(t.pool).WarnOnAccept(lateTaskWarning)
@@ -57,15 +57,7 @@ func (r *Registry) Shutdown(ctx context.Context) error { return r.shutDown(ctx, 
 // the busy pools at once, and waits only for cancelled tasks and handlers.
 func (r registryInside) ShutdownNow(ctx context.Context) error { return r.shutDown(ctx, withoutBudget) }
 
-// DrainSource is Drain for the tasks of one source, in an fx hook that stops before
-// their dependencies do. Its time comes out of the budget of the drains that follow.
-func (r registryInside) DrainSource(ctx context.Context, role inside.Role) error {
-	d := r.beginDrain(ctx, role, withBudget)
-	d.wait()
-	return d.finish()
-}
-
-// IsDraining reports whether a drain of any scope has begun.
+// IsDraining reports whether the stop has begun, with a drain or a stop hook.
 func (r registryInside) IsDraining() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -83,10 +75,10 @@ func (r *Registry) shutDown(ctx context.Context, mode drainMode) error {
 	if ctx == nil {
 		return errNilContext
 	}
-	d := r.beginDrain(ctx, allTasks, mode)
+	d := r.beginDrain(ctx, mode)
 	d.wait()
 	d.closePools()
-	d.log.enqueue(r.refusals.Close)
+	d.log.enqueue(registryInside{r}.FlushLogs)
 	// The loss is logged first, in case closing a source takes until the process is killed.
 	err := d.finish()
 	if closeErr := r.closeSources(ctx); closeErr != nil {
@@ -95,6 +87,7 @@ func (r *Registry) shutDown(ctx context.Context, mode drainMode) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.shutdown.closed = true
+	r.shutdown.hooks.cancelAlarm()
 	return err
 }
 
@@ -107,10 +100,10 @@ func (d *drain) closePools() {
 	d.awaitLogger(aside(calls...)) // an idle pool logs the warnings that it has held back as it closes
 	d.wait()                       // for tasks accepted just before their pool closed
 
-	ctx, cancel := context.WithDeadline(d.ctx, d.graceEnd(d.deadline))
+	ctx, cancel := context.WithDeadline(d.ctx, d.limit.graceEnd(d.deadline))
 	defer cancel()
 	for _, t := range d.targets {
-		if t.Activity().Idle && t.pool.AwaitTermination(ctx) != nil && t.Activity().InTerminatedHook {
+		if t.activity().Idle && t.pool.AwaitTermination(ctx) != nil && t.activity().InTerminatedHook {
 			d.log.write(zap.WarnLevel, "pool's terminated hook is still running", zap.String("pool", t.name))
 		}
 	}

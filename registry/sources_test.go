@@ -17,7 +17,6 @@ import (
 	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/observe"
 	"github.com/poolhouse/poolhouse/internal/testkit"
-	"github.com/poolhouse/poolhouse/registry"
 )
 
 // recorder is a source that notes each call, with the state of the email pool.
@@ -128,61 +127,6 @@ func TestSnapshotHasThePoolsAsTheyAreAndThenTheSources(t *testing.T) {
 	})
 }
 
-// runFor submits a task as the source in that role does.
-func (f fixture) runFor(role inside.Role, pool string, task executor.Task) {
-	f.t.Helper()
-	admission := map[inside.Role]inside.Admission{inside.Scheduler: inside.WhenThereIsRoom, inside.Store: inside.Stored}[role]
-	_, err := inside.Of(f.pool(pool)).Source(role).Submit(context.Background(), inside.Submission{Name: "job", Task: task, Admission: admission})
-	testkit.NoError(f.t, err)
-	synctest.Wait()
-}
-
-func (f fixture) drainSource(role inside.Role) func(context.Context) error {
-	return func(ctx context.Context) error { return inside.Of(f.Registry).DrainSource(ctx, role) }
-}
-
-func TestSourcesDrainsShareTheBudget(t *testing.T) {
-	const pools = `email: {core: 2, awaitTermination: 20s}, jobs: {core: 2, awaitTermination: 8s},
-		cache: {core: 1, waitForTasksToCompleteOnShutdown: false}`
-	for name, c := range map[string]struct {
-		pool            string
-		timeout, stored time.Duration
-	}{
-		"what is left of its pool's time": {"jobs", time.Hour, 3 * time.Second},
-		"a pool that need not finish":     {"cache", time.Hour, 0},
-		"under a deadline":                {"email", 10 * time.Second, 8 * time.Second},
-	} {
-		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				f := newFixture(t, pools)
-				f.run("email", work(time.Hour))
-				time.Sleep(time.Minute)
-				f.runFor(inside.Scheduler, "jobs", work(5*time.Second))
-				f.runFor(inside.Store, c.pool, work(time.Hour))
-
-				testkit.NoError(t, takes(t, 5*time.Second, f.drainSource(inside.Scheduler)))
-				testkit.Equal(t, "draining", inside.Of(f.Registry).IsDraining(), true)
-				time.Sleep(time.Minute) // a slow server stops between the hooks
-				testkit.NoError(t, takes(t, c.stored, within(c.timeout, f.drainSource(inside.Store))))
-				time.Sleep(time.Minute)
-				testkit.Mentions(t, takes(t, 15*time.Second-c.stored, f.Shutdown), "1 cancelled")
-			})
-		})
-	}
-}
-
-func TestSourcesDrainGivesEachPoolItsOwnTimeAndReportsOnce(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		f := newFixture(t, "email: {core: 1, awaitTermination: 20s}, jobs: {core: 1, awaitTermination: 8s}")
-		f.runFor(inside.Scheduler, "jobs", work(time.Hour))
-		testkit.Equal(t, "error", fmt.Sprint(takes(t, 8*time.Second, f.drainSource(inside.Scheduler))),
-			registry.ErrWorkLost.Error()+`: cancelled the run of schedule "job" on pool "jobs"`)
-		testkit.NoError(t, f.Shutdown(t.Context()))
-		f.loggedOnce(zap.ErrorLevel, "lost work")
-		testkit.Equal(t, "the last line", f.loggedOnce(zap.InfoLevel, "drain ended")["lostWork"], true)
-	})
-}
-
 func TestSettingsOfTheStoreNeedARestartAndItsPasswordIsNotLogged(t *testing.T) {
 	withStore := func(pools, store, schema string, grace time.Duration, durable ...string) *config.Config {
 		cfg := parse(t, pools)
@@ -240,18 +184,4 @@ func TestFixedDelayWaitsForTheRestartThatMakesItsPoolNonDurable(t *testing.T) {
 	testkit.NoError(t, inForce.Validate())
 	testkit.Equal(t, "fixedRate", inForce.Schedules["poll"].FixedRate, time.Minute)
 	testkit.Equal(t, "warnings", len(f.logged("fixedDelay needs a restart")), 2)
-}
-
-func TestSourcesLeaveTheDrainASecondOfItsBudget(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		f := newFixture(t, "email: {core: 2, awaitTermination: 10s}, jobs: {core: 1, awaitTermination: 10s}")
-		f.run("email", untilStopping)
-		f.runFor(inside.Store, "jobs", work(time.Hour))
-		testkit.NoError(t, takes(t, 10*time.Second, f.drainSource(inside.Store)))
-
-		f.run("email", work(700*time.Millisecond)) // from the server's last request
-		testkit.NoError(t, takes(t, 700*time.Millisecond, f.Drain))
-		f.run("email", work(time.Hour))
-		testkit.Mentions(t, takes(t, 300*time.Millisecond, f.Shutdown), "1 cancelled")
-	})
 }

@@ -143,7 +143,7 @@ func TestStoredTasksThatGoBackAreNotLostWork(t *testing.T) {
 		var handedBack atomic.Int64
 		heedful := func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }
 		for _, task := range []executor.Task{deaf(t), heedful, heedful} {
-			_, err := inside.Of(f.pool("email")).Source(inside.Store).Submit(context.Background(), inside.Submission{
+			_, err := inside.Of(f.pool("email")).Source().Submit(context.Background(), inside.Submission{
 				Task: task, Admission: inside.Stored, Attempt: 1,
 				Ended: func(outcome inside.Outcome) {
 					if outcome.Kind == inside.HandedBack {

@@ -1,23 +1,21 @@
 package schedule
 
 import (
-	"context"
 	"fmt"
 
 	"go.uber.org/fx"
 
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/lasthook"
 )
 
 // Module fires the configured schedules while the application runs, and provides
 // the *[Scheduler]. It needs lifecycle.Module, and a [Job] for each enabled schedule.
 //
-// Its hook comes after those of all the jobs' dependencies. So nothing fires before
-// they have started, and they stop only after the runs under way have ended or have
-// used up the drain's budget. Under lifecycle.Run the hook is the last of all. In an
-// [fx.New] of your own, list Module after any [fx.Invoke] that appends a dependency's hook.
+// Its start hook comes after those of all the jobs' dependencies, so nothing fires before
+// they have started. Under lifecycle.Run the hook is the last of all. In an [fx.New] of
+// your own, list Module after any [fx.Invoke] that starts a dependency. Firing ends
+// before the application's first stop hook.
 func Module() fx.Option {
 	// The scheduler does not depend on the jobs, so a job may depend on it. This is not
 	// an fx.Module, because fx would run its invocation before the application's own.
@@ -46,10 +44,7 @@ func appendHook(in hookInputs) error {
 	if err := s.setJobs(jobs); err != nil {
 		return err
 	}
-	in.Lifecycle.Append(fx.Hook{
-		OnStart: func(context.Context) error { return s.start() },
-		OnStop:  func(ctx context.Context) error { return inside.Of(s.pools).DrainSource(ctx, inside.Scheduler) },
-	})
+	in.Lifecycle.Append(fx.StartHook(s.start))
 	return nil
 }
 

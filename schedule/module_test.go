@@ -98,7 +98,7 @@ func TestRunsStayWithinTheLifeOfTheJobsDependencies(t *testing.T) {
 	}
 }
 
-func TestTheStopHookAndTheDrainShareOneBudget(t *testing.T) {
+func TestWithoutAStopHookTheDrainCancelsTheRunAndNamesIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var pools *registry.Registry
 		hang := (&probe{takes: time.Hour}).run
@@ -110,7 +110,7 @@ func TestTheStopHookAndTheDrainShareOneBudget(t *testing.T) {
 		testkit.NoError(t, pool.Execute(t.Context(), hang))
 		synctest.Wait()
 		testkit.Mentions(t, app.Stop(t.Context()), `schedule "job" on pool "main"`)
-		testkit.Equal(t, "end of the stop", offsets([]time.Time{time.Now()}), "11s") // the drain always keeps a second
+		testkit.Equal(t, "end of the stop", offsets([]time.Time{time.Now()}), "10s")
 	})
 }
 

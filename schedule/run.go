@@ -87,7 +87,7 @@ func (s *Scheduler) handToPool(r *run) (inside.Handle, error) {
 	}
 	// Decorators and handlers find Due in the submitter's context. The task gets it
 	// a second time, because a context filter may hide that context's values.
-	return inside.Of(pool).Source(inside.Scheduler).Submit(withDue(s.values, r.due), inside.Submission{
+	return inside.Of(pool).Source().Submit(withDue(s.values, r.due), inside.Submission{
 		Name:      r.entry.name,
 		Task:      func(ctx context.Context) error { return r.entry.task(withDue(ctx, r.due)) },
 		Admission: inside.WhenThereIsRoom,

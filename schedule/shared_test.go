@@ -218,7 +218,7 @@ func TestTheStopHookHandsBackAStoredFiringThatOutlastsIt(t *testing.T) {
 		testkit.NoError(t, err)
 		var outcome inside.Outcome
 		submit := func() error {
-			_, err := inside.Of(pool).Source(inside.Scheduler).Submit(t.Context(), inside.Submission{
+			_, err := inside.Of(pool).Source().Submit(t.Context(), inside.Submission{
 				Admission: inside.Stored, Ended: func(ended inside.Outcome) { outcome = ended },
 				Task: func(ctx context.Context) error { return store.handler.Run(ctx, midnight) },
 			})

@@ -77,7 +77,6 @@ func loadPools(path string) (cfg *config.Config, reload fx.Option, err error) {
 // service is what lifecycle.Run runs, and the part to copy.
 func service(f flags) fx.Option {
 	return fx.Options(
-		lifecycle.DrainBefore[*store](),                  // stop the server, then drain, then close the store
 		lifecycle.Require("email", "shipping", "quotes"), // the names given to package async
 
 		schedule.Module(),

@@ -129,7 +129,7 @@ func TestDemonstrationReportsWhatHappened(t *testing.T) {
 	}{
 		"nothing lost":  {nil, 0, `(?s)with [1-9]\d* tasks still queued.*800 orders, 800 receipts, 800 audit records and 800 shipments`},
 		"full pool":     {[]string{"-config", tinyEmailPool}, 0, `email +1 +2 +800 +[1-9]\d* +0 +800 +0 +0 +40\n`},
-		"short drain":   {[]string{"-config", writeConfig(t, "awaitTermination: 15s", "awaitTermination: 1ms")}, 1, `(?s)pool "email": \d+ dropped.*accepted work was lost`},
+		"short drain":   {[]string{"-config", writeConfig(t, "gracePeriod: 30s", "gracePeriod: 1s")}, 1, `(?s)pool "email": \d+ failed after a stop hook.*accepted work was lost`},
 		"missing pool":  {[]string{"-config", writeConfig(t, "quotes:", "prices:")}, 1, `unknown pool "quotes"`},
 		"bad setting":   {[]string{"-config", writeConfig(t, "max: 16", "max: 2")}, 1, `app.yaml:\d+:\d+: executors.pools.email`},
 		"missing file":  {[]string{"-config", "absent.yaml"}, 1, `absent.yaml`},

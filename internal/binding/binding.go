@@ -50,9 +50,12 @@ var refusals = func() *throttle.Throttle[error] {
 	return refusals
 }()
 
+// FlushRefusals logs the refusals that are held back, for a process that is about to end.
+func FlushRefusals() { refusals.Close() }
+
 // Refuse logs and returns the error of a submission for which there is no registry.
 func Refuse(subject string) error {
-	err := fmt.Errorf("async: %s: %w: async works from the start hook of lifecycle.Module until its drain ends; "+
+	err := fmt.Errorf("async: %s: %w: async works from the start of an application with lifecycle.Module until its drain ends; "+
 		"without fx call async.Bind, and in a test asynctest.Bind", subject, ErrNoRegistry)
 	refusals.Add(1, err)
 	return err

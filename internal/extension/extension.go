@@ -13,8 +13,7 @@ import (
 	"github.com/poolhouse/poolhouse/internal/observe"
 )
 
-// Source feeds the registry's pools: it is the scheduler or the store. A pool knows
-// which tasks are a source's own, since they were submitted under its role. The
+// Source feeds the registry's pools: it is the scheduler or the store. The
 // registry holds no lock when it calls these methods.
 type Source interface {
 	// Apply follows a reload, once the pools have. Calls come one at a time, in order.

@@ -11,8 +11,7 @@ import (
 // Every replica's scheduler offers every firing of a schedule on a durable pool.
 // The store keeps one of them, and some replica runs it as a stored task.
 type FiringStore interface {
-	// HandleFirings lets this replica run the schedule's stored firings. They are
-	// submitted as the scheduler's tasks.
+	// HandleFirings lets this replica run the schedule's stored firings.
 	HandleFirings(pool, schedule string, handler FiringHandler)
 	// StoreFiring stores the firing for that time, unless a replica has done so or
 	// the schedule's last run is unfinished. It waits for the database.

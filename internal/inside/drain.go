@@ -1,43 +1,32 @@
 package inside
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/poolhouse/poolhouse/internal/inspect"
 )
 
-// Tasks is what a drain waits for on one pool: all of its tasks, or those of one source.
-type Tasks interface {
-	// BeginDrain closes the tasks' Stopping channel, and starts their clock at since.
-	// The pool stays open.
-	BeginDrain(since time.Time)
-	// GiveUpAfter says when the tasks would be stopped: once their clock has run for
-	// wait, and at deadline at the latest. From now on, a task that could not start
-	// before then is given up at once. A zero deadline turns that off again.
-	GiveUpAfter(wait time.Duration, deadline time.Time)
-	// Activity tells whether there is work.
-	Activity() Activity
-	// Stop cancels the tasks, and returns what that lost, which leaves out stored
-	// tasks. It waits for no handler, and calls none on the caller.
-	Stop() Loss
-}
-
-// Activity is what a drain needs to know of its [Tasks].
+// Activity is what a stop needs to know of a pool.
 type Activity struct {
-	// Idle is true when all have ended, and their handlers have returned.
+	// Idle is true when all tasks have ended, and their handlers have returned.
 	Idle bool
-	// Since is when their clock started. A pool's restarts with each task that it accepts.
+	// NextWork is now, unless the pool is idle or its tasks all wait for their time or the
+	// rate limit. Then it is the zero time, or when the first of them can start.
+	NextWork time.Time
+	// Since is when the pool's clock started. It restarts with each task that is accepted.
 	Since time.Time
-
-	// The rest is for a whole pool only.
-
 	// Accepted rises with each new task. A pool that was idle stays so until it changes.
 	Accepted uint64
+	// SourceTasks counts the scheduled runs and stored tasks that have not ended.
+	SourceTasks int
 	// Reporting counts the tasks that were dropped or given up, and whose handlers
 	// have not returned yet.
 	Reporting int
-	// GivenUp is all that GiveUpAfter has cost so far, the sources' tasks included.
+	// GivenUp is all that the drains' deadlines have cost so far, short of stopping the pool.
 	GivenUp Loss
+	// Overtaken is the tasks so far that have failed after a stop hook went ahead of them.
+	Overtaken Failures
 	// InTerminatedHook is true while the user's hook holds up termination.
 	InTerminatedHook bool
 }
@@ -48,4 +37,20 @@ type Loss struct {
 	Dropped, Retries int
 	// Cancelled tasks were under way. The oldest is first.
 	Cancelled []inspect.Task
+}
+
+// Failures counts failed tasks.
+type Failures struct {
+	Count int
+	// Latest names the last of them, and gives its error.
+	Latest string
+}
+
+// StopHooks is what a registry shares with its pools while the application's stop hooks run.
+type StopHooks struct {
+	// Begun counts the hooks that have been let run. Each went ahead of the tasks that
+	// were unfinished then, and so of their follow-ups.
+	Begun atomic.Int32
+	// Produced is notified of each submission that comes from no task of the pools.
+	Produced chan struct{}
 }

@@ -45,15 +45,15 @@ type Submission struct {
 	Ended func(Outcome)
 }
 
-// Admission is how a submission gets into a pool. Only ByPolicy does so once a drain has begun.
+// Admission is how a submission gets into a pool. Only ByPolicy does so once the stop has begun.
 type Admission int
 
 const (
-	// ByPolicy admits the task as Execute does. Its source's drain waits for it, but
-	// leaves it to the pool's drain to cancel it.
+	// ByPolicy admits the task as Execute does, and a stop treats it like any such task.
 	ByPolicy Admission = iota
 	// WhenThereIsRoom lets the task wait, without a goroutine, while the pool is full
-	// or paused. Until then it is not accepted, and the pool does not count it.
+	// or paused. Until then it is not accepted, and the pool does not count it. It is
+	// for a scheduled run, and is never evicted.
 	WhenThereIsRoom
 	// Stored is for one attempt of a task that the durable store has. It is queued
 	// whatever the capacity, never expires, is never evicted, and makes the pool
@@ -103,6 +103,6 @@ const (
 	// HandedBack means that a stored task belongs to the store again and has not used
 	// an attempt. It was withdrawn, or returned an error after it was cancelled by
 	// [Handle.Cancel] or a stop, or returned executor.ErrShutdown once its Stopping
-	// channel had closed. No handler has heard of it.
+	// channel had closed, or failed after a stop hook went ahead of it. No handler has heard of it.
 	HandedBack
 )

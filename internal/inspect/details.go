@@ -95,8 +95,9 @@ type Task struct {
 	Age time.Duration
 	// Goroutine is the key into [Stacks], or 0 if unknown.
 	Goroutine uint64
-	// Stored is true for a task that the durable store also has.
-	Stored bool
+	// Stored is true for a task that the durable store also has, and Scheduled for a
+	// schedule's run that is only in memory.
+	Stored, Scheduled bool
 }
 
 // String reads like `"send-receipt" on email-3`.

@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"runtime"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"sync"
@@ -36,6 +37,14 @@ var ration struct {
 func Goroutine() uint64 {
 	var header [40]byte
 	return goroutineOf(string(header[:runtime.Stack(header[:], false)]))
+}
+
+// Creator returns the number of the goroutine that started the calling one, or 0.
+func Creator() uint64 {
+	_, origin, _ := strings.Cut(string(debug.Stack()), "\ncreated by ")
+	origin, _, _ = strings.Cut(origin, "\n")
+	_, creator, _ := strings.Cut(origin, " in ")
+	return goroutineOf(creator)
 }
 
 // Stacks returns the stacks of running tasks, by [Task.Goroutine]. It takes a new

@@ -1,5 +1,4 @@
-// Package lasthook lets a module's fx hook start after all of the application's,
-// and stop before them.
+// Package lasthook lets a module's fx hook start after all of the application's.
 //
 // fx orders hooks as they are appended, so no module can get behind an fx.Invoke
 // that is listed after it. lifecycle.Run can, because it has the whole list.

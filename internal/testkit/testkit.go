@@ -50,10 +50,10 @@ func Program(t *testing.T, name string) string {
 	return path
 }
 
-// BesidesDrain leaves out the lines with which every drain starts and ends.
+// BesidesDrain leaves out the lines that a clean stop writes.
 func BesidesDrain(logs *observer.ObservedLogs) *observer.ObservedLogs {
 	return logs.Filter(func(line observer.LoggedEntry) bool {
-		return line.Message != "drain started" && line.Message != "drain ended"
+		return line.Message != "drain started" && line.Message != "drain ended" && !strings.HasPrefix(line.Message, "stop hook ")
 	})
 }
 

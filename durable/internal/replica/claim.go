@@ -53,11 +53,7 @@ func (r *Replica) submit(c *claim) {
 	c.fetcher.atRisk++
 	r.mu.Unlock()
 
-	role := inside.Store
-	if c.Schedule {
-		role = inside.Scheduler // whose stop hook comes before those of the job's dependencies
-	}
-	handle, err := inside.Of(c.fetcher.pool).Source(role).Submit(r.taskContext(c.Trace), inside.Submission{
+	handle, err := inside.Of(c.fetcher.pool).Source().Submit(r.taskContext(c.Trace), inside.Submission{
 		Name: c.Name, Admission: inside.Stored, Attempt: c.Attempt, Due: c.Due,
 		Task: func(ctx context.Context) error {
 			if c.Unreadable != nil {

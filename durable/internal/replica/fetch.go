@@ -129,7 +129,7 @@ func (r *Replica) fetch(f *fetcher) {
 // the rest to other replicas. It returns when to look again if nothing wakes the fetcher.
 func (r *Replica) fetchOnce(f *fetcher) (wait time.Duration, err error) {
 	before := f.demand
-	f.demand = inside.Of(f.pool).Source(inside.Store).Demand(soon)
+	f.demand = inside.Of(f.pool).Source().Demand(soon)
 	if f.demand.Limit == 0 || f.demand.Limit < before.Limit || f.demand.Interval > before.Interval {
 		r.withdrawUnstarted(f) // they may no longer start soon
 	}
