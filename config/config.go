@@ -61,6 +61,8 @@ type door = inside.Door[configInside]
 type configInside struct {
 	// Warnings are about how the files were written.
 	Warnings []fault.Warning
+	// DefaultMaxBackoffs has the Retry.MaxBackoff of each pool that did not choose one.
+	DefaultMaxBackoffs map[string]time.Duration
 	// Files are those that [Load] read, and Loaded is what it returned, before code could
 	// change it. A Config from anywhere else has neither.
 	Files  []yamlfile.Origin

@@ -44,7 +44,9 @@ func Load(paths ...string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	loaded.door = inside.NewDoor(configInside{r.warnings, files, loaded})
+	hidden := inside.Of(loaded)
+	hidden.Files, hidden.Loaded = files, loaded
+	loaded.door = inside.NewDoor(hidden)
 	cfg := *loaded
 	cfg.Pools, cfg.Schedules = maps.Clone(cfg.Pools), maps.Clone(cfg.Schedules)
 	return &cfg, nil

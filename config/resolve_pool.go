@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"time"
 
 	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/internal/yaml/fault"
@@ -26,12 +27,26 @@ func (r *reader) resolvePool(name string) Pool {
 		rate.Burst = min(rate.Tasks, 1)
 	}
 
+	if !settings.hasAny(poolkey.MaxBackoff) { // a default never cuts a chosen backoff
+		pool.Retry.MaxBackoff = max(pool.Retry.MaxBackoff, pool.Retry.Backoff)
+	}
+
 	o := owner{poolKind, name}
 	r.pairCoreAndMax(&pool, o, settings)
 	for _, conflict := range poolkey.Conflicts(&pool) {
 		r.reportConflict(conflict, o, settings)
 	}
 	return Pool(pool)
+}
+
+func (r *reader) defaultMaxBackoffs(cfg *Config) map[string]time.Duration {
+	byPool := map[string]time.Duration{}
+	for name, pool := range cfg.Pools {
+		if !r.pools.sections[name].hasAny(poolkey.MaxBackoff) {
+			byPool[name] = pool.Retry.MaxBackoff
+		}
+	}
+	return byPool
 }
 
 // pairCoreAndMax gives core or max the other's value, if only one is set.

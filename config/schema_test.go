@@ -103,7 +103,7 @@ func TestSchemaAgreesWithTheReaderOnSchedulesAndTheStore(t *testing.T) {
 }
 
 func TestSchemaOffersEachKeyWithItsDefault(t *testing.T) {
-	withoutDefault := strings.Fields("core max threadNamePrefix default cron zone fixedRate fixedDelay pool")
+	withoutDefault := strings.Fields("core max threadNamePrefix maxBackoff default cron zone fixedRate fixedDelay pool")
 	for definition, c := range map[string]struct {
 		names []string
 		file  func(line string) string

@@ -31,6 +31,7 @@ import (
 	"github.com/poolhouse/poolhouse/durable/internal/replica"
 	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/internal/binding"
+	"github.com/poolhouse/poolhouse/internal/ctxchain"
 	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/storage"
 	"github.com/poolhouse/poolhouse/registry"
@@ -64,6 +65,7 @@ func (t Task[Args]) Run(ctx context.Context, args Args, options ...Option) error
 	if pools == nil {
 		return fmt.Errorf("durable: task %q: %w", t.name, binding.Refuse("the task cannot be submitted"))
 	}
+	ctx = ctxchain.Detach(ctx) // a database driver may watch it for a moment after the call
 	err := t.run(ctx, pools, args, options)
 	if err == nil {
 		return nil

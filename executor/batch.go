@@ -4,13 +4,16 @@ import (
 	"context"
 	"fmt"
 	"iter"
+
+	"github.com/poolhouse/poolhouse/internal/ctxchain"
 )
 
 // ForEach calls fn on p for each item, and returns the first error. That error, or
 // the end of ctx, stops the batch: no further item is read, and the calls under way
 // are cancelled and waited for. A panic in fn is a [*PanicError].
 //
-// It waits for room whatever the pool's policy. At most twice the pool's Max items
+// It waits for room whatever the pool's policy, and its items neither expire nor are
+// evicted. At most twice the pool's Max items
 // are in flight, and they take at most half of the queue, so the pool's other users
 // still get in and any number of items takes little memory. Since it never fills the
 // queue, it uses workers beyond Core only under [Eager] or without a queue.
@@ -33,6 +36,7 @@ func ForEach[T any](ctx context.Context, p *Pool, items iter.Seq[T], fn func(con
 			break
 		}
 	}
+	b.failIfEnded(ctx)
 	return b.finish(b.nested)
 }
 
@@ -62,6 +66,7 @@ func Map[T, R any](ctx context.Context, p *Pool, items iter.Seq[T], fn func(cont
 				break
 			}
 		}
+		b.failIfEnded(ctx)
 		if results.yieldTheRest(); results.unwanted {
 			return
 		}
@@ -86,7 +91,7 @@ func newBatch(ctx context.Context, p *Pool, nilItems, nilFunction bool) (batch, 
 	case ctx.Err() != nil:
 		return batch{}, endOf(ctx)
 	}
-	b := batch{newTaskSet(ctx, p), p.workers.isCalledByOwnTask(ctx)}
+	b := batch{newTaskSet(ctxchain.Detach(ctx), p), p.workers.isCalledByOwnTask(ctx)}
 	b.isBatch = true
 	return b, nil
 }
@@ -99,6 +104,14 @@ func (b batch) hasRoomLocked(inFlight int) bool {
 	workers := min(b.pool.limitLocked(), mostWorkersInBatch)
 	places := min(workers, b.pool.settings.QueueCapacity/2)
 	return inFlight < workers+places && b.queued < max(places, 1)
+}
+
+// failIfEnded follows the last item. A source that watches ctx ends early and without a
+// word when ctx does, so there may be items that were never read.
+func (b batch) failIfEnded(ctx context.Context) {
+	if err := endOf(ctx); err != nil {
+		b.fail(err)
+	}
 }
 
 // abort cancels whatever is still in flight, and waits for it.

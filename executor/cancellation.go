@@ -65,9 +65,12 @@ func (c *cancellation) deliver() {
 // release detaches the context from its parent and its children once the task has ended.
 func (c *cancellation) release() {
 	if (c.tied() || c.made.Load() != nil) && !c.submitterEnded() {
-		c.marked.CompareAndSwap(nil, &context.Canceled)
+		c.marked.CompareAndSwap(nil, &errReturned)
 	}
 	c.deliver()
+	if own, ok := c.submitter.(*ownTie); ok {
+		own.untie()
+	}
 }
 
 func (c *cancellation) get() context.Context {
@@ -165,7 +168,7 @@ func (all *contextWatches) someHaveDeadlines() bool {
 }
 
 func (w *contextWatch) begin(submitter context.Context, p *Pool) {
-	_, hasDeadline := submitter.Deadline()
+	_, hasDeadline := chosenDeadline(submitter)
 	w.hasDeadline.Store(hasDeadline)
 	stop := context.AfterFunc(submitter, func() { w.dropAll(p) })
 	if w.stop.Swap(&stop) != nil {

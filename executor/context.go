@@ -3,10 +3,11 @@ package executor
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
+	"math"
 	"reflect"
 
 	"github.com/poolhouse/poolhouse/executor/internal/queue"
+	"github.com/poolhouse/poolhouse/internal/ctxchain"
 	"github.com/poolhouse/poolhouse/internal/inside"
 )
 
@@ -33,7 +34,7 @@ func PoolName(ctx context.Context) string {
 // error handler that is the last attempt. It is 0 outside a task.
 func Attempt(ctx context.Context) int {
 	if task := enclosingTask(ctx); task != nil {
-		return task.number
+		return int(task.number)
 	}
 	return 0
 }
@@ -61,7 +62,8 @@ type attempt struct {
 	context.Context // for the cancellation and the deadline
 	runner          *runnerInfo
 	extras          *extras
-	number          int
+	number          int32
+	deadlineIsOwn   bool // its deadline is its TaskTimeout, and not an earlier one of its submitter's
 }
 
 // runnerInfo is what a task's context shows of the goroutine that runs the task.
@@ -79,7 +81,7 @@ type attemptContext struct {
 }
 
 func (a *attemptContext) set(cancellation context.Context, runner *runnerInfo, j *job) *taskContext {
-	a.attempt = attempt{Context: cancellation, runner: runner, extras: j.Extras, number: j.Extras.attempt()}
+	a.attempt = attempt{Context: cancellation, runner: runner, extras: j.Extras, number: int32(min(j.Extras.attempt(), math.MaxInt32))}
 	a.ctx = taskContext{&a.attempt, j.Values}
 	return &a.ctx
 }
@@ -170,8 +172,11 @@ func (c *poolChain) has(p *Pool) bool { return c != nil && (c.pool == p || c.nex
 // longChain is the number of hops after which the pool warns of such a chain.
 const longChain = 1000
 
-// valuesOf returns a context that has the user's values in ctx, or nil if there are
-// none. If ctx is a task's context, that is the task's own submitter's context.
+// SubmitterValues implements [ctxchain.Task].
+func (c *taskContext) SubmitterValues() context.Context { return c.values }
+
+// valuesOf returns a context that has the user's values in ctx and is safe to keep, or
+// nil if there are none. If ctx is a task's context, that is the task's own submitter's.
 func (p *Pool) valuesOf(ctx context.Context) context.Context {
 	if ctx == context.Background() {
 		return nil
@@ -179,29 +184,26 @@ func (p *Pool) valuesOf(ctx context.Context) context.Context {
 	if task, ok := ctx.(*taskContext); ok {
 		return task.values
 	}
-	// Searching every context for a task's would cost a tenth of a submission. So until
-	// the pool has seen a chain, it searches one context in 16.
-	if !p.seenChain.Load() && reflect.TypeOf(ctx) != withoutCancelType && rand.Uint32()%16 != 0 {
+	switch ctxchain.BaseOf(ctx) {
+	case ctxchain.Ordinary:
 		return ctx
+	case ctxchain.Recycled:
+		return ctxchain.CopyValues(ctx)
+	}
+	if flat := ctxchain.Flatten(ctx); flat != nil {
+		return flat
 	}
 	task := enclosingTask(ctx)
-	switch {
-	case task == nil:
+	if task == nil {
 		return ctx
-	case isUnchanged(ctx, task):
-		return task.values
-	case !p.seenChain.Load():
-		p.seenChain.Store(true)
 	}
-	// The user has wrapped a task's context, and only they could shed the wrapper.
+	// The user has wrapped a task's context in a type of their own, which only they could shed.
 	next := &hop{Context: ctx, count: 1 + hopsIn(task.values), registry: ctx.Value(inside.RegistryKey{})}
 	if next.count > longChain {
 		p.log.warnOfLongChain(ctx)
 	}
 	return next
 }
-
-var withoutCancelType = reflect.TypeOf(context.WithoutCancel(context.Background()))
 
 // hopsIn returns the length of the chain in a task's values.
 func hopsIn(values context.Context) (count int) {

@@ -3,9 +3,9 @@ package executor
 import (
 	"fmt"
 	"sync"
-	"time"
 
 	"github.com/poolhouse/poolhouse/executor/internal/callstack"
+	"github.com/poolhouse/poolhouse/executor/internal/list"
 	"github.com/poolhouse/poolhouse/internal/chans"
 	"github.com/poolhouse/poolhouse/internal/inspect"
 )
@@ -15,11 +15,8 @@ import (
 // ever. So each such wait is registered here, and a search picks one of
 // them to act.
 
-// deadlockRecheck is how often a blocked task looks again. Nearly every deadlock is
-// found at once, by the last task to join it. A few arise later, as when Max is lowered.
-const deadlockRecheck = time.Second
-
-// blockedTask is a wait without a deadline, by a goroutine that runs a task.
+// blockedTask is a wait by a goroutine that runs a task. One with a deadline that its
+// caller chose will end by itself, so only Get registers those.
 type blockedTask struct {
 	pool      *Pool
 	goroutine uint64
@@ -34,7 +31,9 @@ type blockedTask struct {
 
 	over, interrupt <-chan struct{} // either ends it
 	cannotFail      bool            // the set has failed already, and must wait on all the same
+	givesUp         bool            // it has a deadline, so nothing need fail to end its deadlock
 	lookAgain       chan struct{}
+	inPool          list.Link[blockedTask] // guarded by the pool's locks
 }
 
 // blockedTasks is shared by all pools, because the tasks of one can wait for another.
@@ -52,11 +51,21 @@ func register(goroutine uint64, b *blockedTask) {
 	}
 }
 
-// wait returns "" when b is over or interrupted. If b is in a deadlock and is
-// the one to act, wait returns the reason instead.
-func (b *blockedTask) wait() (deadlock string) {
+// deadlock is what a blocked task must act on. The zero value is none.
+type deadlock struct {
+	why    string
+	remedy remedy
+}
+
+func (d deadlock) found() bool { return d.why != "" }
+
+// wait returns no deadlock when b is over or interrupted. It returns one if b is in it,
+// and is the one to act.
+func (b *blockedTask) wait() deadlock {
 	b.lookAgain = make(chan struct{}, 1)
+	b.pool.watchBlocked(b)
 	defer func() {
+		b.pool.forgetBlocked(b)
 		blockedTasks.mu.Lock()
 		defer blockedTasks.mu.Unlock()
 		if blockedTasks.byGoroutine[b.goroutine] == b {
@@ -64,23 +73,22 @@ func (b *blockedTask) wait() (deadlock string) {
 		}
 	}()
 	for {
-		if why := b.mustAct(); why != "" {
-			return why
+		if stuck := b.mustAct(); stuck.found() {
+			return stuck
 		}
 		select {
 		case <-b.over:
-			return ""
+			return deadlock{}
 		case <-b.interrupt:
-			return ""
+			return deadlock{}
 		case <-b.lookAgain:
-		case <-time.After(deadlockRecheck):
 		}
 	}
 }
 
-// mustAct counts the goroutine as blocked, unless it returns a reason to act. So the
-// others in the deadlock see that it will move, and only one of them acts.
-func (b *blockedTask) mustAct() (why string) {
+// mustAct counts the goroutine as blocked, unless it returns a deadlock. So the
+// others in that see that it will move, and only one of them acts.
+func (b *blockedTask) mustAct() deadlock {
 	blockedTasks.mu.Lock()
 	defer blockedTasks.mu.Unlock()
 	if b.supposed != nil {
@@ -88,22 +96,37 @@ func (b *blockedTask) mustAct() (why string) {
 	}
 	register(b.goroutine, b)
 
-	var search deadlockSearch
-	why = search.follow(b)
-	for i := 0; why != "" && i < len(search.found); i++ {
-		if search.follow(search.found[i]) == "" {
-			return ""
-		}
-	}
+	search, why := b.findDeadlock()
 	switch {
-	case why == "" || !search.reached[b.goroutine] || search.best == nil: // no deadlock, or one that is for others to end
-		return ""
+	case why == "":
+		return deadlock{}
 	case search.best != b && b.supposed == nil:
 		chans.Notify(search.best.lookAgain)
-		return ""
+		return deadlock{}
 	}
 	register(b.goroutine, nil)
-	return why
+	return deadlock{why, search.bestRemedy}
+}
+
+// findDeadlock returns "" unless b is in a deadlock that a task can end. It first follows
+// only one worker of each pool. If the pools merely wait for a slow task, that nearly
+// always leads to it, in a time that does not grow with their size.
+func (b *blockedTask) findDeadlock() (search deadlockSearch, why string) {
+	for _, sampling := range []bool{true, false} {
+		search = deadlockSearch{sampling: sampling}
+		if why = search.follow(b); why == "" {
+			return search, ""
+		}
+		for i := 0; i < len(search.found); i++ {
+			if search.follow(search.found[i]) == "" {
+				return search, ""
+			}
+		}
+	}
+	if !search.reached[b.goroutine] || search.best == nil || search.someGiveUp && search.bestRemedy != runATask {
+		return search, ""
+	}
+	return search, why
 }
 
 // taskGoroutine returns the calling goroutine's number if it runs a task of any pool, and else 0.
@@ -145,6 +168,8 @@ func (b *blockedTask) remedyLocked() remedy {
 // deadlockSearch follows a blocked task to the blocked tasks that keep it waiting, and
 // those to theirs. It is used under blockedTasks.mu.
 type deadlockSearch struct {
+	sampling   bool // it takes one worker for all those of its pool
+	someGiveUp bool
 	found      []*blockedTask
 	reached    map[uint64]bool // their goroutines
 	stuckPools map[*Pool]bool  // those whose workers are all among them
@@ -158,8 +183,7 @@ func (d *deadlockSearch) follow(b *blockedTask) (why string) {
 	p := b.pool
 	p.lock()
 	defer p.unlock()
-	alarmIsLate := p.sched.alarm.set && p.sched.alarm.at <= p.nowLocked()
-	if chans.IsClosed(b.over) || chans.IsClosed(b.interrupt) || alarmIsLate || p.sched.expiryLocked() != never {
+	if chans.IsClosed(b.over) || chans.IsClosed(b.interrupt) || p.sched.isBehindLocked() {
 		return ""
 	}
 	if b.waiter != nil {
@@ -167,9 +191,10 @@ func (d *deadlockSearch) follow(b *blockedTask) (why string) {
 	} else {
 		why = d.followJoinSetLocked(b.joinSet)
 	}
-	if why == "" || p.watches.someHaveEnded() || b.waiter != nil && p.watches.someHaveDeadlines() {
+	if why == "" || !d.sampling && (p.watches.someHaveEnded() || b.waiter != nil && p.watches.someHaveDeadlines()) {
 		return ""
 	}
+	d.someGiveUp = d.someGiveUp || b.givesUp
 	if remedy := b.remedyLocked(); remedy > d.bestRemedy {
 		d.best, d.bestRemedy = b, remedy
 	}
@@ -214,10 +239,7 @@ func (d *deadlockSearch) followWaiterLocked(b *blockedTask) (why string) {
 func (d *deadlockSearch) followJoinSetLocked(set *joinSet) (why string) {
 	p := set.pool
 	var running []*runner
-	for r := range p.workers.running {
-		if r.job.Extras.joinSet() != set {
-			continue
-		}
+	for r := range set.running.All {
 		if !isBlocked(r) {
 			return ""
 		}
@@ -266,7 +288,9 @@ func (d *deadlockSearch) reachWorkersLocked(p *Pool) bool {
 		if !isBlocked(r) {
 			return false
 		}
-		runners = append(runners, r)
+		if runners = append(runners, r); d.sampling {
+			break
+		}
 	}
 	if d.stuckPools == nil {
 		d.stuckPools = map[*Pool]bool{}

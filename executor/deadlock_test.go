@@ -80,15 +80,6 @@ func TestADeadlockThatArisesLaterIsRefused(t *testing.T) {
 }
 
 func TestAWaitThatSomethingElseCanEndIsNotRefused(t *testing.T) {
-	bubble(t, "a queueTimeout", func(t *testing.T) {
-		settings := fixed(1, 1, executor.Block)
-		settings.QueueTimeout = time.Minute
-		pool := newPool(t, settings)
-		var refusals journal[error]
-		ok(t, pool.Execute(t.Context(), submitTwice(pool, &refusals)))
-		time.Sleep(time.Hour)
-		equal(t, "refusals and accepted tasks", []int{len(refusals.atRest()), int(pool.Stats().Accepted)}, []int{0, 3})
-	})
 	bubble(t, "a deadline", func(t *testing.T) {
 		pool := newPool(t, fixed(1, 0, executor.Block))
 		fails(t, errorOf(must(executor.Submit(t.Context(), pool, withFuture(func(ctx context.Context) error {

@@ -91,6 +91,13 @@ func (s *scheduler) dependsOnTimeLocked() bool {
 	return s.pool.rate.limited() || s.pool.queue.Delayed() > 0
 }
 
+// isBehindLocked reports whether the alarm is late for a task or a waiting submitter.
+func (s *scheduler) isBehindLocked() bool {
+	p := s.pool
+	now := p.nowLocked()
+	return min(s.expiryLocked(), p.queue.NextDue(), p.admission.waiters.nextDue()) <= now || p.rate.awaited && p.rate.allows(now)
+}
+
 func (s *scheduler) dispatchLocked() {
 	for p := s.pool; p.queue.HasReady(); {
 		where := p.whereToStartLocked(fromQueue)
@@ -175,8 +182,13 @@ func (p *Pool) startLocked(j *job, where venue) *runner {
 		p.rate.spend(p.nowLocked())
 	}
 	r := p.workers.runnerLocked(where)
-	if r.job = *j; j.Extras.hasKey() {
+	if r.job = *j; !j.Extras.plain() {
 		j.Extras.runner = r
+	}
+	if set := j.Extras.joinSet(); set != nil {
+		set.running.PushBack(&r.inJoinSet, r)
+	} else if j.Extras.awaited() && p.deadlocks.briefUntil == 0 {
+		p.deadlocks.briefUntil = p.nowLocked().Add(briefWait)
 	}
 	r.begin(p.counters.nowIfTimedLocked())
 	if where != onCaller {
@@ -219,7 +231,7 @@ func (s *scheduler) expiryLocked() instant {
 
 func (s *scheduler) setAlarmLocked() {
 	p := s.pool
-	due := min(p.workers.retirementLocked(), s.expiryLocked(), p.stuck.nextCheckLocked(), p.queue.NextDue(), p.admission.waiters.nextDue())
+	due := min(p.workers.retirementLocked(), s.expiryLocked(), p.stuck.nextCheckLocked(), p.deadlocks.nextCheck(), p.queue.NextDue(), p.admission.waiters.nextDue())
 	if p.rate.limited() {
 		wanted := p.holds == 0 && (p.queue.HasReady() || p.admission.waiters.all.Len() > 0)
 		due = min(due, p.rate.await(wanted, p.nowLocked()))
@@ -233,6 +245,7 @@ func (s *scheduler) ring() {
 	s.pool.lock()
 	s.alarm.set = false
 	s.pool.stuck.findLocked()
+	s.pool.checkForDeadlocksLocked()
 	s.pool.scheduleAndUnlock()
 }
 

@@ -2,12 +2,11 @@ package executor
 
 import (
 	"context"
-	"sync"
 	"sync/atomic"
 
+	"github.com/poolhouse/poolhouse/executor/internal/callstack"
 	"github.com/poolhouse/poolhouse/executor/internal/list"
 	"github.com/poolhouse/poolhouse/executor/internal/queue"
-	"github.com/poolhouse/poolhouse/internal/chans"
 )
 
 // Future is the result of a task from [Submit]. It always completes: with what
@@ -23,8 +22,12 @@ func (f *Future[T]) Done() <-chan struct{} { return f.promise.done.channel() }
 
 // Get waits for the result. If ctx ends first, it returns ctx's error and the
 // task carries on.
+//
+// A task may call Get. If every worker that could run the awaited task is waiting too,
+// that runs on a goroutine of its own. If its [Key] could never come free, as when the
+// caller holds it, Get returns [ErrRejected] and the task stays queued.
 func (f *Future[T]) Get(ctx context.Context) (T, error) {
-	if err := f.promise.done.wait(ctx); err != nil {
+	if err := f.promise.await(ctx); err != nil {
 		var none T
 		return none, err
 	}
@@ -32,15 +35,12 @@ func (f *Future[T]) Get(ctx context.Context) (T, error) {
 }
 
 // Join is [Future.Get], except that a task still in the queue is taken out and
-// run on the caller, which ctx does not interrupt. So a task can wait for others
-// of its own pool without deadlocking it. The same goes for each retry. Join never
-// starts an attempt before it is due, or against a pause or the rate limit.
-//
-// A task with a [Key] is taken only in its turn. If that could never come, as when
-// the caller holds the key, Join returns [ErrRejected] and the task stays queued.
+// run on the caller, which ctx does not interrupt. The same goes for each retry. Join
+// never starts an attempt before it is due, out of its [Key]'s turn, or against a
+// pause or the rate limit.
 func (f *Future[T]) Join(ctx context.Context) (T, error) {
 	if ctx != nil && !f.promise.done.isClosed() {
-		if err := f.promise.join(ctx); err != nil {
+		if err := f.promise.join(ctx, wait{help: true, interruptible: true}); err != nil {
 			var none T
 			return none, err
 		}
@@ -72,7 +72,10 @@ type promise struct {
 	// These are final once done is closed.
 	afterSubmitter bool // the submitter's context had ended by then
 	err            error
-	done           latch
+	done           signal
+	// brief closes with done, or as soon as the task is queued or has run for a while.
+	// Until then Get need not find out who is waiting, which would double a round trip.
+	brief latch
 }
 
 // init ties the promise to the submitter's context. The owner may be nil.
@@ -81,7 +84,7 @@ func (m *promise) init(submitter context.Context, p *Pool, owner *joinSet) {
 	if owner != nil {
 		m.joinSet.Store(owner)
 	}
-	m.done.init()
+	m.brief.init()
 	m.ctx.tieTo(submitter)
 }
 
@@ -114,6 +117,7 @@ func (m *promise) acceptedLocked() {
 }
 
 func (m *promise) enteredQueueLocked() {
+	m.brief.close()
 	if m.ctx.tied() {
 		m.pool.watches.addLocked(m)
 	}
@@ -143,6 +147,7 @@ func leftQueueLocked(e *queue.Entry[extras]) {
 func (m *promise) completeLocked(err error) {
 	m.err, m.afterSubmitter = err, err != nil && m.ctx.submitterEnded()
 	m.done.close()
+	m.brief.close()
 	if set := m.joinSet.Load(); set != nil {
 		set.completedLocked(m)
 	}
@@ -167,9 +172,30 @@ func (m *promise) cancel(cause error) {
 	p.reporter.report(a)
 }
 
-// join runs the task's attempts on the caller, unless a worker gets to them first,
-// until the task or ctx ends. It returns an error only if that would deadlock.
-func (m *promise) join(ctx context.Context) error {
+// await returns nil once the task has ended, even if ctx has too.
+func (m *promise) await(ctx context.Context) error {
+	if ctx == nil {
+		return errNilContext
+	}
+	if !m.done.isClosed() && enclosingTask(ctx) == nil {
+		if err := m.brief.wait(ctx); err != nil && !m.done.isClosed() {
+			return err
+		}
+	}
+	if m.done.isClosed() {
+		return nil
+	}
+	if callstack.Tasks() > 0 {
+		if err := m.join(ctx, wait{interruptible: true, aside: true}); err != nil {
+			return err
+		}
+	}
+	return awaitClosed(ctx, m.done.channel())
+}
+
+// join waits as w says, until the task or ctx ends. It returns an error only if that
+// would deadlock.
+func (m *promise) join(ctx context.Context, w wait) error {
 	p := m.pool
 	p.lock()
 	set := m.joinSet.Load()
@@ -182,73 +208,13 @@ func (m *promise) join(ctx context.Context) error {
 		if m.extras.entry.Ready() {
 			set.offerLocked(m)
 		}
+		if r := m.extras.runner; r != nil {
+			set.running.PushBack(&r.inJoinSet, r)
+		}
 	}
 	p.unlock()
 	if set == nil {
 		return nil
 	}
-	return set.await(ctx, wait{help: true, interruptible: true})
-}
-
-// latch is like a channel that closes once, but makes the channel only for
-// someone who must select on it. That saves a tenth of a future's round trip, and keeps
-// a waiting future under 500 bytes.
-//
-// Yielding before the wait would be quicker still on an idle machine. On a busy
-// one it sends the waiter to the back of the scheduler's queue, for milliseconds.
-type latch struct {
-	open sync.WaitGroup
-	made atomic.Pointer[chan struct{}] // nil, then perhaps an open channel, and in the end &closedChannel
-}
-
-var closedChannel = make(chan struct{})
-
-func init() { close(closedChannel) }
-
-func (l *latch) init() { l.open.Add(1) }
-
-func (l *latch) close() {
-	if made := l.made.Swap(&closedChannel); made != nil {
-		close(*made)
-	}
-	l.open.Done()
-}
-
-func (l *latch) isClosed() bool { return l.made.Load() == &closedChannel }
-
-func (l *latch) channel() <-chan struct{} {
-	if l.made.Load() == nil {
-		l.made.CompareAndSwap(nil, new(make(chan struct{})))
-	}
-	return *l.made.Load()
-}
-
-// wait returns nil once l is closed, even if ctx has ended too.
-func (l *latch) wait(ctx context.Context) error {
-	switch {
-	case ctx == nil:
-		return errNilContext
-	case l.isClosed():
-		return nil
-	case ctx.Done() == nil:
-		l.open.Wait()
-		return nil
-	default:
-		return awaitClosed(ctx, l.channel())
-	}
-}
-
-// awaitClosed returns nil once signal is closed, even if ctx has ended too.
-func awaitClosed(ctx context.Context, signal <-chan struct{}) error {
-	if ctx == nil {
-		return errNilContext
-	}
-	select {
-	case <-signal:
-	case <-ctx.Done():
-		if !chans.IsClosed(signal) {
-			return ctx.Err()
-		}
-	}
-	return nil
+	return set.await(ctx, w)
 }

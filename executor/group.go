@@ -3,6 +3,8 @@ package executor
 import (
 	"context"
 	"sync"
+
+	"github.com/poolhouse/poolhouse/internal/ctxchain"
 )
 
 // Group runs tasks on a pool and waits for them, as errgroup does on goroutines.
@@ -21,7 +23,7 @@ type Group struct {
 
 // NewGroup returns an empty group on p. Its tasks have ctx's values, and are
 // cancelled when ctx ends.
-func NewGroup(ctx context.Context, p *Pool) *Group { return &Group{ctx: ctx, pool: p} }
+func NewGroup(ctx context.Context, p *Pool) *Group { return &Group{ctx: ctxchain.Detach(ctx), pool: p} }
 
 // Go submits a task, which meets the pool's policy if the pool is full. If the
 // submission fails, [Group.Wait] returns the error. Once the group has failed, Go
@@ -65,7 +67,11 @@ func (g *Group) set() *taskSet {
 		return set
 	}
 
-	fresh := newTaskSet(g.ctx, g.pool) // calls the user's context, so not under the lock
+	tie, untie := tieFor(g.ctx) // calls the user's context, so not under the lock
+	fresh := newTaskSet(tie, g.pool)
+	if cancel := fresh.cancel; untie != nil {
+		fresh.cancel = func(cause error) { cancel(cause); untie() }
+	}
 	g.mu.Lock()
 	if g.current == nil {
 		g.current = fresh

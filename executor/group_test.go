@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/inspect"
 )
 
 func TestAGroupsFirstErrorCancelsTheRestAndWaitsForThem(t *testing.T) {
@@ -298,4 +299,46 @@ func TestABatchTakesAtMostHalfOfTheQueueWhileWorkersAreBusy(t *testing.T) {
 			equal(t, "queued", checkedStats(t, pool).Queued, 5)
 		})
 	}
+}
+
+func TestABatchsItemsNeitherExpireNorAreEvicted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		settings := fixed(2, 4, executor.DiscardOldest)
+		settings.QueueTimeout = time.Second
+		pool := newPool(t, settings)
+		batch := aside(func() error {
+			return executor.ForEach(t.Context(), pool, upTo(70), func(context.Context, int) error { time.Sleep(3 * time.Second); return nil })
+		})
+		synctest.Wait()
+		for range 10 {
+			ok(t, pool.Execute(t.Context(), nothing))
+		}
+		ok(t, <-batch)
+		d := detailsOf(pool)
+		equal(t, "succeeded, evicted and expired", []uint64{pool.Stats().Succeeded, d.Dropped[inspect.Evicted], d.Dropped[inspect.QueueTimeout]}, []uint64{70, 8, 2})
+	})
+}
+
+func TestASourceThatEndsWithTheContextGivesItsError(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool := newPool(t, fixed(2, 4, executor.Abort))
+		cutShort := func() (context.Context, iter.Seq[int]) {
+			ctx, cancel := context.WithCancelCause(t.Context())
+			return ctx, func(yield func(int) bool) {
+				upTo(7)(yield)
+				time.Sleep(time.Second)
+				cancel(errClientLeft)
+			}
+		}
+		ctx, items := cutShort()
+		fails(t, executor.ForEach(ctx, pool, items, func(context.Context, int) error { return nil }), errClientLeft)
+
+		var errs []error
+		ctx, items = cutShort()
+		for _, err := range executor.Map(ctx, pool, items, func(_ context.Context, n int) (int, error) { return n, nil }) {
+			errs = append(errs, err)
+		}
+		equal(t, "results before the error", errs[:len(errs)-1], make([]error, 7))
+		fails(t, errs[7], context.Canceled)
+	})
 }

@@ -24,6 +24,10 @@ func (p poolInside) Source() *source { return &p.source }
 // FlushLog writes the counts that the pool's throttled lines hold back, for a process that is about to end.
 func (p poolInside) FlushLog() { p.log.close() }
 
+// SetDefaultMaxBackoff gives the Retry.MaxBackoff that the pool got because its
+// configuration chose none, or 0.
+func (p poolInside) SetDefaultMaxBackoff(d time.Duration) { p.defaultMaxBackoff.Store(int64(d)) }
+
 // WarnIfStuck logs tasks that run longer than after. Zero turns that off.
 func (p poolInside) WarnIfStuck(after time.Duration) {
 	p.lock()

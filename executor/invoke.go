@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/poolhouse/poolhouse/internal/ctxchain"
 )
 
 // InvokeAll runs every task on p and waits for all, as the JDK's invokeAll does.
@@ -13,8 +15,8 @@ import (
 // others: the error joins all failures, each with its task's index.
 //
 // If ctx ends or p refuses a task, the rest are cancelled. InvokeAll then returns
-// that error, joined with ctx's cause and the failures so far. It returns no
-// values, and does not wait for the tasks to stop.
+// that error, joined with ctx's cause and the failures so far, and the values of
+// the tasks that have finished, in their places. It does not wait for the others.
 //
 // A task of p may call it: queued tasks are then run as by [Future.Join], and
 // [Block] acts as [CallerRuns], so the pool cannot deadlock. With the tasks'
@@ -25,28 +27,44 @@ func InvokeAll[T any](ctx context.Context, p *Pool, tasks ...func(context.Contex
 	}
 	set := newJoinSet(ctx, p)
 	futures := make([]*Future[T], 0, len(tasks))
+	giveUp := func(reason error) ([]T, error) {
+		values := finishedValues(futures, len(tasks)) // before the cancellation makes more of them end
+		return values, cancelAll(ctx, futures, nil, reason)
+	}
+	if err := endOf(ctx); err != nil {
+		return giveUp(err)
+	}
 	for _, task := range tasks {
 		future, err := submit(ctx, p, set, task, nil)
 		if err != nil {
 			if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 				err = endOf(ctx)
 			}
-			return nil, cancelAll(ctx, futures, nil, err)
+			return giveUp(err)
 		}
 		futures = append(futures, future)
 	}
 	if err := set.await(ctx, wait{help: p.workers.isCalledByOwnTask(ctx), interruptible: true}); err != nil {
-		return nil, cancelAll(ctx, futures, nil, err)
+		return giveUp(err)
 	}
 
-	values := make([]T, len(futures))
-	for i, future := range futures {
+	for _, future := range futures {
 		if ended := future.promise.done.isClosed(); !ended || future.promise.err != nil && ctx.Err() != nil {
-			return nil, cancelAll(ctx, futures, nil, endOf(ctx))
+			return giveUp(endOf(ctx))
 		}
-		values[i] = future.value
 	}
-	return values, joinErrors(failuresOf(ctx, futures, nil))
+	return finishedValues(futures, len(tasks)), joinErrors(failuresOf(ctx, futures, nil))
+}
+
+// finishedValues leaves out the tasks that are under way, or that the end of the context has cut short.
+func finishedValues[T any](futures []*Future[T], tasks int) []T {
+	values := make([]T, tasks)
+	for i, future := range futures {
+		if future.promise.done.isClosed() && !future.promise.afterSubmitter {
+			values[i] = future.value
+		}
+	}
+	return values
 }
 
 // InvokeAny runs the tasks on p and returns the value of the first to succeed,
@@ -64,7 +82,10 @@ func InvokeAny[T any](ctx context.Context, p *Pool, tasks ...func(context.Contex
 	if len(tasks) == 0 {
 		return none, fmt.Errorf("pool %q: InvokeAny needs at least one task", p.name)
 	}
-	race, endRace := context.WithCancelCause(ctx)
+	if err := endOf(ctx); err != nil {
+		return none, err
+	}
+	race, endRace := context.WithCancelCause(ctxchain.Detach(ctx))
 	defer endRace(nil)
 	set := newJoinSet(ctx, p)
 	set.cancel, set.decides = endRace, func(err error) bool { return err == nil }
@@ -92,7 +113,7 @@ func checkInvoke[T any](ctx context.Context, p *Pool, tasks []func(context.Conte
 			return fmt.Errorf("task %d: %w", i, p.nilArgument(ctx))
 		}
 	}
-	return endOf(ctx)
+	return nil
 }
 
 // cancelAll cancels the tasks that have not ended, and returns reason joined with

@@ -153,3 +153,17 @@ func TestTheTextOfManyFailuresShowsTenAndACount(t *testing.T) {
 		})
 	}
 }
+
+func TestInvokeAllKeepsTheFinishedValuesWhenItGivesUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool := newPool(t, fixed(4, 0, executor.Abort))
+		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+		defer cancel()
+		cutShort := func(ctx context.Context) (int, error) { <-ctx.Done(); return 9, ctx.Err() }
+		for _, want := range [][]int{{0, 2, 0, 4}, {0, 0, 0, 0}} { // the second time, ctx has ended already
+			values, err := executor.InvokeAll(ctx, pool, after(60, nil), after(2, nil), cutShort, after(4, nil))
+			fails(t, err, context.DeadlineExceeded)
+			equal(t, "values", values, want)
+		}
+	})
+}

@@ -7,9 +7,10 @@ import (
 	"github.com/poolhouse/poolhouse/executor/internal/list"
 	"github.com/poolhouse/poolhouse/executor/internal/queue"
 	"github.com/poolhouse/poolhouse/internal/chans"
+	"github.com/poolhouse/poolhouse/internal/ctxchain"
 )
 
-// joinSet is a set of tasks that someone waits for: those of Join, InvokeAll,
+// joinSet is a set of tasks that someone waits for: those of Get, Join, InvokeAll,
 // InvokeAny, a Group or a batch. Whoever waits can help by running the queued ones,
 // which is how a task waits for others of its own pool without deadlocking it.
 type joinSet struct {
@@ -27,6 +28,7 @@ type joinSet struct {
 	// Guarded by the pool's locks.
 	unfinished, queued int
 	ready              list.List[promise] // the queued tasks that could start
+	running            list.List[runner]
 	decided            bool
 	decisive           *promise // the task that decided, if one did
 	err                error    // what it was decided with
@@ -49,6 +51,7 @@ type wait struct {
 	overLocked    func() bool
 	interruptible bool // by the end of the context
 	help          bool
+	aside         bool // a task that must run to end a deadlock gets a goroutine of its own
 	mustOutlast   bool // it goes on even in a deadlock, since it has done all it can about that
 }
 
@@ -59,7 +62,9 @@ func (set *joinSet) await(ctx context.Context, w wait) error {
 	if w.interruptible {
 		interrupt = ctx.Done()
 	}
-	for p, deadlock := set.pool, ""; ; {
+	_, hasDeadline := chosenDeadline(ctx)
+	givesUp := hasDeadline && w.interruptible
+	for p, stuck := set.pool, (deadlock{}); ; {
 		p.lock()
 		if w.help {
 			p.sched.advanceLocked() // for a retry that is due, or a task that has expired
@@ -69,24 +74,33 @@ func (set *joinSet) await(ctx context.Context, w wait) error {
 			p.scheduleAndUnlock()
 			return nil
 		}
-		if next, found := set.takeLocked(w.help, deadlock != ""); found {
+		if next, found := set.takeLocked(w.help, stuck.found()); found {
 			r := p.startLocked(&next, onCaller)
+			if r != nil {
+				r.awaitedByOthers = w.aside
+			}
 			p.scheduleAndUnlock()
-			r.runOnCaller(ctx)
-			deadlock = ""
+			if w.aside {
+				go r.runOnCaller(ctxchain.Detach(ctx))
+			} else {
+				r.runOnCaller(ctx)
+			}
+			stuck = deadlock{}
 			continue
 		}
-		if deadlock != "" && set.nextToHelpLocked() == nil {
+		if stuck.found() && stuck.remedy != runATask && set.nextToHelpLocked() == nil {
 			p.scheduleAndUnlock()
-			return fmt.Errorf("pool %q: %w; waiting for it would deadlock: %s", p.name, ErrRejected, deadlock)
+			return fmt.Errorf("pool %q: %w; waiting for it would deadlock: %s", p.name, ErrRejected, stuck.why)
 		}
 		changed := set.subscribeLocked(w.help)
-		deadlock = ""
+		stuck = deadlock{}
 		p.scheduleAndUnlock()
 
-		if _, hasDeadline := ctx.Deadline(); !hasDeadline || !w.interruptible {
+		if !givesUp || w.aside {
 			if goroutine := taskGoroutine(); goroutine != 0 {
-				deadlock = (&blockedTask{pool: p, goroutine: goroutine, joinSet: set, over: changed, interrupt: interrupt, cannotFail: w.mustOutlast}).wait()
+				stuck = (&blockedTask{
+					pool: p, goroutine: goroutine, joinSet: set, over: changed, interrupt: interrupt, cannotFail: w.mustOutlast, givesUp: givesUp,
+				}).wait()
 				continue
 			}
 		}

@@ -65,11 +65,12 @@ func (r Rate) validate() error {
 const mostCatchUp = 100 * time.Millisecond
 
 // rateLimiter keeps to a [Rate]. Each start books one interval of time, and a start is
-// allowed while little enough is booked ahead.
+// allowed while fewer than burst are booked ahead. It counts intervals rather than adding
+// them up, because a burst of long ones may be more than a Duration holds.
 type rateLimiter struct {
-	interval    time.Duration // 0 without a limit
-	mayBook     time.Duration // how far ahead; 0 with a burst of 1
-	bookedUntil instant
+	interval      time.Duration // 0 without a limit
+	burst, booked int
+	bookedFrom    instant
 	// awaited is true while the alarm is set for the next start. If it rings late,
 	// lateBy lets the starts that it missed be made up.
 	awaited bool
@@ -81,21 +82,33 @@ func (l *rateLimiter) limited() bool { return l.interval > 0 }
 // setRate carries over the starts that are booked, so that a reload grants no extra burst.
 func (l *rateLimiter) setRate(rate Rate, now instant) {
 	var booked float64
-	if l.limited() && l.bookedUntil > now {
-		booked = float64(l.bookedUntil.Sub(now)) / float64(l.interval)
+	if l.limited() {
+		booked = l.bookedAt(now)
 	}
 	*l = rateLimiter{}
 	if rate.Tasks == 0 {
 		return
 	}
-	burst := float64(max(rate.Burst, 1))
 	l.interval = (rate.Per-1)/time.Duration(rate.Tasks) + 1 // rounded up, so never too fast
-	l.mayBook = scale(l.interval, burst-1)
-	l.bookedUntil = now.Add(scale(l.interval, min(booked, burst)))
+	l.burst = max(rate.Burst, 1)
+	booked = min(booked, float64(l.burst))
+	l.booked = int(math.Ceil(booked))
+	l.bookedFrom = now - instant(scale(l.interval, float64(l.booked)-booked))
+}
+
+// bookedAt returns how many intervals are still booked at that time.
+func (l *rateLimiter) bookedAt(now instant) float64 {
+	return max(0, float64(l.booked)-float64(now.Sub(l.bookedFrom))/float64(l.interval))
 }
 
 // next returns the earliest time at which the rate allows a start.
-func (l *rateLimiter) next() instant { return l.bookedUntil - instant(l.mayBook) }
+func (l *rateLimiter) next() instant {
+	mustPass := time.Duration(max(0, l.booked-l.burst+1))
+	if mustPass > math.MaxInt64/l.interval {
+		return never
+	}
+	return l.bookedFrom.Add(mustPass * l.interval)
+}
 
 func (l *rateLimiter) allows(now instant) bool { return now >= l.next() }
 
@@ -104,13 +117,25 @@ func (l *rateLimiter) startsWithin(d time.Duration, now instant) int {
 	if !l.limited() {
 		return Unbounded
 	}
-	spare := float64(d) + float64(l.mayBook) - float64(max(l.bookedUntil.Sub(now), 0))
-	return int(min(max(math.Floor(spare/float64(l.interval))+1, 0), math.MaxInt32))
+	from := l.settledAt(now)
+	return int(max(0, min(float64(l.burst-from.booked)+float64(now.Add(d).Sub(from.bookedFrom)/l.interval), math.MaxInt32)))
+}
+
+// settledAt returns the limiter without the intervals that have passed by then.
+func (l *rateLimiter) settledAt(at instant) rateLimiter {
+	settled := *l
+	if passed := max(0, at.Sub(l.bookedFrom)/l.interval); int64(passed) < int64(l.booked) {
+		settled.booked, settled.bookedFrom = l.booked-int(passed), l.bookedFrom.Add(passed*l.interval)
+	} else {
+		settled.booked, settled.bookedFrom = 0, max(at, l.bookedFrom)
+	}
+	return settled
 }
 
 func (l *rateLimiter) spend(now instant) {
 	l.noteLateness(now)
-	l.bookedUntil = max(l.bookedUntil, now-instant(l.lateBy)).Add(l.interval)
+	*l = l.settledAt(now - instant(l.lateBy))
+	l.booked++
 }
 
 func (l *rateLimiter) noteLateness(now instant) {

@@ -147,3 +147,17 @@ func TestAHotKeyTakesOnlyItsShareOfTheQueue(t *testing.T) {
 		})
 	}
 }
+
+func TestABurstLongerThanADurationStillLimits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const month = 30 * 24 * time.Hour
+		pool := newPool(t, limited(fixed(4, executor.Unbounded, executor.Abort), 1, month, 4000))
+		for range 4010 {
+			ok(t, pool.Execute(t.Context(), nothing))
+		}
+		equal(t, "at first", statsAtRest(t, pool).Succeeded, 4000)
+		reconfigure(t, pool, func(s *executor.Settings) { s.RateLimit.Per = 2 * month })
+		time.Sleep(7 * month)
+		equal(t, "after seven months at half the rate", statsAtRest(t, pool).Succeeded, 4003)
+	})
+}

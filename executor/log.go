@@ -66,7 +66,7 @@ func (l *poolLog) closeIfNothingIsHeld() bool {
 func (l *poolLog) failure(ctx *taskContext, task TaskInfo, err, cancelled error) {
 	attrs := taskAttrs(ctx.runner.worker, task.Name, task.Key)
 	if ctx.number > 1 {
-		attrs = append(attrs, slog.Int("attempts", ctx.number))
+		attrs = append(attrs, slog.Int("attempts", int(ctx.number)))
 	}
 	if cancelled != nil { // the error itself often says only "context canceled"
 		attrs = append(attrs, slog.Any("cancelled", cancelled))
@@ -89,7 +89,7 @@ func (l *poolLog) hookPanic(ctx context.Context, hook string, err error) {
 
 func (l *poolLog) warnOfLongChain(ctx context.Context) {
 	if !l.warnedOfChain.Swap(true) {
-		l.warn(ctx, "a task keeps resubmitting itself with a wrapped context, and the chain of wrappers grows without end; "+
+		l.warn(ctx, "a task keeps resubmitting itself with a context of a custom type, and the chain of wrappers grows without end; "+
 			"resubmit with context.Background or async.Run, give the pool a context filter, or use retry or a schedule instead",
 			slog.Int("hops", longChain))
 	}

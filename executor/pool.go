@@ -24,8 +24,8 @@ type Pool struct {
 	epoch time.Time // when the pool was made; its clock counts from here
 	life  life
 
-	seenChain atomic.Bool // see valuesOf
-	stopHooks atomic.Pointer[stopHooks]
+	stopHooks         atomic.Pointer[stopHooks]
+	defaultMaxBackoff atomic.Int64 // see poolInside.SetDefaultMaxBackoff
 
 	// A pool has two locks, mu and then put.mu. A function whose name ends in
 	// Locked needs both. The fast paths putFast and takeFast take one each: see
@@ -44,6 +44,7 @@ type Pool struct {
 	rate      rateLimiter
 	admission admission
 	stuck     stuckWatch
+	deadlocks deadlockWatch
 	joinSets  list.List[joinSet] // those that a hold or the rate limit keeps from running their tasks
 	watches   contextWatches
 	reporter  reporter
@@ -117,9 +118,9 @@ func (p *Pool) Resume() { p.setHold(paused, false) }
 //   - Lowering Core leaves idle workers to KeepAlive. Lowering Max retires the
 //     extra workers as soon as each is free.
 //   - A queue above its new capacity takes no more until it has shrunk.
-//   - QueueTimeout and RateLimit apply to the tasks already queued. TaskTimeout and
-//     Retry apply to attempts yet to start, ThreadNamePrefix to new workers, and
-//     Policy to new submissions.
+//   - QueueTimeout and RateLimit apply to the tasks already queued. If there was no
+//     QueueTimeout, it counts for them from now. TaskTimeout and Retry apply to attempts
+//     yet to start, ThreadNamePrefix to new workers, and Policy to new submissions.
 func (p *Pool) Reconfigure(settings Settings) error {
 	settings = settings.withDefaults()
 	faults := []error{settings.validate()}

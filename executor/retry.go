@@ -72,8 +72,12 @@ func (r Retry) validate() error {
 	return errors.Join(faults...)
 }
 
-// over returns r with its zero fields taken from the pool's.
-func (r Retry) over(pool Retry) Retry {
+// over returns r with its zero fields taken from the pool's. If the pool's MaxBackoff is
+// only a default, it gives way to a longer Backoff.
+func (r Retry) over(pool Retry, defaultMaxBackoff time.Duration) Retry {
+	if pool.MaxBackoff != 0 && pool.MaxBackoff == defaultMaxBackoff {
+		pool.MaxBackoff = max(pool.MaxBackoff, cmp.Or(r.Backoff, pool.Backoff))
+	}
 	return Retry{
 		Attempts:   cmp.Or(r.Attempts, pool.Attempts),
 		Backoff:    cmp.Or(r.Backoff, pool.Backoff),

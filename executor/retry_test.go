@@ -71,10 +71,10 @@ func TestWhichErrorsAreRetried(t *testing.T) {
 		"Permanent, wrapped": {func(context.Context) error {
 			return errors.Join(errTask, fmt.Errorf("%w", executor.Permanent(errTask)))
 		}, seconds(0)},
-		"Permanent and later": {func(context.Context) error { return executor.RetryAfter(executor.Permanent(errTask), 1) }, seconds(0)},
-		"cancellation":        {func(context.Context) error { return context.Canceled }, seconds(0)},
-		"a panic":             {func(context.Context) error { return panics.happen() }, seconds(0)},
-		"Goexit":              {func(context.Context) error { return exits.happen() }, seconds(0)},
+		"Permanent and later":   {func(context.Context) error { return executor.RetryAfter(executor.Permanent(errTask), 1) }, seconds(0)},
+		"a call's cancellation": {func(context.Context) error { return context.Canceled }, seconds(0, 1, 2)},
+		"a panic":               {func(context.Context) error { return panics.happen() }, seconds(0)},
+		"Goexit":                {func(context.Context) error { return exits.happen() }, seconds(0)},
 	} {
 		bubble(t, name, func(t *testing.T) {
 			settings := retrying(fixed(1, 0, executor.Abort), 3, time.Second)

@@ -27,9 +27,10 @@ type runner struct {
 	startedAt instant
 	stuck     stuckState
 	inCallers list.Link[runner]
+	inJoinSet list.Link[runner]
 	// predatesStop is true for an attempt that was running when the first stop hook began to wait.
 	predatesStop bool
-	// awaitedByOthers is true for a submitter that runs a group's task.
+	// awaitedByOthers is true on a caller that is not the one who waits for the task.
 	awaitedByOthers bool
 
 	// The runner's own.
@@ -68,12 +69,14 @@ func (r *runner) run() {
 		}
 		cancellation = &x.promise.ctx
 	}
-	if timeout := r.settings.TaskTimeout; timeout > 0 {
-		var cancel context.CancelFunc
-		cancellation, cancel = context.WithTimeoutCause(cancellation, timeout, &taskTimeoutError{r.pool.name, timeout})
-		defer cancel()
+	var ctx *taskContext
+	if r.settings.TaskTimeout > 0 {
+		var end func()
+		ctx, end = r.contextWithTimeout(cancellation)
+		defer end()
+	} else {
+		ctx = r.taskContext(cancellation)
 	}
-	ctx := r.taskContext(cancellation)
 
 	r.outcome = exited
 	defer func() {
@@ -91,10 +94,21 @@ func (r *runner) run() {
 	r.outcome = returned
 }
 
+func (r *runner) contextWithTimeout(cancellation context.Context) (ctx *taskContext, end func()) {
+	p, timeout := r.pool, r.settings.TaskTimeout
+	at := time.Now().Add(timeout)
+	cancellation, cancel := context.WithCancelCause(cancellation)
+	cancellation, stopTimer := context.WithDeadlineCause(cancellation, at, &taskTimeoutError{p.name, timeout})
+	ctx = new(attemptContext).set(cancellation, &r.info, &r.job)
+	deadline, _ := cancellation.Deadline()
+	ctx.deadlineIsOwn = deadline.Equal(at)
+	return ctx, func() { cancel(errReturned); stopTimer() }
+}
+
 // taskContext returns the job's context, allocating as little as it can.
 func (r *runner) taskContext(cancellation context.Context) *taskContext {
 	switch j := &r.job; {
-	case j.Extras != nil || r.settings.TaskTimeout > 0:
+	case j.Extras != nil:
 		return new(attemptContext).set(cancellation, &r.info, j)
 	case j.Values != nil:
 		if r.latest == nil || !identical(r.latest.values, j.Values) {
@@ -190,15 +204,16 @@ func (p *Pool) hasCancelled(x *extras) bool {
 }
 
 func (r *runner) outcomeOfError() outcome {
-	x, retry := r.job.Extras, r.settings.Retry
+	x := r.job.Extras
 	cancelled := r.pool.hasCancelled(x)
 	if x.stored() && (cancelled || chans.IsClosed(r.pool.life.stopping) && errors.Is(r.err, ErrShutdown)) {
 		return handedBack
 	}
+	var own Retry
 	if x != nil && x.retries != nil && x.retries.own != nil {
-		retry = x.retries.own.over(retry)
+		own = *x.retries.own
 	}
-	if wait, again := retry.next(x.attempt(), r.err); again && !cancelled {
+	if wait, again := own.over(r.settings.Retry, time.Duration(r.pool.defaultMaxBackoff.Load())).next(x.attempt(), r.err); again && !cancelled {
 		r.retryIn = wait
 		return toBeRetried
 	}
@@ -210,8 +225,11 @@ func (r *runner) outcomeOfError() outcome {
 // whoever finds the pool idle finds the future complete.
 func (r *runner) finishLocked() {
 	p, j := r.pool, &r.job
-	if j.Extras.hasKey() {
+	if !j.Extras.plain() {
 		j.Extras.runner = nil
+	}
+	if r.inJoinSet.Listed() {
+		j.Extras.joinSet().running.Remove(&r.inJoinSet)
 	}
 	if r.outcome == skipped {
 		p.reporter.addLocked(p.reporter.abandonCancelledLocked(*j))

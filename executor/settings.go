@@ -61,8 +61,8 @@ const (
 	Discard
 	// DiscardOldest makes room by dropping the task that has waited longest.
 	// Under [ByPriority] it drops the task that would run last, which may be
-	// the new one. It needs a queue. It spares retries and tasks that are not due,
-	// and drops the new task if there are no others.
+	// the new one. It needs a queue. It spares retries, scheduled runs, a batch's items
+	// and tasks that are not due, and drops the new task if there are no others.
 	DiscardOldest
 	// Block makes the submitter wait for room, first come first served, until
 	// its context ends or the pool shuts down. A wait without a deadline is refused

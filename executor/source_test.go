@@ -207,3 +207,17 @@ func TestDemandKeepsUpWithTheRateAndNoMore(t *testing.T) {
 		})
 	}
 }
+
+func TestAScheduledRunIsNeverEvicted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool := newPool(t, fixed(1, 2, executor.DiscardOldest))
+		release := hold(t, pool)
+		var ends outcomes
+		ends.submit(pool, inside.Submission{Admission: inside.WhenThereIsRoom, Task: nothing})
+		for range 10 {
+			ok(t, pool.Execute(t.Context(), nothing))
+		}
+		release()
+		equal(t, "outcomes", ends.kinds(), []inside.OutcomeKind{inside.Succeeded})
+	})
+}

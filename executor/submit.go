@@ -8,6 +8,7 @@ import (
 
 	"github.com/poolhouse/poolhouse/executor/internal/callstack"
 	"github.com/poolhouse/poolhouse/executor/internal/queue"
+	"github.com/poolhouse/poolhouse/internal/ctxchain"
 	"github.com/poolhouse/poolhouse/internal/inspect"
 )
 
@@ -35,8 +36,8 @@ func (p *Pool) Execute(ctx context.Context, task Task, options ...TaskOption) er
 // [Pool.Execute].
 //
 // Someone waits for the result, so the task stays tied to ctx: when ctx ends,
-// that acts as [Future.Cancel]. Pass [context.WithoutCancel] to opt out, as a
-// task must for work that outlives it: its own context may end when it returns.
+// that acts as [Future.Cancel]. Pass [context.WithoutCancel] to opt out. If ctx is
+// a task's, that task's return cancels nothing.
 func Submit[T any](ctx context.Context, p *Pool, fn func(context.Context) (T, error), options ...TaskOption) (*Future[T], error) {
 	if p == nil || ctx == nil || fn == nil {
 		return nil, p.nilArgument(ctx)
@@ -47,15 +48,23 @@ func Submit[T any](ctx context.Context, p *Pool, fn func(context.Context) (T, er
 // submit is Submit for a task that belongs to the set, unless that is nil.
 func submit[T any](ctx context.Context, p *Pool, owner *joinSet, fn func(context.Context) (T, error), options []TaskOption) (*Future[T], error) {
 	f := new(Future[T])
-	f.promise.init(ctx, p, owner)
+	if owner != nil { // its submitter waits for it, or its group has seen to that
+		f.promise.init(ctxchain.Detach(ctx), p, owner)
+	} else if tie, untie := tieFor(ctx); untie != nil {
+		f.promise.init(&ownTie{tie, untie}, p, nil)
+	} else {
+		f.promise.init(tie, p, nil)
+	}
 	r := request{job: job{Extras: &f.promise.extras, Task: func(ctx context.Context) (err error) {
 		f.value, err = fn(ctx)
 		return err
 	}}}
-	if err := p.prepare(ctx, &r.job, options); err != nil {
-		return nil, err
+	err := p.prepare(ctx, &r.job, options)
+	if err == nil {
+		err = p.admission.admit(ctx, &r)
 	}
-	if err := p.admission.admit(ctx, &r); err != nil {
+	if err != nil {
+		f.promise.ctx.release()
 		return nil, err
 	}
 	return f, nil
@@ -227,7 +236,7 @@ func (a *admission) admit(ctx context.Context, r *request) error {
 			return a.refuseAndUnlock(ctx, r, ErrRejected, "a delayed task waits in the queue, and queueCapacity is 0")
 		case chosen != nil:
 			return a.overflowAndUnlock(ctx, r, *chosen)
-		case r.job.Extras.joinSet() != nil && r.job.Extras.joinSet().isBatch:
+		case r.job.Extras.batched():
 			return a.overflowAndUnlock(ctx, r, Block)
 		case p.hooks.onRejection == nil:
 			return a.overflowAndUnlock(ctx, r, p.settings.Policy)
@@ -358,7 +367,7 @@ func (p *Pool) enqueueLocked(j *job) {
 		return
 	}
 	e := x.entryMade()
-	e.Job, e.Watched = *j, x.promise != nil
+	e.Job, e.Watched, e.Shield = *j, x.promise != nil, x.shield()
 	if x.stored() {
 		e.Class = queue.Stored
 	} else if x.attempt() > 1 {

@@ -86,7 +86,7 @@ type extras struct {
 	undecorated Task                 // what ShutdownNow returns; nil in a pool without decorators
 	retries     *retries             // nil without Retrying, until an attempt is retried
 	promise     *promise             // nil unless the task can be cancelled and awaited
-	runner      *runner              // while a task with a key runs
+	runner      *runner              // while a task that is not plain runs
 	entry       *queue.Entry[extras] // nil until the job has a key or a priority, or has to queue
 }
 
@@ -172,6 +172,21 @@ func (x *extras) stored() bool {
 
 func (x *extras) scheduled() bool {
 	return x.submission() != nil && x.submission().admission == inside.WhenThereIsRoom
+}
+
+func (x *extras) batched() bool { return x.joinSet() != nil && x.joinSet().isBatch }
+
+// shield says what the job is safe from while it is queued. A batch queues its items
+// ahead of its workers on purpose, so their wait says nothing of the pool's load.
+func (x *extras) shield() queue.Shield {
+	switch {
+	case x.stored(), x.batched():
+		return queue.Kept
+	case x.scheduled(), x.attempt() > 1:
+		return queue.NotEvicted
+	default:
+		return queue.Exposed
+	}
 }
 
 // awaited reports whether the job's error goes to a future or a group, rather than

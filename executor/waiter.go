@@ -42,7 +42,7 @@ func (w *waiter) wait(ctx context.Context) {
 	p := w.pool
 	goroutine := taskGoroutine()
 	blocked := blockedTask{pool: p, waiter: w, over: w.decided, interrupt: ctx.Done()}
-	if _, blocked.hasDeadline = ctx.Deadline(); !blocked.hasDeadline {
+	if _, blocked.hasDeadline = chosenDeadline(ctx); !blocked.hasDeadline {
 		blocked.goroutine = goroutine
 	}
 	// A task's context or its goroutine may show that the submitter is the pool's own.
@@ -58,8 +58,8 @@ func (w *waiter) wait(ctx context.Context) {
 	}
 
 	for blocked.goroutine != 0 {
-		why := blocked.wait()
-		if why == "" {
+		stuck := blocked.wait()
+		if !stuck.found() {
 			break
 		}
 		p.lock()
@@ -68,7 +68,7 @@ func (w *waiter) wait(ctx context.Context) {
 		case w.mayRunItself && !w.fromOwnTask:
 			w.treatAsOwnTaskLocked()
 		default:
-			w.decideLocked(p.refusalLocked(ErrRejected, "waiting for room would deadlock: "+why))
+			w.decideLocked(p.refusalLocked(ErrRejected, "waiting for room would deadlock: "+stuck.why))
 		}
 		p.scheduleAndUnlock()
 	}

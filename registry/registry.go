@@ -94,6 +94,7 @@ func New(cfg *config.Config, options ...Option) (*Registry, error) {
 		}
 	}
 	d.wanted, d.loaded, d.warnings = d.config, inside.Of(cfg).Loaded, describe.Warnings(cfg)
+	d.markDefaults(cfg)
 	r.directory.Store(d)
 	r.logWarnings(d.warnings, nil)
 	return r, nil
@@ -185,6 +186,15 @@ func (r *Registry) Prestart() {
 	for _, m := range r.members() {
 		if r.configOf(m).Prestart {
 			m.pool.Prestart()
+		}
+	}
+}
+
+// markDefaults tells the pools of cfg which of their settings nobody chose.
+func (d *directory) markDefaults(cfg *config.Config) {
+	for name := range cfg.Pools {
+		if m := d.byName[name]; m != nil {
+			inside.Of(m.pool).SetDefaultMaxBackoff(inside.Of(cfg).DefaultMaxBackoffs[name])
 		}
 	}
 }

@@ -49,6 +49,7 @@ func (r *Registry) Apply(cfg *config.Config) error {
 	for _, pool := range change.pools {
 		err = errors.Join(err, r.reconfigure(pool))
 	}
+	change.next.markDefaults(cfg)
 	if err != nil {
 		return err // cannot happen while Validate accepts only what Reconfigure does
 	}

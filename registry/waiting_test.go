@@ -11,6 +11,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/testkit"
@@ -181,4 +182,39 @@ func TestDrainSaysThatAnEmptyPoolIsPaused(t *testing.T) {
 		testkit.Mentions(t, f.Shutdown(t.Context()), `pool "audit": 1 dropped`)
 		testkit.Equal(t, "pool", f.loggedOnce(zap.WarnLevel, "pool is paused")["pool"], "audit")
 	})
+}
+
+func TestOnlyAChosenMaxBackoffCutsAChosenBackoff(t *testing.T) {
+	const chosen = 25 * time.Minute
+	for _, c := range []struct {
+		executors string
+		own       executor.Retry
+		want      time.Duration
+	}{
+		{"pools: {a: {retry: {backoff: 25m}}}", executor.Retry{}, chosen},
+		{"pools: {a: {}}, defaults: {retry.backoff: 25m}", executor.Retry{}, chosen},
+		{"pools: {a: {}}", executor.Retry{Backoff: chosen}, chosen},
+		{"pools: {a: {retry: {backoff: 5m}}}", executor.Retry{Backoff: chosen}, chosen},
+		{"pools: {a: {retry: {backoff: 25m}}}, defaults: {retry.maxBackoff: 1m}", executor.Retry{}, time.Minute},
+		{"pools: {a: {retry: {maxBackoff: 1m}}}", executor.Retry{Backoff: chosen}, time.Minute},
+		{"pools: {a: {}}", executor.Retry{Backoff: chosen, MaxBackoff: 2 * time.Minute}, 2 * time.Minute},
+	} {
+		for _, reloaded := range []bool{false, true} {
+			synctest.Test(t, func(t *testing.T) {
+				cfg, err := config.Parse([]byte("executors: {" + c.executors + "}\n---\nexecutors.pools.a.retry: {attempts: 2, jitter: 0}"))
+				testkit.NoError(t, err)
+				first := cfg
+				if reloaded {
+					first = parse(t, "a: {retry: {maxBackoff: 1m}}")
+				}
+				f, began := fixtureOf(t, first), time.Now()
+				if reloaded {
+					testkit.NoError(t, f.Apply(cfg))
+				}
+				f.run("a", bounce, executor.Retrying(c.own))
+				testkit.NoError(t, f.WaitIdle(t.Context()))
+				testkit.Equal(t, c.executors, time.Since(began), c.want)
+			})
+		}
+	}
 }

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"runtime"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
+	"weak"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
@@ -255,4 +257,27 @@ func TestModuleFindsTheProvider(t *testing.T) {
 			testkit.Equal(t, "spans", len(exporter.GetSpans()), 1)
 		})
 	}
+}
+
+func TestATaskThatResubmitsItselfKeepsNoEarlierSpan(t *testing.T) {
+	traced(t, "pools: {mail: {max: 1}}", func(t *testing.T, s service) {
+		var first weak.Pointer[byte]
+		hops, freed := 0, make(chan bool)
+		var again executor.Task
+		again = func(ctx context.Context) error {
+			if hops++; hops == 1 {
+				first = weak.Make((*byte)(reflect.ValueOf(trace.SpanFromContext(ctx)).UnsafePointer()))
+			}
+			if hops < 10 {
+				return s.mail.Execute(ctx, again)
+			}
+			runtime.GC()
+			freed <- first.Value() == nil
+			return nil
+		}
+		testkit.NoError(t, s.mail.Execute(s.request, again))
+		testkit.Equal(t, "the first span was freed", <-freed, true)
+		spans := s.spans(t, 10)
+		testkit.Equal(t, "the last span's parent", spans[9].Parent.SpanID(), spans[8].SpanContext.SpanID())
+	})
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/internal/cron"
 	"github.com/poolhouse/poolhouse/internal/describe"
+	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/yaml/placeholder"
 	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
 	"github.com/poolhouse/poolhouse/internal/yaml/yamlfile"
@@ -50,7 +51,13 @@ func printSettings(w io.Writer, cfg *config.Config) {
 	fmt.Fprintln(w, "  pools:")
 	for _, name := range slices.Sorted(maps.Keys(cfg.Pools)) {
 		fmt.Fprintf(w, "    %s:\n", yamlfile.Quote(name))
-		printKeys(w, "      ", describe.Settings(cfg.Pools[name]))
+		settings := describe.Settings(cfg.Pools[name])
+		if _, isDefault := inside.Of(cfg).DefaultMaxBackoffs[name]; isDefault {
+			// Read back, it would count as chosen, and cut the backoff of executor.Retrying.
+			i := slices.IndexFunc(settings, func(s describe.Setting) bool { return s.Key == poolkey.MaxBackoff.Name })
+			settings[i].Key = strings.Replace(settings[i].Key, ".", ".# ", 1)
+		}
+		printKeys(w, "      ", settings)
 	}
 	if len(cfg.Schedules) > 0 {
 		fmt.Fprintln(w, "  schedules:")

@@ -55,7 +55,7 @@ func FlushRefusals() { refusals.Close() }
 
 // Refuse logs and returns the error of a submission for which there is no registry.
 func Refuse(subject string) error {
-	err := fmt.Errorf("async: %s: %w: async works from the start of an application with lifecycle.Module until its drain ends; "+
+	err := fmt.Errorf("async: %s: %w: async works from the start hook of lifecycle.Module until its drain ends; "+
 		"without fx call async.Bind, and in a test asynctest.Bind", subject, ErrNoRegistry)
 	refusals.Add(1, err)
 	return err

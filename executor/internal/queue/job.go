@@ -41,17 +41,30 @@ type Job[T any] struct {
 	Extras *T
 }
 
-// Class says what may take a job out of the queue without running it.
+// Class is what the queue counts its entries by.
 type Class uint8
 
 const (
-	// FirstAttempt is a job that can expire or be evicted. Every plain job is one.
+	// FirstAttempt is a job that has not run yet.
 	FirstAttempt Class = iota
-	// Retry is a job that has run before. It can expire, but is never evicted.
+	// Retry is a job that has run before.
 	Retry
-	// Stored is a job that a database also has. It neither expires nor is evicted.
+	// Stored is a job that a database also has.
 	Stored
 	classes
+)
+
+// Shield says what may not take a job out of the queue without running it.
+type Shield uint8
+
+const (
+	// Exposed is a job that can expire or be evicted. Every plain job is one.
+	Exposed Shield = iota
+	// NotEvicted is a job that can only expire.
+	NotEvicted
+	// Kept is a job that neither expires nor is evicted.
+	Kept
+	shields
 )
 
 // Entry is the queue's record of a job that is not plain. It can be queued again
@@ -65,12 +78,13 @@ type Entry[T any] struct {
 	delayed, due        bool
 	Watched             bool // the callbacks of Queue.Init hear of it
 	Class               Class
+	Shield              Shield
 
 	inHeap, inEvictable heap.Slot // inHeap is for Queue.delayed or Queue.ranked
 	inDue               list.Link[Entry[T]]
 	keyQueue            *keyQueue[T]
 	plainAhead          uint64 // how many plain jobs had arrived when it became due
-	Priority            int
+	Priority            int    // for an entry with a key, the queue uses it for the place in the key's line
 	Job                 Job[T]
 }
 

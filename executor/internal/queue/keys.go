@@ -4,6 +4,7 @@ import (
 	"iter"
 	"maps"
 
+	"github.com/poolhouse/poolhouse/executor/internal/heap"
 	"github.com/poolhouse/poolhouse/executor/internal/list"
 )
 
@@ -13,6 +14,9 @@ type keyQueue[T any] struct {
 	key       string
 	entries   list.List[Entry[T]]
 	inCrowded list.Link[keyQueue[T]]
+	// evictable is nil until the key's first eviction, and then has its due entries that
+	// are exposed, with the first in line on top.
+	evictable *heap.Heap[Entry[T]]
 }
 
 // keys has a queue for each key that is held, and nothing for the others.
@@ -35,6 +39,9 @@ func (q *Queue[T]) ClaimKey(e *Entry[T], key string) {
 		k.peak = max(k.peak, len(k.queues))
 	} else if k.behind++; !e.keyQueue.inCrowded.Listed() {
 		k.crowded.PushBack(&e.keyQueue.inCrowded, e.keyQueue)
+	}
+	if last := e.keyQueue.entries.Back(); last != nil {
+		e.Priority = last.Priority + 1
 	}
 	e.keyQueue.entries.PushBack(&e.inKeyQueue, e)
 }

@@ -32,13 +32,13 @@ type Queue[T any] struct {
 
 	// Each queued entry is either delayed or due. The lists are oldest first.
 	delayed heap.Heap[Entry[T]]
-	due     [classes]list.List[Entry[T]]
+	due     [shields]list.List[Entry[T]]
 	// A due entry that has its key's turn is also in one of these two. The list takes
 	// those that come in order, which is cheaper. The heap takes the rest.
 	ready  list.List[Entry[T]]
 	ranked heap.Heap[Entry[T]]
 	// evictable is for ByPriority. It stays empty until the first eviction, and then
-	// has all the due first attempts, with the one that would run last on top.
+	// has all the due entries that are exposed, with the one that would run last on top.
 	evictable heap.Heap[Entry[T]]
 
 	keys keys[T]
@@ -111,8 +111,8 @@ func (q *Queue[T]) count(e *Entry[T], change int) {
 func (q *Queue[T]) makeDue(e *Entry[T]) {
 	q.arrivals++
 	e.due, e.arrival, e.plainAhead = true, q.arrivals, q.plain.seen
-	q.due[e.Class].PushBack(&e.inDue, e)
-	if e.Class == FirstAttempt && q.evictable.Len() > 0 {
+	q.due[e.Shield].PushBack(&e.inDue, e)
+	if q.evictable.Len() > 0 || e.keyQueue != nil && e.keyQueue.evictable != nil {
 		q.makeEvictable(e)
 	}
 	if e.hasTurn() {
@@ -200,13 +200,15 @@ func (q *Queue[T]) removeInto(e *Entry[T], empty *Job[T]) {
 		q.delayed.Remove(&e.inHeap)
 		e.delayed = false
 	} else {
-		q.due[e.Class].Remove(&e.inDue)
+		q.due[e.Shield].Remove(&e.inDue)
 		e.due = false
 		if e.inReady.Listed() {
 			q.ready.Remove(&e.inReady)
 		} else {
 			q.ranked.Remove(&e.inHeap)
-			q.evictable.Remove(&e.inEvictable) // only under ByPriority, where none is in ready
+		}
+		if e.inEvictable.Filled() {
+			q.evictableFor(e).Remove(&e.inEvictable)
 		}
 	}
 	if e.Watched {

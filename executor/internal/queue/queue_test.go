@@ -45,6 +45,7 @@ func (l *line) add(name string, s spec) *extras {
 	t := &extras{keyed: s.key != ""}
 	t.Watched = true
 	t.Job, t.Priority, t.Class = queue.Job[extras]{Name: name, Since: s.due, Extras: t}, s.priority, s.class
+	t.Shield = map[queue.Class]queue.Shield{queue.Retry: queue.NotEvicted, queue.Stored: queue.Kept}[s.class]
 	if t.keyed {
 		l.ClaimKey(&t.Entry, s.key)
 	}

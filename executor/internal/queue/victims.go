@@ -1,23 +1,25 @@
 package queue
 
+import "github.com/poolhouse/poolhouse/executor/internal/heap"
+
 // This file chooses the jobs that leave the queue without running.
 
 // OldestExpirable returns the Since of the job that [Queue.Expire] would remove,
 // or Never if there is none.
 func (q *Queue[T]) OldestExpirable() Time { return q.sinceOfOlder(q.oldestExpirableEntry()) }
 
-// Expire removes the job that has been due longest, stored ones aside. There must be one.
+// Expire removes the job that has been due longest, kept ones aside. There must be one.
 func (q *Queue[T]) Expire() Job[T] { return q.popOlder(q.oldestExpirableEntry()) }
 
 // Oldest returns the Since of the job that has been due longest, or Never.
 func (q *Queue[T]) Oldest() Time { return q.sinceOfOlder(q.oldestEntry()) }
 
 func (q *Queue[T]) oldestExpirableEntry() *Entry[T] {
-	return older(q.due[FirstAttempt].Front(), q.due[Retry].Front())
+	return older(q.due[Exposed].Front(), q.due[NotEvicted].Front())
 }
 
 func (q *Queue[T]) oldestEntry() *Entry[T] {
-	return older(q.oldestExpirableEntry(), q.due[Stored].Front())
+	return older(q.oldestExpirableEntry(), q.due[Kept].Front())
 }
 
 func (q *Queue[T]) sinceOfOlder(e *Entry[T]) Time {
@@ -31,11 +33,11 @@ func (q *Queue[T]) sinceOfOlder(e *Entry[T]) Time {
 	}
 }
 
-// Evict removes a due first attempt to make room for a newcomer of that priority,
+// Evict removes a due job that is exposed, to make room for a newcomer of that priority,
 // and reports whether it found one. It takes the oldest. Under ByPriority it takes
 // the one that would run last, and only if the newcomer outranks it.
 func (q *Queue[T]) Evict(priority int) (Job[T], bool) {
-	candidates := &q.due[FirstAttempt]
+	candidates := &q.due[Exposed]
 	if q.plain.len()+candidates.Len() == 0 {
 		return Job[T]{}, false
 	}
@@ -54,15 +56,30 @@ func (q *Queue[T]) Evict(priority int) (Job[T], bool) {
 }
 
 func (q *Queue[T]) makeEvictable(e *Entry[T]) {
-	q.evictable.Push(&e.inEvictable, e, int64(e.Priority), ^e.arrival)
+	if e.due && e.Shield == Exposed {
+		q.evictableFor(e).Push(&e.inEvictable, e, int64(e.Priority), ^e.arrival)
+	}
+}
+
+// evictableFor relies on keys and priorities never being in one queue.
+func (q *Queue[T]) evictableFor(e *Entry[T]) *heap.Heap[Entry[T]] {
+	if e.keyQueue != nil {
+		return e.keyQueue.evictable
+	}
+	return &q.evictable
 }
 
 // EvictWithKey is Evict among the jobs of one key, which must be held.
 func (q *Queue[T]) EvictWithKey(key string) (Job[T], bool) {
-	for e := range q.keys.queues[key].entries.All {
-		if e.Class == FirstAttempt && e.due {
-			return q.Remove(e), true
+	kq := q.keys.queues[key]
+	if kq.evictable == nil {
+		kq.evictable = new(heap.Heap[Entry[T]])
+		for e := range kq.entries.All {
+			q.makeEvictable(e)
 		}
+	}
+	if first := kq.evictable.Top(); first != nil {
+		return q.Remove(first), true
 	}
 	return Job[T]{}, false
 }

@@ -1,0 +1,129 @@
+package executor_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/poolhouse/poolhouse/executor"
+)
+
+// waitContexts are the contexts that a task may wait with.
+var waitContexts = map[string]func(*testing.T, context.Context) context.Context{
+	"its own context": func(_ *testing.T, ctx context.Context) context.Context { return ctx },
+	"no context":      func(*testing.T, context.Context) context.Context { return context.Background() },
+	"a deadline": func(t *testing.T, _ context.Context) context.Context {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Hour)
+		t.Cleanup(cancel)
+		return ctx
+	},
+}
+
+func TestWorkersThatAllWaitWithGetFinish(t *testing.T) {
+	for name, contextOf := range waitContexts {
+		for _, pools := range []int{1, 2, 3} {
+			bubble(t, fmt.Sprint(name, ", pools ", pools), func(t *testing.T) {
+				const workers, depth = 3, 5
+				var ring []*executor.Pool
+				for range pools {
+					settings := fixed(workers, 100, executor.Abort)
+					settings.TaskTimeout, settings.QueueTimeout = 8*time.Minute, 8*time.Minute
+					ring = append(ring, newPool(t, settings))
+				}
+				var ask func(ctx context.Context, level int) *executor.Future[int]
+				ask = func(ctx context.Context, level int) *executor.Future[int] {
+					return must(executor.Submit(ctx, ring[level%pools], func(ctx context.Context) (int, error) {
+						if time.Sleep(time.Second); level == depth {
+							return 1, nil
+						}
+						ctx = contextOf(t, ctx)
+						below, err := ask(ctx, level+1).Get(ctx)
+						return below + 1, err
+					}))
+				}
+				began := time.Now()
+				for _, future := range []*executor.Future[int]{ask(t.Context(), 0), ask(t.Context(), 0), ask(t.Context(), 0)} {
+					equal(t, "levels", must(future.Get(t.Context())), depth+1)
+				}
+				equal(t, "no later than one after another", time.Since(began) <= (workers*(depth+1)+1)*time.Second, true)
+			})
+		}
+	}
+}
+
+func TestADeadlockThroughAGetOnARunningTaskEndsAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, b := newPool(t, fixed(1, 1, executor.Abort)), newPool(t, fixed(1, 1, executor.Abort))
+		via := func(pool *executor.Pool, next call) call {
+			return func(context.Context) (int, error) {
+				return must(executor.Submit(context.Background(), pool, next)).Get(context.Background())
+			}
+		}
+		began := time.Now()
+		equal(t, "result", must(via(a, via(b, via(a, returning(7))))(t.Context())), 7)
+		equal(t, "time", time.Since(began) <= 10*time.Millisecond, true)
+	})
+}
+
+func TestGetLeavesTheTaskToAWorkerThatWillComeFree(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool := newPool(t, fixed(2, 1, executor.Abort))
+		time.AfterFunc(time.Minute, hold(t, pool))
+		worker := must(must(executor.Submit(t.Context(), pool, func(ctx context.Context) (string, error) {
+			return must(executor.Submit(ctx, pool, func(ctx context.Context) (string, error) { return executor.WorkerName(ctx), nil })).Get(ctx)
+		})).Get(t.Context()))
+		equal(t, "the worker, and tasks run on callers", []any{worker, pool.Stats().CallerRan}, []any{"test-1", uint64(0)})
+	})
+}
+
+func TestGetStillEndsWithItsContextInADeadlock(t *testing.T) {
+	for name, options := range map[string][]executor.TaskOption{"the task is slow": nil, "the caller holds its key": {executor.Key("k")}} {
+		bubble(t, name, func(t *testing.T) {
+			pool, began := newPool(t, fixed(1, 1, executor.Abort)), time.Now()
+			fails(t, errorOf(must(executor.Submit(t.Context(), pool, func(ctx context.Context) (int, error) {
+				impatient, cancel := context.WithTimeout(ctx, time.Minute)
+				defer cancel()
+				return must(executor.Submit(ctx, pool, untilCancelled, options...)).Get(impatient)
+			}, options...))), context.DeadlineExceeded)
+			equal(t, "time", time.Since(began), time.Minute)
+		})
+	}
+}
+
+func TestGetForTheCallersOwnKeyFails(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool := newPool(t, fixed(2, 1, executor.Abort))
+		fails(t, errorOf(must(executor.Submit(t.Context(), pool, func(ctx context.Context) (int, error) {
+			return must(executor.Submit(ctx, pool, returning(1), executor.Key("k"))).Get(ctx)
+		}, executor.Key("k")))), executor.ErrRejected, "deadlock")
+	})
+}
+
+func TestAPoolsOwnTimeoutsLeaveTheGuardOn(t *testing.T) {
+	for name, change := range map[string]func(*executor.Settings){
+		"taskTimeout":  func(s *executor.Settings) { s.TaskTimeout = 8 * time.Minute },
+		"queueTimeout": func(s *executor.Settings) { s.QueueTimeout = 8 * time.Minute },
+	} {
+		for _, nested := range []bool{false, true} {
+			bubble(t, fmt.Sprint(name, ", awaited by a task ", nested), func(t *testing.T) {
+				settings := fixed(1, 1, executor.Block)
+				change(&settings)
+				pool, began := newPool(t, settings), time.Now()
+				task := withFuture(func(ctx context.Context) error {
+					return errors.Join(pool.Execute(ctx, nothing), pool.Execute(ctx, nothing))
+				})
+				if inner := task; nested { // so that the deadline is the outer task's
+					pool = newPool(t, fixed(1, 1, executor.Block))
+					task = func(ctx context.Context) (int, error) { _, err := executor.InvokeAll(ctx, pool, inner); return 0, err }
+					fails(t, errorOf(must(executor.Submit(t.Context(), newPool(t, settings), task))), executor.ErrRejected, "deadlock")
+				} else {
+					fails(t, errorOf(must(executor.Submit(t.Context(), pool, task))), executor.ErrRejected, "deadlock")
+				}
+				equal(t, "time and drops", []any{time.Since(began), statsAtRest(t, pool).Dropped}, []any{time.Duration(0), uint64(0)})
+			})
+		}
+	}
+}
