@@ -80,7 +80,7 @@ func WithDecorator(decorate func(ctx context.Context, task TaskInfo, next Task) 
 }
 
 // WithContextFilter chooses the values that tasks see. Use it to hide those that
-// die with the request, such as a transaction or a recycled *gin.Context. filter
+// die with the request, such as a transaction. filter
 // runs on the submitter, and only the values of what it returns matter. A panic
 // in it fails the submission. It does not run again on the unchanged context of
 // one of the pool's own tasks.
