@@ -117,7 +117,7 @@ func (b *blockedTask) findDeadlock() (search deadlockSearch, why string) {
 		if why = search.follow(b); why == "" {
 			return search, ""
 		}
-		for i := 0; i < len(search.found); i++ {
+		for i := 0; i < len(search.found); i++ { //nolint:intrange // following one finds more
 			if search.follow(search.found[i]) == "" {
 				return search, ""
 			}

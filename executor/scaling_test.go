@@ -37,7 +37,8 @@ func TestBlockedTasksCostNoMoreEachAsTheyGrowInNumber(t *testing.T) {
 				first = newPool(t, fixed(workers, 0, executor.Block), new(logbook).option())
 			}
 			go func() {
-				for first.Execute(t.Context(), task) == nil {
+				for err := error(nil); err == nil; {
+					err = first.Execute(t.Context(), task)
 				}
 			}()
 			synctest.Wait()

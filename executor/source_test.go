@@ -208,16 +208,18 @@ func TestDemandKeepsUpWithTheRateAndNoMore(t *testing.T) {
 	}
 }
 
-func TestAScheduledRunIsNeverEvicted(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		pool := newPool(t, fixed(1, 2, executor.DiscardOldest))
-		release := hold(t, pool)
-		var ends outcomes
-		ends.submit(pool, inside.Submission{Admission: inside.WhenThereIsRoom, Task: nothing})
-		for range 10 {
-			ok(t, pool.Execute(t.Context(), nothing))
-		}
-		release()
-		equal(t, "outcomes", ends.kinds(), []inside.OutcomeKind{inside.Succeeded})
-	})
+func TestAScheduledRunIsNeitherEvictedNorBuried(t *testing.T) {
+	for _, order := range []executor.Order{executor.FIFO, executor.LIFO} {
+		bubble(t, order.String(), func(t *testing.T) {
+			pool := newPool(t, executor.Settings{Max: 1, QueueCapacity: 2, Policy: executor.DiscardOldest, Order: order})
+			release := hold(t, pool)
+			var ends outcomes
+			ends.submit(pool, inside.Submission{Admission: inside.WhenThereIsRoom, Task: nothing})
+			for range 10 {
+				ok(t, pool.Execute(t.Context(), withoutValue(untilCancelled)))
+			}
+			release()
+			equal(t, "outcomes", ends.kinds(), []inside.OutcomeKind{inside.Succeeded})
+		})
+	}
 }

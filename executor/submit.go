@@ -367,7 +367,7 @@ func (p *Pool) enqueueLocked(j *job) {
 		return
 	}
 	e := x.entryMade()
-	e.Job, e.Watched, e.Shield = *j, x.promise != nil, x.shield()
+	e.Job, e.Watched, e.Shield, e.NeverBuried = *j, x.promise != nil, x.shield(), x.scheduled()
 	if x.stored() {
 		e.Class = queue.Stored
 	} else if x.attempt() > 1 {

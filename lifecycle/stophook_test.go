@@ -390,6 +390,7 @@ func TestTheComingLossIsLoggedJustBeforeFxGivesUp(t *testing.T) {
 		testkit.Mentions(t, s.stop(), "deadline exceeded")
 		line := s.loggedOnce(zap.ErrorLevel, "about to pass")
 		testkit.Equal(t, "line", fmt.Sprint(line["pools"], line["lost"]), `[a] [pool "a": 1 running, 25 queued]`)
+		testkit.Mentions(t, fmt.Errorf("%v", line["hook"]), "lifecycle_test.stage")
 		_ = s.pools.Shutdown(t.Context())
 		synctest.Wait()
 	})

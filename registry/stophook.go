@@ -32,7 +32,10 @@ type hookWaits struct {
 	inside.StopHooks
 	// left is what remains of four fifths of fx's time-out, and leftForProducers of producerTime.
 	left, leftForProducers time.Duration
-	alarm                  *time.Timer // guarded by Registry.mu; nil without a time-out
+
+	// Guarded by Registry.mu.
+	alarm  *time.Timer // nil without a time-out
+	latest string      // the hook that was last let run
 }
 
 func (h *hookWaits) cancelAlarm() {
@@ -59,6 +62,7 @@ type hookWait struct {
 	ctx      context.Context
 	limit    timeLimit
 	log      drainLog
+	hook     string
 	targets  []*target
 
 	began, deadline time.Time
@@ -73,7 +77,7 @@ type hookWait struct {
 func (r *Registry) beginHookWait(ctx context.Context, hook string) *hookWait {
 	state, now := &r.shutdown, time.Now()
 	w := &hookWait{
-		hookWaits: &state.hooks, registry: r, ctx: ctx, limit: limitOf(ctx), log: drainLog{logger: r.log.With(zap.String("hook", hook))},
+		hookWaits: &state.hooks, registry: r, ctx: ctx, hook: hook, limit: limitOf(ctx), log: drainLog{logger: r.log.With(zap.String("hook", hook))},
 		began: now, now: now, timeLeft: map[*target]time.Duration{}, ranOutAt: map[*target]time.Time{},
 	}
 	r.mu.Lock()
@@ -244,7 +248,7 @@ func (w *hookWait) finish() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.shutdown.lostWork = r.shutdown.lostWork || len(w.lost) > 0
-	r.shutdown.budget = nil
+	r.shutdown.budget, w.latest = nil, w.hook
 	w.Begun.Add(1)
 	return errors.Join(w.lost...)
 }
@@ -253,7 +257,7 @@ func (w *hookWait) finish() error {
 // remain. fx.App.Run then exits at once, and tells no module.
 func (r *Registry) warnOfTimeout() {
 	r.mu.Lock()
-	targets, reportsItself := r.shutdown.targets, len(r.shutdown.active) > 0
+	targets, hook, reportsItself := r.shutdown.targets, r.shutdown.hooks.latest, len(r.shutdown.active) > 0
 	r.mu.Unlock()
 	if reportsItself {
 		return
@@ -273,6 +277,7 @@ func (r *Registry) warnOfTimeout() {
 	}
 	if len(pools) > 0 {
 		r.log.Error("fx's stop timeout is about to pass before the pools are drained, and their tasks will be lost; "+
-			"give the slow stop hook a shorter deadline of its own", zap.Strings("pools", slices.Compact(pools)), zap.Strings("lost", atStake))
+			"give the slow stop hook a shorter deadline of its own",
+			zap.String("hook", hook), zap.Strings("pools", slices.Compact(pools)), zap.Strings("lost", atStake))
 	}
 }

@@ -77,6 +77,7 @@ type Entry[T any] struct {
 	arrival             uint64 // numbers the entries as they become due
 	delayed, due        bool
 	Watched             bool // the callbacks of Queue.Init hear of it
+	NeverBuried         bool // under LIFO it goes ahead of the others, however many come after it
 	Class               Class
 	Shield              Shield
 

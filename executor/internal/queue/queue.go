@@ -7,6 +7,8 @@
 package queue
 
 import (
+	"cmp"
+
 	"github.com/poolhouse/poolhouse/executor/internal/heap"
 	"github.com/poolhouse/poolhouse/executor/internal/list"
 )
@@ -124,7 +126,7 @@ func (q *Queue[T]) makeReady(e *Entry[T]) {
 	switch last := q.ready.Back(); {
 	case q.order == ByPriority:
 		q.ranked.Push(&e.inHeap, e, ^int64(e.Priority), e.arrival) // ^ reverses the order, and cannot overflow
-	case last == nil || last.arrival < e.arrival:
+	case (last == nil || last.arrival < e.arrival) && (q.order != LIFO || !e.NeverBuried):
 		q.ready.PushBack(&e.inReady, e)
 	default:
 		q.ranked.Push(&e.inHeap, e, 0, e.arrival)
@@ -161,7 +163,7 @@ func (q *Queue[T]) PopInto(empty *Job[T]) {
 
 func (q *Queue[T]) nextEntry() *Entry[T] {
 	if q.order == LIFO {
-		return q.ready.Back()
+		return cmp.Or(q.ranked.Top(), q.ready.Back())
 	}
 	return older(q.ready.Front(), q.ranked.Top())
 }
