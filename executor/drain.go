@@ -165,7 +165,8 @@ func (p poolInside) Activity() inside.Activity {
 		Idle: p.busynessLocked() == idle, NextWork: p.nextWorkLocked(), Accepted: p.put.accepted, Since: p.timeOf(p.drain.since),
 		SourceTasks: p.source.unfinished.Len(), Reporting: p.reporter.unreported - p.reporter.returning,
 		GivenUp: p.drain.givenUp, Overtaken: p.drain.overtaken,
-		InTerminatedHook: p.state == Tidying && len(p.hooks.onTerminated) > 0,
+		MayCallDropHandlers: len(p.hooks.onDrop) > 0 && p.queue.Len() > 0,
+		InTerminatedHook:    p.state == Tidying && len(p.hooks.onTerminated) > 0,
 	}
 }
 

@@ -170,7 +170,7 @@ func (r *runner) judge(ctx *taskContext) {
 		// A nil pointer returned as an error panics in its Unwrap. It fails the task.
 		_ = try(func() { r.outcome = r.outcomeOfError() })
 	}
-	if r.err != nil && r.outcome != handedBack && p.isOvertaken(x) && !p.hasCancelled(x) {
+	if r.err != nil && p.isOvertaken(x) {
 		r.judgeOvertaken(ctx)
 	}
 	if x != nil && x.promise != nil && (r.outcome != toBeRetried || x.stored()) {

@@ -104,6 +104,7 @@ func (r *runner) judgeOvertaken(ctx *taskContext) {
 	case r.job.Extras.stored():
 		r.outcome = handedBack
 		p.log.handedBack(ctx, p.infoOf(&r.job), r.err)
+	case p.hasCancelled(r.job.Extras): // whoever cancelled it accounts for it
 	case r.wasEndedByHook():
 		r.outcome = endedByHook
 	case r.outcome != toBeRetried:

@@ -24,10 +24,9 @@ type holder struct {
 	// Written while the graph is built, before any hook runs.
 	pools        *registry.Registry
 	log          *zap.Logger
-	hooks        *stophook.List
+	hooks        stophook.List
 	global       bool
-	underRun     bool
-	hooksBefore  int // those that were appended before the holder's own
+	customized   bool // some of the pools' handlers come from the graph
 	longestAwait time.Duration
 	gracePeriod  time.Duration
 	stopTimeout  stopTimeout
@@ -36,16 +35,21 @@ type holder struct {
 
 	// fx abandons a hook that times out, so the hooks can overlap.
 	started atomic.Bool
+	passed  atomic.Bool // the stop has come past the module's place among the hooks
 	unbind  atomic.Pointer[func()]
 }
 
 // newHolder adds two hooks. One encloses all the others, so that the pools are open for
-// every hook. The other stays where the module is, after what the registry depends on.
-func newHolder(lc fx.Lifecycle, hooks *stophook.List) *holder {
-	h := &holder{hooks: hooks, hooksBefore: hooks.Len(), drainsPlaced: map[drainPoint]bool{}}
+// every hook. The other stays in the module's place, after what the registry depends on.
+func newHolder(lc fx.Lifecycle, shutdowner fx.Shutdowner) (*holder, error) {
+	hooks, err := stophook.Find(lc, shutdowner)
+	if err != nil {
+		return nil, err
+	}
+	h := &holder{hooks: hooks, drainsPlaced: map[drainPoint]bool{}}
 	hooks.Prepend(lc, fx.Hook{OnStart: h.guard, OnStop: stophook.Exempt(h.stop)})
-	lc.Append(fx.Hook{OnStart: h.start, OnStop: stophook.Exempt(h.drainBeforeDependencies)})
-	return h
+	lc.Append(fx.Hook{OnStart: h.start, OnStop: stophook.Exempt(func(context.Context) error { h.passed.Store(true); return nil })})
+	return h, nil
 }
 
 // guard has every stop hook wait for the pools, and binds package async.
@@ -53,7 +57,10 @@ func (h *holder) guard(ctx context.Context) error {
 	if h.started.Swap(true) {
 		return errors.New("poolhouse: pools cannot start a second time; build a new application")
 	}
-	h.hooks.Precede(inside.Of(h.pools).BeforeStopHook)
+	h.hooks.Precede(func(ctx context.Context, hook string) error {
+		// The hooks of what the handlers need are among those before the module's place.
+		return inside.Of(h.pools).BeforeStopHook(ctx, hook, h.customized && h.passed.Load())
+	})
 	if err := h.bind(); err != nil {
 		// fx does not stop a hook that failed, and constructors may have submitted tasks.
 		return errors.Join(err, h.stop(ctx))
@@ -84,16 +91,6 @@ func (h *holder) start(ctx context.Context) error {
 	h.warnIfKillMayComeFirst()
 	h.pools.Prestart()
 	return nil
-}
-
-// drainBeforeDependencies drains the pools if the only hooks that remain belong to what
-// the logger and the handlers need. Those must outlive the drain, which calls them.
-// That is known only if the module is listed first.
-func (h *holder) drainBeforeDependencies(ctx context.Context) error {
-	if listedFirst := h.underRun || h.hooks.AtFirst == 0; !listedFirst || h.hooksBefore == 0 {
-		return nil
-	}
-	return h.pools.Drain(ctx)
 }
 
 func (h *holder) stop(ctx context.Context) error {

@@ -18,7 +18,6 @@ import (
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/internal/logging"
-	"github.com/poolhouse/poolhouse/internal/stophook"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
@@ -63,7 +62,7 @@ func Module(cfg *config.Config, opts ...Option) fx.Option {
 		}
 	}
 	providers := []fx.Option{
-		fx.Provide(stophook.Find, newHolder, (*holder).drainHook),
+		fx.Provide(newHolder, (*holder).drainHook),
 		fx.Provide(func(in registryInputs) (*registry.Registry, error) { return newRegistry(cfg, o, in) }),
 	}
 	for _, name := range slices.Sorted(maps.Keys(cfg.Pools)) {
@@ -75,7 +74,7 @@ func Module(cfg *config.Config, opts ...Option) fx.Option {
 		h := in.Holder
 		h.pools, h.log, h.global = in.Pools, orDefault(in.Logger), !o.withoutGlobal
 		h.longestAwait, h.stopTimeout, h.drainsWanted = longestAwait(cfg), in.StopTimeout, in.Drains
-		h.gracePeriod = cfg.GracePeriod
+		h.gracePeriod, h.customized = cfg.GracePeriod, len(in.Customized) > 0
 		if o.onBuilt == nil {
 			return nil
 		}
@@ -83,7 +82,7 @@ func Module(cfg *config.Config, opts ...Option) fx.Option {
 	}
 	// fx runs the invocations of child modules before those of their parent. This must
 	// therefore be a module too, or the application's modules would get ahead of it.
-	return fx.Module("poolhouse", fx.Options(providers...), fx.Invoke(func(*stophook.List) {}, fill))
+	return fx.Module("poolhouse", fx.Options(providers...), fx.Invoke(fill))
 }
 
 type holderInputs struct {
@@ -91,6 +90,7 @@ type holderInputs struct {
 	Pools       *registry.Registry // first, so that the holder is built in the order of registryInputs
 	Logger      *zap.Logger        `optional:"true"`
 	Drains      []drainPoint       `group:"poolhouse"`
+	Customized  []registry.Option  `group:"poolhouse"`
 	StopTimeout stopTimeout        `optional:"true"`
 	Holder      *holder
 }
@@ -101,7 +101,7 @@ type registryInputs struct {
 	Options []registry.Option `group:"poolhouse"`
 	// Asking for the holder puts its start hook before the hooks of everything that uses
 	// the registry. It is the last field because fx builds the fields in order. Whatever
-	// the logger and the handlers need is then built first, and stops after the drain.
+	// the logger and the handlers need is then built first, and stops last.
 	Holder *holder
 }
 

@@ -15,7 +15,6 @@ import (
 	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/lasthook"
 	"github.com/poolhouse/poolhouse/internal/logging"
-	"github.com/poolhouse/poolhouse/internal/stophook"
 )
 
 // Run builds an application from [Module] and the options, and runs it until it is
@@ -42,7 +41,7 @@ func run(cfg *config.Config, opts []fx.Option) (status int) {
 	defer func() { flushLogs(h) }()
 	// Module binds only at the start, since an application may be built and never started. This one is.
 	onBuilt := func(built *holder) error {
-		h, built.underRun = built, true
+		h = built
 		return h.bind()
 	}
 	module := Module(cfg, Option{func(o *options) { o.onBuilt = onBuilt }})
@@ -99,7 +98,7 @@ func flushLogs(h *holder) {
 // explainSecondModule adds the cure to fx's error about a module that is listed twice.
 // That error has no type to look for, and comes before the application's logger is built.
 func explainSecondModule(err error) {
-	if err != nil && strings.Contains(err.Error(), fmt.Sprintf("cannot provide %T", (*stophook.List)(nil))) {
+	if err != nil && strings.Contains(err.Error(), fmt.Sprintf("cannot provide %T", (*holder)(nil))) {
 		logging.Default().Error("remove lifecycle.Module from the options of lifecycle.Run, which adds the module itself; " +
 			"give any registry options to lifecycle.Customize")
 	}

@@ -72,7 +72,7 @@ func randomGraph(t *testing.T, random *rand.Rand, db *database, accepted *atomic
 		pick(fx.Options(), fx.Invoke(func(*database) {})),
 		pick(fx.Provide(global), fx.Provide(injected)),
 		fx.Invoke(server),
-		pick(fx.Options(), fx.Decorate(func(lc fx.Lifecycle) fx.Lifecycle { return struct{ fx.Lifecycle }{lc} })),
+		pick(fx.Options(), fx.Decorate(func(lc fx.Lifecycle) fx.Lifecycle { return &ownLifecycle{Lifecycle: lc, hooks: []fx.Hook{}} })),
 	}
 	for range random.IntN(4) {
 		parts = append(parts, hook(fx.StopHook(func() {})))
@@ -84,6 +84,12 @@ func randomGraph(t *testing.T, random *rand.Rand, db *database, accepted *atomic
 		parts = slices.Replace(parts, from, to, fx.Module("part", slices.Clone(parts[from:to])...))
 	}
 	return append(parts, fx.StopTimeout(time.Minute))
+}
+
+// ownLifecycle has a field with the name of fx's.
+type ownLifecycle struct {
+	fx.Lifecycle
+	hooks []fx.Hook
 }
 
 // scene is an application whose stop hooks note when they run.
@@ -337,15 +343,23 @@ func TestRunsAndStoredTasksAreCancelledAtTheirOwnPoolsTime(t *testing.T) {
 	})
 }
 
+func TestAProducerClosesNothingUnderARun(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var stopTraffic func()
+		s := stage(t, "a: {}, b: {}", time.Minute, idle, func(*scene) { stopTraffic() })
+		s.submitAs(inside.WhenThereIsRoom, "a", takes(5*time.Second, nil))
+		stopTraffic = s.traffic("b")
+		testkit.NoError(t, s.stopsAt("5s 5s 5s"))
+	})
+}
+
 func TestAStoredTaskThatFailsBehindAHookGoesBack(t *testing.T) {
 	for name, fail := range map[string]func() error{"error": func() error { return errClosed }, "panic": func() error { panic(errClosed) }} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				var stopTraffic func()
-				s := stage(t, "a: {}, b: {}", time.Minute, func(*scene) { stopTraffic() })
-				stored := s.submitAs(inside.Stored, "a", func(context.Context) error { time.Sleep(5 * time.Second); return fail() })
-				stopTraffic = s.traffic("b")
-				testkit.NoError(t, s.stopsAt("3s 5s"))
+				s := stage(t, "a: {}", time.Minute, idle)
+				stored := s.submitAs(inside.Stored, "a", func(context.Context) error { time.Sleep(15 * time.Second); return fail() })
+				testkit.NoError(t, s.stopsAt("11s 15s"))
 				testkit.Equal(t, "outcome", stored.Kind, inside.HandedBack)
 				s.loggedOnce(zap.WarnLevel, "goes back to the store")
 			})
@@ -368,14 +382,34 @@ func TestDrainBeforeLeavesOtherResourcesProtected(t *testing.T) {
 	})
 }
 
+func savingDeadLetters() fx.Option {
+	return lifecycle.Customize(func(db *database) registry.Option {
+		return registry.WithPoolOptions(executor.WithDropHandler(func(ctx context.Context, _ executor.TaskInfo, _ error) { _ = db.write(ctx) }))
+	})
+}
+
 func TestDropHandlersRunBeforeWhatTheyNeedStops(t *testing.T) {
+	for name, early := range map[string]fx.Option{"module first": fx.Options(), "database first": fx.Module("db", fx.Invoke(func(*database) {}))} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				db := &database{}
+				app := start(t, early, lifecycle.Module(parse(t, "email: {max: 1}")), fx.Provide(db.open), savingDeadLetters(),
+					onStart(takes(time.Hour, nil)), onStart(takes(0, nil)))
+				wantLoss(t, app.stop(), "1 dropped")
+				testkit.Equal(t, "dead letters", db.records.Load(), 1)
+			})
+		})
+	}
+}
+
+func TestWhatAHandlerNeedsMayHaveALoopOfItsOwn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		db := &database{}
-		app := start(t, lifecycle.Module(parse(t, "email: {max: 1}")), fx.Provide(db.open), lifecycle.Customize(func(db *database) registry.Option {
-			return registry.WithPoolOptions(executor.WithDropHandler(func(ctx context.Context, _ executor.TaskInfo, _ error) { _ = db.write(ctx) }))
-		}), onStart(takes(time.Hour, nil)), onStart(takes(0, nil)))
-		wantLoss(t, app.stop(), "1 dropped")
-		testkit.Equal(t, "dead letters", db.records.Load(), 1)
+		open := func(lc fx.Lifecycle) *database {
+			ctx, quit := context.WithCancel(t.Context())
+			lc.Append(fx.StartStopHook(func() error { return async.Run("email", func() error { <-ctx.Done(); return ctx.Err() }) }, quit))
+			return &database{}
+		}
+		testkit.NoError(t, start(t, lifecycle.Module(parse(t, mailPools)), fx.Provide(open), savingDeadLetters()).stop())
 	})
 }
 

@@ -46,13 +46,20 @@ func (h *hookWaits) cancelAlarm() {
 
 // BeforeStopHook waits until the pools are idle, or the hook with that name must go ahead
 // of them. It returns [ErrWorkLost] if it had to cancel a scheduled run.
-func (r registryInside) BeforeStopHook(ctx context.Context, hook string) error {
+//
+// If the hook may close what the drop handlers need, and tasks that they would get are
+// still queued, it drains the pools. The final drain would come too late to save those.
+func (r registryInside) BeforeStopHook(ctx context.Context, hook string, mayCloseHandlers bool) error {
 	w := r.beginHookWait(ctx, hook)
 	w.wait()
 	if w.extendForFollowUps() {
 		w.wait()
 	}
-	return w.finish()
+	var drainErr error
+	if mayCloseHandlers && !w.sawProducer && slices.ContainsFunc(w.targets, func(t *target) bool { return t.activity().MayCallDropHandlers }) {
+		drainErr = r.Drain(ctx)
+	}
+	return errors.Join(w.finish(), drainErr)
 }
 
 // hookWait is the wait before one hook.
@@ -169,7 +176,8 @@ func (w *hookWait) survey() (awaited []*target, next time.Time) {
 		if activity.SourceTasks > 0 && t.awaitSourcesTo.After(end) {
 			end, activity.NextWork = t.awaitSourcesTo, w.now
 		}
-		if w.sawProducer {
+		// A producer is no reason to go ahead of the sources' tasks, since no more of those come.
+		if w.sawProducer && activity.SourceTasks == 0 {
 			end = earlier(end, w.began.Add(w.leftForProducers))
 		}
 		if !w.worksBefore(end, activity) {

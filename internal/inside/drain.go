@@ -27,6 +27,8 @@ type Activity struct {
 	GivenUp Loss
 	// Overtaken is the tasks so far that have failed after a stop hook went ahead of them.
 	Overtaken Failures
+	// MayCallDropHandlers is true if there are such handlers, and queued tasks.
+	MayCallDropHandlers bool
 	// InTerminatedHook is true while the user's hook holds up termination.
 	InTerminatedHook bool
 }

@@ -16,23 +16,17 @@ import (
 // outside the fx.Module that lists ours, clash with a decorator of the application's, and
 // have fx log us as the caller of every hook. So this type reaches fx's own slice, and is
 // the only code that knows of it.
-type List struct {
-	hooks reflect.Value
-	// AtFirst is how many there were when the list was found.
-	AtFirst int
-}
+type List struct{ hooks reflect.Value }
 
 // Find takes the Shutdowner too, in case the application has decorated its Lifecycle.
-func Find(lc fx.Lifecycle, shutdowner fx.Shutdowner) (*List, error) {
-	hooks := fieldOf(lc, "hooks")
-	if !hooks.IsValid() {
-		hooks = fieldOf(shutdowner, "app", "lifecycle", "hooks")
+func Find(lc fx.Lifecycle, shutdowner fx.Shutdowner) (List, error) {
+	for _, hooks := range []reflect.Value{fieldOf(lc, "hooks"), fieldOf(shutdowner, "app", "lifecycle", "hooks")} {
+		if hooks.Kind() == reflect.Slice && has[Func](hooks.Type().Elem(), "OnStop") && has[string](hooks.Type().Elem(), "OnStopName") {
+			return List{reflect.NewAt(hooks.Type(), hooks.Addr().UnsafePointer()).Elem()}, nil
+		}
 	}
-	if hooks.Kind() != reflect.Slice || !has[Func](hooks.Type().Elem(), "OnStop") || !has[string](hooks.Type().Elem(), "OnStopName") {
-		return nil, fmt.Errorf("poolhouse cannot find the stop hooks in fx %s, so they could close what tasks need; "+
-			"use fx 1.24, and decorate at most one of fx.Lifecycle and fx.Shutdowner", fx.Version)
-	}
-	return &List{reflect.NewAt(hooks.Type(), hooks.Addr().UnsafePointer()).Elem(), hooks.Len()}, nil
+	return List{}, fmt.Errorf("poolhouse cannot find the stop hooks in fx %s, so they could close what tasks need; "+
+		"use fx 1.24, and decorate at most one of fx.Lifecycle and fx.Shutdowner", fx.Version)
 }
 
 // fieldOf follows fields through pointers to structs. It returns the zero Value if one is missing.
@@ -55,20 +49,17 @@ func has[T any](hook reflect.Type, name string) bool {
 	return found && field.Type == reflect.TypeFor[T]()
 }
 
-// Len returns the number of hooks so far.
-func (l *List) Len() int { return l.hooks.Len() }
-
 // Prepend adds a hook that starts before all the others, and so stops after them.
-func (l *List) Prepend(lc fx.Lifecycle, hook fx.Hook) {
-	before := l.Len()
+func (l List) Prepend(lc fx.Lifecycle, hook fx.Hook) {
+	before := l.hooks.Len()
 	lc.Append(hook)
-	moved := reflect.MakeSlice(l.hooks.Type(), 0, l.Len())
-	l.hooks.Set(reflect.AppendSlice(reflect.AppendSlice(moved, l.hooks.Slice(before, l.Len())), l.hooks.Slice(0, before)))
+	moved := reflect.MakeSlice(l.hooks.Type(), 0, l.hooks.Len())
+	l.hooks.Set(reflect.AppendSlice(reflect.AppendSlice(moved, l.hooks.Slice(before, l.hooks.Len())), l.hooks.Slice(0, before)))
 }
 
 // Precede has each stop hook that is not exempt call wait first, with its name. The hook
 // runs whatever wait returns. Call Precede from a start hook, when the list is complete.
-func (l *List) Precede(wait func(ctx context.Context, hook string) error) {
+func (l List) Precede(wait func(ctx context.Context, hook string) error) {
 	for _, hook := range l.hooks.Seq2() {
 		onStop, onStopName := hook.FieldByName("OnStop"), hook.FieldByName("OnStopName")
 		stop, _ := reflect.TypeAssert[Func](onStop)
