@@ -33,7 +33,12 @@ func (c *cancellation) tieTo(submitter context.Context) {
 
 func (c *cancellation) tied() bool { return c.submitter != nil }
 
-func (c *cancellation) submitterEnded() bool { return c.tied() && chans.IsClosed(c.submitterDone) }
+func (c *cancellation) submitterEnded() bool {
+	if r, ok := c.submitter.(*relay); ok {
+		return r.ended()
+	}
+	return c.tied() && chans.IsClosed(c.submitterDone)
+}
 
 func (c *cancellation) ended() bool { return c.marked.Load() != nil || c.submitterEnded() }
 
@@ -68,12 +73,15 @@ func (c *cancellation) release() {
 		c.marked.CompareAndSwap(nil, &errReturned)
 	}
 	c.deliver()
-	if own, ok := c.submitter.(*ownTie); ok {
-		own.untie()
+	if r, ok := c.submitter.(*relay); ok {
+		r.release()
 	}
 }
 
 func (c *cancellation) get() context.Context {
+	if r, ok := c.submitter.(*relay); ok && r.ended() {
+		r.catchUp()
+	}
 	if c.made.Load() == nil {
 		parent := context.Background()
 		if c.tied() && c.marked.Load() == nil {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"sync/atomic"
 
 	"github.com/poolhouse/poolhouse/executor/internal/queue"
 	"github.com/poolhouse/poolhouse/internal/ctxchain"
@@ -63,7 +64,7 @@ type attempt struct {
 	runner          *runnerInfo
 	extras          *extras
 	number          int32
-	deadlineIsOwn   bool // its deadline is its TaskTimeout, and not an earlier one of its submitter's
+	returned        atomic.Bool // it has returned with its context live; unused unless endsAtReturn
 }
 
 // runnerInfo is what a task's context shows of the goroutine that runs the task.
@@ -81,7 +82,8 @@ type attemptContext struct {
 }
 
 func (a *attemptContext) set(cancellation context.Context, runner *runnerInfo, j *job) *taskContext {
-	a.attempt = attempt{Context: cancellation, runner: runner, extras: j.Extras, number: int32(min(j.Extras.attempt(), math.MaxInt32))}
+	a.attempt.Context, a.attempt.runner, a.attempt.extras = cancellation, runner, j.Extras
+	a.attempt.number = int32(min(j.Extras.attempt(), math.MaxInt32))
 	a.ctx = taskContext{&a.attempt, j.Values}
 	return &a.ctx
 }

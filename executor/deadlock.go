@@ -15,8 +15,8 @@ import (
 // ever. So each such wait is registered here, and a search picks one of
 // them to act.
 
-// blockedTask is a wait by a goroutine that runs a task. One with a deadline that its
-// caller chose will end by itself, so only Get registers those.
+// blockedTask is a wait by a goroutine that runs a task. It has no deadline that its
+// caller chose, or none that its task would outlive.
 type blockedTask struct {
 	pool      *Pool
 	goroutine uint64
@@ -31,8 +31,8 @@ type blockedTask struct {
 
 	over, interrupt <-chan struct{} // either ends it
 	cannotFail      bool            // the set has failed already, and must wait on all the same
-	givesUp         bool            // it has a deadline, so nothing need fail to end its deadlock
 	lookAgain       chan struct{}
+	released        deadlock               // set under blockedTasks.mu by the task that found it
 	inPool          list.Link[blockedTask] // guarded by the pool's locks
 }
 
@@ -87,12 +87,15 @@ func (b *blockedTask) wait() deadlock {
 }
 
 // mustAct counts the goroutine as blocked, unless it returns a deadlock. So the
-// others in that see that it will move, and only one of them acts.
+// others in that see that it will move, and only one of them fails.
 func (b *blockedTask) mustAct() deadlock {
 	blockedTasks.mu.Lock()
 	defer blockedTasks.mu.Unlock()
 	if b.supposed != nil {
 		defer register(b.goroutine, blockedTasks.byGoroutine[b.goroutine])
+	}
+	if b.released.found() {
+		return b.released
 	}
 	register(b.goroutine, b)
 
@@ -103,6 +106,12 @@ func (b *blockedTask) mustAct() deadlock {
 	case search.best != b && b.supposed == nil:
 		chans.Notify(search.best.lookAgain)
 		return deadlock{}
+	}
+	// All that can run a task do so, or the pool would go on one task at a time.
+	for _, other := range search.helpers {
+		other.released = deadlock{why, runATask}
+		register(other.goroutine, nil)
+		chans.Notify(other.lookAgain)
 	}
 	register(b.goroutine, nil)
 	return deadlock{why, search.bestRemedy}
@@ -123,7 +132,7 @@ func (b *blockedTask) findDeadlock() (search deadlockSearch, why string) {
 			}
 		}
 	}
-	if !search.reached[b.goroutine] || search.best == nil || search.someGiveUp && search.bestRemedy != runATask {
+	if !search.reached[b.goroutine] || search.best == nil {
 		return search, ""
 	}
 	return search, why
@@ -169,8 +178,8 @@ func (b *blockedTask) remedyLocked() remedy {
 // those to theirs. It is used under blockedTasks.mu.
 type deadlockSearch struct {
 	sampling   bool // it takes one worker for all those of its pool
-	someGiveUp bool
 	found      []*blockedTask
+	helpers    []*blockedTask  // those of them that could run a task that they wait for
 	reached    map[uint64]bool // their goroutines
 	stuckPools map[*Pool]bool  // those whose workers are all among them
 	best       *blockedTask    // the first one with the best remedy
@@ -194,9 +203,12 @@ func (d *deadlockSearch) follow(b *blockedTask) (why string) {
 	if why == "" || !d.sampling && (p.watches.someHaveEnded() || b.waiter != nil && p.watches.someHaveDeadlines()) {
 		return ""
 	}
-	d.someGiveUp = d.someGiveUp || b.givesUp
-	if remedy := b.remedyLocked(); remedy > d.bestRemedy {
+	remedy := b.remedyLocked()
+	if remedy > d.bestRemedy {
 		d.best, d.bestRemedy = b, remedy
+	}
+	if remedy == runATask && b.joinSet != nil {
+		d.helpers = append(d.helpers, b)
 	}
 	return why
 }
@@ -280,12 +292,18 @@ func (d *deadlockSearch) reachWorkersLocked(p *Pool) bool {
 	case p.whereToStartLocked(fromItsCaller) == nowhere, p.whereToStartLocked(fromQueue) != nowhere && p.queue.Delayed() > 0:
 		return false // time or a Resume will start something
 	}
+	if r := p.deadlocks.wayOut; r != nil && r.job.Task != nil && !isBlocked(r) {
+		return false
+	}
 	var runners []*runner
 	for r := range p.workers.running {
 		if r.worker == "" && !r.job.Extras.hasKey() {
 			continue
 		}
 		if !isBlocked(r) {
+			if r.worker != "" {
+				p.deadlocks.wayOut = r
+			}
 			return false
 		}
 		if runners = append(runners, r); d.sampling {

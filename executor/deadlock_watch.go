@@ -10,11 +10,12 @@ import (
 )
 
 // Nearly every deadlock is found at once, by the last task to join it. This file finds the
-// others, from the pool's alarm, so that a blocked task needs no timer and never wakes.
+// others, soon after the pool has changed, so that a blocked task needs no timer and never wakes.
 
 const (
-	// deadlockRecheck is how often a pool looks for those that arose later, as when Max is lowered.
-	deadlockRecheck = time.Second
+	// recheckPerTask is how long after a change the pool looks, for each task that waits for
+	// it. Looking takes about a hundredth of that. It looks every longestRecheck in any case.
+	recheckPerTask, longestRecheck = 100 * time.Microsecond, time.Second
 	// briefWait is the longest that a Get stays unknown to the search: see promise.brief.
 	briefWait = 10 * time.Millisecond
 )
@@ -23,6 +24,7 @@ const (
 type deadlockWatch struct {
 	blocked               list.List[blockedTask] // the tasks, of any pool, that wait for this one
 	recheckAt, briefUntil instant
+	wayOut                *runner // the worker that last showed a search that the pool moves; it is asked first
 }
 
 func (w *deadlockWatch) nextCheck() instant {
@@ -36,7 +38,7 @@ func (p *Pool) watchBlocked(b *blockedTask) {
 		p.unlock()
 		return
 	}
-	w.recheckAt = p.nowLocked().Add(deadlockRecheck)
+	w.recheckAt = p.nowLocked().Add(longestRecheck)
 	p.scheduleAndUnlock()
 }
 
@@ -46,21 +48,29 @@ func (p *Pool) forgetBlocked(b *blockedTask) {
 	p.deadlocks.blocked.Remove(&b.inPool)
 }
 
-func (p *Pool) checkForDeadlocksLocked() {
-	w, now := &p.deadlocks, p.nowLocked()
-	if w.briefUntil != 0 && w.briefUntil <= now {
+// watchForDeadlocksLocked follows each change to the pool.
+func (p *Pool) watchForDeadlocksLocked() {
+	w := &p.deadlocks
+	switch {
+	case w.blocked.Len() == 0:
+		w.recheckAt = 0
+	case w.recheckAt <= p.nowLocked():
+		w.recheckAt = p.nowLocked().Add(longestRecheck)
+		blocked := slices.Collect(w.blocked.All)
+		p.sched.afterUnlock(func() { recheck(blocked) })
+	default:
+		w.recheckAt = min(w.recheckAt, p.nowLocked().Add(time.Duration(w.blocked.Len())*recheckPerTask))
+	}
+}
+
+// endBriefWaitsLocked is for the alarm.
+func (p *Pool) endBriefWaitsLocked() {
+	if w := &p.deadlocks; w.briefUntil != 0 && w.briefUntil <= p.nowLocked() {
 		w.briefUntil = 0
 		for r := range p.workers.running {
 			if x := r.job.Extras; x.awaited() {
 				x.promise.brief.close()
 			}
-		}
-	}
-	if w.recheckAt != 0 && w.recheckAt <= now {
-		if w.recheckAt = 0; w.blocked.Len() > 0 {
-			w.recheckAt = now.Add(deadlockRecheck)
-			blocked := slices.Collect(w.blocked.All)
-			p.sched.afterUnlock(func() { recheck(blocked) })
 		}
 	}
 }

@@ -45,6 +45,7 @@ func (s *scheduler) scheduleLocked() {
 		set.wakeLocked() // it will come through here too, and wake the next
 	}
 	p.workers.retireIdleLocked()
+	p.watchForDeadlocksLocked()
 	s.setAlarmLocked()
 	p.drain.notice(p.busynessLocked())
 	p.tidyIfDoneLocked()
@@ -245,7 +246,7 @@ func (s *scheduler) ring() {
 	s.pool.lock()
 	s.alarm.set = false
 	s.pool.stuck.findLocked()
-	s.pool.checkForDeadlocksLocked()
+	s.pool.endBriefWaitsLocked()
 	s.pool.scheduleAndUnlock()
 }
 

@@ -24,8 +24,9 @@ func (f *Future[T]) Done() <-chan struct{} { return f.promise.done.channel() }
 // task carries on.
 //
 // A task may call Get. If every worker that could run the awaited task is waiting too,
-// that runs on a goroutine of its own. If its [Key] could never come free, as when the
-// caller holds it, Get returns [ErrRejected] and the task stays queued.
+// Get acts as [Future.Join], unless ctx has a deadline that the task has not. If the
+// task's [Key] could never come free, as when the caller holds it, Get returns
+// [ErrRejected] and the task stays queued.
 func (f *Future[T]) Get(ctx context.Context) (T, error) {
 	if err := f.promise.await(ctx); err != nil {
 		var none T
@@ -186,7 +187,9 @@ func (m *promise) await(ctx context.Context) error {
 		return nil
 	}
 	if callstack.Tasks() > 0 {
-		if err := m.join(ctx, wait{interruptible: true, aside: true}); err != nil {
+		own, _ := chosenDeadline(ctx)
+		tasks, hasDeadline := m.ctx.Deadline()
+		if err := m.join(ctx, wait{interruptible: true, endsWithTask: hasDeadline && !tasks.After(own)}); err != nil {
 			return err
 		}
 	}

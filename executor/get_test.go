@@ -79,16 +79,45 @@ func TestGetLeavesTheTaskToAWorkerThatWillComeFree(t *testing.T) {
 	})
 }
 
-func TestGetStillEndsWithItsContextInADeadlock(t *testing.T) {
-	for name, options := range map[string][]executor.TaskOption{"the task is slow": nil, "the caller holds its key": {executor.Key("k")}} {
+func TestGetKeepsToADeadlineThatTheTaskHasNot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool, began := newPool(t, fixed(1, 1, executor.Abort)), time.Now()
+		fails(t, errorOf(must(executor.Submit(t.Context(), pool, func(ctx context.Context) (int, error) {
+			impatient, cancel := context.WithTimeout(ctx, time.Minute)
+			defer cancel()
+			return must(executor.Submit(ctx, pool, untilCancelled)).Get(impatient)
+		}))), context.DeadlineExceeded)
+		equal(t, "time, and tasks run on callers", []any{time.Since(began), pool.Stats().CallerRan}, []any{time.Minute, uint64(0)})
+	})
+}
+
+func TestAPoolFullOfGetsKeepsItsPace(t *testing.T) {
+	for name, c := range map[string]struct {
+		rate    executor.Rate
+		child   call
+		options []executor.TaskOption
+		most    time.Duration
+	}{
+		"slow children":    {child: after(1, nil), most: 14 * time.Second},
+		"a rate limit":     {rate: executor.Rate{Tasks: 1000, Per: time.Second}, child: returning(1), most: time.Second},
+		"delayed children": {child: returning(1), options: []executor.TaskOption{executor.After(time.Millisecond)}, most: time.Second},
+	} {
 		bubble(t, name, func(t *testing.T) {
-			pool, began := newPool(t, fixed(1, 1, executor.Abort)), time.Now()
-			fails(t, errorOf(must(executor.Submit(t.Context(), pool, func(ctx context.Context) (int, error) {
-				impatient, cancel := context.WithTimeout(ctx, time.Minute)
-				defer cancel()
-				return must(executor.Submit(ctx, pool, untilCancelled, options...)).Get(impatient)
-			}, options...))), context.DeadlineExceeded)
-			equal(t, "time", time.Since(began), time.Minute)
+			pool, began := newPool(t, executor.Settings{Core: 8, Max: 8, QueueCapacity: 200, RateLimit: c.rate}), time.Now()
+			pool.Pause()
+			var parents []*executor.Future[int]
+			for range 100 {
+				parents = append(parents, must(executor.Submit(t.Context(), pool, func(ctx context.Context) (int, error) {
+					return must(executor.Submit(ctx, pool, c.child, c.options...)).Get(ctx)
+				})))
+			}
+			pool.Resume()
+			for _, parent := range parents {
+				ok(t, errorOf(parent))
+			}
+			if took := time.Since(began); took > c.most {
+				t.Errorf("took %v, want at most %v", took, c.most)
+			}
 		})
 	}
 }

@@ -64,13 +64,17 @@ func (g *Group) set() *taskSet {
 	set := g.current
 	g.mu.Unlock()
 	if set != nil {
+		if set.relay != nil {
+			set.relay.catchUp()
+		}
 		return set
 	}
 
-	tie, untie := tieFor(g.ctx) // calls the user's context, so not under the lock
+	tie := g.pool.tieFor(g.ctx, context.Context.Deadline) // calls the user's context, so not under the lock
 	fresh := newTaskSet(tie, g.pool)
-	if cancel := fresh.cancel; untie != nil {
-		fresh.cancel = func(cause error) { cancel(cause); untie() }
+	if r, ok := tie.(*relay); ok {
+		cancel := fresh.cancel
+		fresh.relay, fresh.cancel = r, func(cause error) { cancel(cause); r.release() }
 	}
 	g.mu.Lock()
 	if g.current == nil {
@@ -100,12 +104,13 @@ func checkGroup(ctx context.Context, p *Pool) error {
 // taskSet is the tasks of a group or a batch, of which the first to fail cancels the rest.
 type taskSet struct {
 	*joinSet
-	ctx context.Context
+	ctx   context.Context
+	relay *relay // the parent of ctx, if that is one
 }
 
 func newTaskSet(parent context.Context, p *Pool) *taskSet {
 	ctx, cancel := context.WithCancelCause(parent)
-	s := &taskSet{newJoinSet(parent, p), ctx}
+	s := &taskSet{joinSet: newJoinSet(parent, p), ctx: ctx}
 	s.cancel, s.decides = cancel, func(err error) bool { return err != nil }
 	return s
 }

@@ -7,7 +7,6 @@ import (
 	"github.com/poolhouse/poolhouse/executor/internal/list"
 	"github.com/poolhouse/poolhouse/executor/internal/queue"
 	"github.com/poolhouse/poolhouse/internal/chans"
-	"github.com/poolhouse/poolhouse/internal/ctxchain"
 )
 
 // joinSet is a set of tasks that someone waits for: those of Get, Join, InvokeAll,
@@ -51,7 +50,7 @@ type wait struct {
 	overLocked    func() bool
 	interruptible bool // by the end of the context
 	help          bool
-	aside         bool // a task that must run to end a deadlock gets a goroutine of its own
+	endsWithTask  bool // its context's deadline is no way out of a deadlock, since that also ends the task
 	mustOutlast   bool // it goes on even in a deadlock, since it has done all it can about that
 }
 
@@ -63,7 +62,6 @@ func (set *joinSet) await(ctx context.Context, w wait) error {
 		interrupt = ctx.Done()
 	}
 	_, hasDeadline := chosenDeadline(ctx)
-	givesUp := hasDeadline && w.interruptible
 	for p, stuck := set.pool, (deadlock{}); ; {
 		p.lock()
 		if w.help {
@@ -76,15 +74,8 @@ func (set *joinSet) await(ctx context.Context, w wait) error {
 		}
 		if next, found := set.takeLocked(w.help, stuck.found()); found {
 			r := p.startLocked(&next, onCaller)
-			if r != nil {
-				r.awaitedByOthers = w.aside
-			}
 			p.scheduleAndUnlock()
-			if w.aside {
-				go r.runOnCaller(ctxchain.Detach(ctx))
-			} else {
-				r.runOnCaller(ctx)
-			}
+			r.runOnCaller(ctx)
 			stuck = deadlock{}
 			continue
 		}
@@ -96,11 +87,9 @@ func (set *joinSet) await(ctx context.Context, w wait) error {
 		stuck = deadlock{}
 		p.scheduleAndUnlock()
 
-		if !givesUp || w.aside {
+		if !hasDeadline || !w.interruptible || w.endsWithTask {
 			if goroutine := taskGoroutine(); goroutine != 0 {
-				stuck = (&blockedTask{
-					pool: p, goroutine: goroutine, joinSet: set, over: changed, interrupt: interrupt, cannotFail: w.mustOutlast, givesUp: givesUp,
-				}).wait()
+				stuck = (&blockedTask{pool: p, goroutine: goroutine, joinSet: set, over: changed, interrupt: interrupt, cannotFail: w.mustOutlast}).wait()
 				continue
 			}
 		}

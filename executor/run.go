@@ -30,7 +30,7 @@ type runner struct {
 	inJoinSet list.Link[runner]
 	// predatesStop is true for an attempt that was running when the first stop hook began to wait.
 	predatesStop bool
-	// awaitedByOthers is true on a caller that is not the one who waits for the task.
+	// awaitedByOthers is true for a submitter that runs a group's task.
 	awaitedByOthers bool
 
 	// The runner's own.
@@ -69,14 +69,15 @@ func (r *runner) run() {
 		}
 		cancellation = &x.promise.ctx
 	}
-	var ctx *taskContext
-	if r.settings.TaskTimeout > 0 {
-		var end func()
-		ctx, end = r.contextWithTimeout(cancellation)
-		defer end()
-	} else {
-		ctx = r.taskContext(cancellation)
+	timeout := r.settings.TaskTimeout
+	if timeout > 0 {
+		base, cancel := context.WithCancelCause(cancellation)
+		timed, stopTimer := context.WithTimeoutCause(base, timeout, &taskTimeoutError{r.pool.name, timeout})
+		defer stopTimer()
+		defer cancel(errReturned)
+		cancellation = timed
 	}
+	ctx := r.taskContext(cancellation)
 
 	r.outcome = exited
 	defer func() {
@@ -86,7 +87,7 @@ func (r *runner) run() {
 				r.outcome, r.err = panicked, &PanicError{Value: value, Stack: debug.Stack()}
 			}
 		}
-		if r.err != nil || r.job.Extras != nil {
+		if r.err != nil || r.job.Extras != nil || timeout > 0 {
 			r.judge(ctx)
 		}
 	}()
@@ -94,21 +95,10 @@ func (r *runner) run() {
 	r.outcome = returned
 }
 
-func (r *runner) contextWithTimeout(cancellation context.Context) (ctx *taskContext, end func()) {
-	p, timeout := r.pool, r.settings.TaskTimeout
-	at := time.Now().Add(timeout)
-	cancellation, cancel := context.WithCancelCause(cancellation)
-	cancellation, stopTimer := context.WithDeadlineCause(cancellation, at, &taskTimeoutError{p.name, timeout})
-	ctx = new(attemptContext).set(cancellation, &r.info, &r.job)
-	deadline, _ := cancellation.Deadline()
-	ctx.deadlineIsOwn = deadline.Equal(at)
-	return ctx, func() { cancel(errReturned); stopTimer() }
-}
-
 // taskContext returns the job's context, allocating as little as it can.
 func (r *runner) taskContext(cancellation context.Context) *taskContext {
 	switch j := &r.job; {
-	case j.Extras != nil:
+	case j.Extras != nil || r.settings.TaskTimeout > 0:
 		return new(attemptContext).set(cancellation, &r.info, j)
 	case j.Values != nil:
 		if r.latest == nil || !identical(r.latest.values, j.Values) {
@@ -166,6 +156,9 @@ const (
 // must hear of it. It runs unlocked, since an error's methods are the user's code.
 func (r *runner) judge(ctx *taskContext) {
 	p, x := r.pool, r.job.Extras
+	if ctx.endsAtReturn() && ctx.Err() == nil {
+		ctx.returned.Store(true)
+	}
 	if r.outcome == returned && r.err != nil {
 		// A nil pointer returned as an error panics in its Unwrap. It fails the task.
 		_ = try(func() { r.outcome = r.outcomeOfError() })

@@ -50,10 +50,8 @@ func submit[T any](ctx context.Context, p *Pool, owner *joinSet, fn func(context
 	f := new(Future[T])
 	if owner != nil { // its submitter waits for it, or its group has seen to that
 		f.promise.init(ctxchain.Detach(ctx), p, owner)
-	} else if tie, untie := tieFor(ctx); untie != nil {
-		f.promise.init(&ownTie{tie, untie}, p, nil)
-	} else {
-		f.promise.init(tie, p, nil)
+	} else { // a TaskTimeout is no deadline for it, since it lapses with the task's return
+		f.promise.init(p.tieFor(ctx, chosenDeadline), p, nil)
 	}
 	r := request{job: job{Extras: &f.promise.extras, Task: func(ctx context.Context) (err error) {
 		f.value, err = fn(ctx)

@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/poolhouse/poolhouse/internal/chans"
 	"github.com/poolhouse/poolhouse/internal/ctxchain"
 )
 
@@ -16,68 +19,140 @@ import (
 // errReturned is the cause with which a task's context ends when the task has returned.
 var errReturned = fmt.Errorf("%w: the task has returned", context.Canceled)
 
-// tieFor returns the context to tie to in place of ctx. Call untie, unless it is nil,
-// when the tie is no longer needed.
-func tieFor(ctx context.Context) (tie context.Context, untie func()) {
+// tieFor returns the context to tie to in place of ctx. If that is a [*relay], it has the
+// deadline that deadlineOf finds, and must be released.
+func (p *Pool) tieFor(ctx context.Context, deadlineOf func(context.Context) (time.Time, bool)) context.Context {
 	switch ctxchain.BaseOf(ctx) {
 	case ctxchain.Recycled:
-		return ctxchain.Detach(ctx), nil
+		return ctxchain.Detach(ctx)
 	case ctxchain.OnTask:
 		if task := enclosingTask(ctx); task != nil && task.endsAtReturn() && ctx.Done() != nil {
-			return outliveReturn(ctx)
+			r := &relay{pool: p}
+			r.link.deadline, r.link.hasDeadline = deadlineOf(ctx)
+			r.start(ctx, task.attempt)
+			return r
 		}
 	}
-	return ctx, nil
-}
-
-// ownTie is a result of tieFor that a future must untie. It spares all other futures a field.
-type ownTie struct {
-	context.Context
-	untie func()
+	return ctx
 }
 
 func (a *attempt) endsAtReturn() bool { return a.Context != a.runner.pool.life.ctx }
 
-// outliveReturn returns a context that ends with from, unless a task's return ends that.
-func outliveReturn(from context.Context) (tie context.Context, untie func()) {
-	if from.Err() != nil && !errors.Is(context.Cause(from), errReturned) {
-		return from, nil
-	}
-	tie, cancel := context.WithCancelCause(context.WithoutCancel(from))
-	// The deadline of a TaskTimeout is left out, because it lapses with the return.
-	deadline, hasDeadline := chosenDeadline(from)
-	stopTimer := func() {}
-	if hasDeadline {
-		tie, stopTimer = context.WithDeadline(tie, deadline)
-	}
-	stop := context.AfterFunc(from, func() {
-		timerIsDue := hasDeadline && !time.Now().Before(deadline)
-		if cause := context.Cause(from); !timerIsDue && !errors.Is(cause, errReturned) {
-			cancel(cause)
-		}
-	})
-	return tie, func() { stop(); cancel(errReturned); stopTimer() }
-}
-
-// chosenDeadline is ctx.Deadline, unless that is only the TaskTimeout of ctx's task, or
-// of a task that it is tied to.
+// chosenDeadline is ctx.Deadline without the TaskTimeout of ctx's task, or of a task that
+// it is tied to.
 func chosenDeadline(ctx context.Context) (time.Time, bool) {
-	deadline, ok := ctx.Deadline()
-	if !ok {
-		return deadline, false
-	}
-	for task := enclosingTask(ctx); task != nil; task = enclosingTask(task.extras.tie()) {
-		if own, _ := task.Deadline(); task.deadlineIsOwn && own.Equal(deadline) {
+	for {
+		deadline, ok := ctx.Deadline()
+		if !ok {
+			return deadline, false
+		}
+		task := enclosingTask(ctx)
+		if task == nil {
+			return deadline, true
+		}
+		if tasks, _ := task.Deadline(); !tasks.Equal(deadline) {
+			return deadline, true
+		}
+		if task.extras == nil || task.extras.promise == nil || !task.extras.promise.ctx.tied() {
 			return time.Time{}, false
 		}
+		ctx = task.extras.promise.ctx.submitter
 	}
-	return deadline, true
 }
 
-// tie returns the context that the job is tied to, or nil.
-func (x *extras) tie() context.Context {
-	if x == nil || x.promise == nil {
-		return nil
+// relay is a context that ends as a task's does. If that ends only because the task has
+// returned, the relay lets go of it, and goes on until its own deadline.
+type relay struct {
+	context.Context // a child of link
+	cancel          context.CancelCauseFunc
+	done            <-chan struct{}
+	pool            *Pool
+	link            link
+
+	mu   sync.Mutex
+	stop func() // ends the watch of the link's source; nil once the relay is released
+}
+
+// relaySource is the context that a relay follows.
+type relaySource struct {
+	context.Context
+	done <-chan struct{}
+	task *attempt // nil once that has returned
+}
+
+func (r *relay) start(from context.Context, task *attempt) {
+	r.mu.Lock()
+	r.follow(from, task, func() {})
+	r.Context, r.cancel = context.WithCancelCause(&r.link)
+	r.done = r.Context.Done()
+	r.mu.Unlock()
+	r.catchUp()
+}
+
+func (r *relay) follow(source context.Context, task *attempt, release func()) {
+	r.link.source.Store(&relaySource{source, source.Done(), task})
+	stop := context.AfterFunc(source, r.catchUp)
+	r.stop = func() { stop(); release() }
+}
+
+// catchUp acts on the end of the source. A goroutine is started to do so, but whoever
+// is about to look at the relay need not wait for that.
+func (r *relay) catchUp() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch source := r.link.source.Load(); {
+	case r.stop == nil || !chans.IsClosed(source.done):
+	case source.task == nil || !errors.Is(context.Cause(source.Context), errReturned):
+		r.link.end()
+	default:
+		rest, release := context.WithoutCancel(orBackground(r.pool.valuesOf(source.Context))), context.CancelFunc(func() {})
+		if r.link.hasDeadline {
+			rest, release = context.WithDeadline(rest, r.link.deadline)
+		}
+		r.follow(rest, nil, release)
 	}
-	return x.promise.ctx.submitter
+}
+
+// ended reports whether the relay has ended or is about to. It may be used under a lock.
+func (r *relay) ended() bool {
+	source := r.link.source.Load()
+	return chans.IsClosed(r.done) || chans.IsClosed(source.done) && (source.task == nil || !source.task.returned.Load())
+}
+
+func (r *relay) Err() error {
+	r.catchUp()
+	return r.Context.Err()
+}
+
+func (r *relay) release() {
+	r.catchUp()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.stop != nil {
+		r.cancel(errReturned)
+		r.stop()
+		r.stop = nil
+	}
+}
+
+// link is a parent that ends its one child on demand, with the error and the cause of its
+// source. A CancelCauseFunc could not, since its error is always context.Canceled.
+type link struct {
+	source      atomic.Pointer[relaySource]
+	deadline    time.Time
+	hasDeadline bool
+	end         func()
+}
+
+var neverClosed = make(chan struct{})
+
+func (l *link) Deadline() (time.Time, bool) { return l.deadline, l.hasDeadline }
+func (l *link) Done() <-chan struct{}       { return neverClosed }
+func (l *link) Err() error                  { return l.source.Load().Err() }
+func (l *link) Value(key any) any           { return l.source.Load().Value(key) }
+
+// AfterFunc is how package context gives a parent the means to end its child.
+func (l *link) AfterFunc(end func()) (stop func() bool) {
+	l.end = end
+	return func() bool { return true }
 }

@@ -2,6 +2,7 @@ package executor_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"testing"
 	"testing/synctest"
@@ -36,12 +37,16 @@ func TestAReturnCancelsNothingThatTheTaskSubmitted(t *testing.T) {
 				for _, from := range []context.Context{ctx, derived, ctx, derived} { // two run, and two are queued
 					must(executor.Submit(from, pool, after(10, nil)))
 				}
-				executor.NewGroup(ctx, pool).Go(withoutValue(after(10, nil)))
+				executor.NewGroup(ctx, newPool(t, timed)).Go(func(ctx context.Context) error {
+					time.Sleep(1500 * time.Millisecond)
+					ok(t, ctx.Err())
+					return nil
+				})
 				time.Sleep(time.Second)
 				return nil
 			})
 			time.Sleep(time.Minute)
-			equal(t, "succeeded", statsAtRest(t, pool).Succeeded, 5)
+			equal(t, "succeeded", statsAtRest(t, pool).Succeeded, 4)
 			fails(t, only(t, own.atRest()).Err(), context.Canceled)
 		})
 	}
@@ -62,13 +67,17 @@ func TestAFollowUpEndsWithATaskThatIsCancelled(t *testing.T) {
 			defer time.AfterFunc(c.cancelAfter, func() { cancel(errClientLeft) }).Stop()
 			request, stop := context.WithTimeout(request, c.deadline)
 			defer stop()
-			cause := func(ctx context.Context) (int, error) { <-ctx.Done(); return 0, context.Cause(ctx) }
+			cause := func(ctx context.Context) (int, error) {
+				<-ctx.Done()
+				return 0, errors.Join(ctx.Err(), context.Cause(ctx))
+			}
 			began := time.Now()
 			for _, future := range must(must(executor.Submit(request, outer, func(ctx context.Context) ([]*executor.Future[int], error) {
 				defer func() { <-ctx.Done() }()
 				return []*executor.Future[int]{must(executor.Submit(ctx, inner, cause)), must(executor.Submit(ctx, inner, cause))}, nil
 			})).Get(t.Context())) {
 				fails(t, errorOf(future), c.want)
+				equal(t, "is Canceled", errors.Is(errorOf(future), context.Canceled), errors.Is(c.want, errClientLeft))
 			}
 			equal(t, "time", time.Since(began), time.Second)
 		})
@@ -123,5 +132,61 @@ func TestResubmittingUnderStandardWrappersKeepsTheValuesInFlatMemory(t *testing.
 		}
 		ok(t, pool.Execute(withRequest(t.Context(), "r1"), again))
 		equal(t, "the first value, flat memory, and warnings", []any{<-done, len(log.atRest())}, []any{"r1true", 0})
+	})
+}
+
+func TestAQueuedFollowUpOfACancelledTaskNeverStarts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool := newPool(t, fixed(1, 100, executor.Abort))
+		request, cancel := context.WithCancel(t.Context())
+		must(executor.Submit(request, pool, func(ctx context.Context) (int, error) {
+			for range 100 {
+				must(executor.Submit(ctx, pool, returning(1)))
+			}
+			cancel()
+			return 0, nil
+		}))
+		equal(t, "dropped", statsAtRest(t, pool).Dropped, 100)
+	})
+}
+
+func TestWhatOutlivesATaskKeepsItsOtherTies(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		outer, inner := newPool(t, executor.Settings{Max: 1, TaskTimeout: time.Second}), newPool(t, fixed(3, 0, executor.Abort))
+		request, stop := context.WithTimeout(t.Context(), time.Minute)
+		defer stop()
+		var ends journal[time.Duration]
+		began := time.Now()
+		note := func(ctx context.Context) error { <-ctx.Done(); ends.add(time.Since(began)); return nil }
+		must(executor.Submit(request, outer, withFuture(func(ctx context.Context) error {
+			own, cancel := context.WithCancel(context.WithoutCancel(ctx))
+			time.AfterFunc(5*time.Second, cancel)
+			executor.NewGroup(ctx, inner).Go(note)
+			must(executor.Submit(own, inner, withFuture(note)))
+			must(executor.Submit(ctx, inner, withFuture(note)))
+			return nil
+		})))
+		time.Sleep(time.Hour)
+		equal(t, "the group's deadline, the caller's cancel and the request's deadline", ends.atRest(), seconds(1, 5, 60))
+	})
+}
+
+func TestAChainOfFuturesRunsInFlatMemory(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool, before, hops, done := newPool(t, fixed(1, 1, executor.Abort)), liveHeap(), 0, make(chan int64)
+		var again call
+		again = func(ctx context.Context) (int, error) {
+			if hops++; hops < 5000 {
+				must(executor.Submit(ctx, pool, again))
+				return 0, nil
+			}
+			synctest.Wait()
+			done <- liveHeap() - before
+			return 0, nil
+		}
+		must(executor.Submit(t.Context(), pool, again))
+		if kept := <-done; kept > slack {
+			t.Errorf("%d bytes are held", kept)
+		}
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/gin-gonic/gin"
@@ -78,6 +79,19 @@ func serveFast(t *testing.T, handler fasthttp.RequestHandler) string {
 
 // request is an application's own wrapper.
 type request struct{ context.Context }
+
+// lockedRequest has a parent that is not safe to read without its lock.
+type lockedRequest struct {
+	context.Context
+	mu     sync.Mutex
+	values context.Context
+}
+
+func (r *lockedRequest) Value(key any) any {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.values.Value(key)
+}
 
 var wrappers = map[string]func(context.Context) context.Context{
 	"bare": func(ctx context.Context) context.Context { return ctx },
@@ -150,6 +164,30 @@ func TestEachTaskSeesItsOwnRequestsValues(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestGinIsFoundBeneathALock(t *testing.T) {
+	wantOwnTenants(t, servers["gin"], tenantKey, func(ctx context.Context, pool *executor.Pool, task executor.Task) error {
+		return pool.Execute(&lockedRequest{Context: context.Background(), values: ctx}, task)
+	})
+}
+
+func TestGinBehindAnotherServerPassesOnNoneOfThatOnesValues(t *testing.T) {
+	pools, _ := newPools(t, "executors: {pools: {mail: {paused: true}}}")
+	pool, err := pools.Get("mail")
+	testkit.NoError(t, err)
+	outer := new(fasthttp.RequestCtx)
+	c, router := gin.CreateTestContext(httptest.NewRecorder())
+	router.ContextWithFallback, c.Request = true, httptest.NewRequestWithContext(outer, http.MethodGet, "/", nil)
+	c.Set("user", "ada")
+	seen := make(chan string, 1)
+	testkit.NoError(t, pool.Execute(c, func(ctx context.Context) error {
+		seen <- fmt.Sprint(ctx.Value("user"), ctx.Value(tenantKey))
+		return nil
+	}))
+	outer.SetUserValue(tenantKey, "the next request's")
+	pool.Resume()
+	testkit.Equal(t, "values", receive(t, seen), "ada<nil>")
 }
 
 func TestAContextFilterGetsTheServersContext(t *testing.T) {

@@ -89,6 +89,11 @@ func (w *walker) walk(ctx context.Context, visit func(context.Context, *shape)) 
 			w.walk(parent, visit)
 		}
 	}
+	if s.hidesParents && wordsOf(ctx).data != nil {
+		if gin, ok := ctx.Value(ginKey).(context.Context); ok {
+			w.walk(gin, visit)
+		}
+	}
 }
 
 // shape is what a type of context holds.
@@ -97,7 +102,9 @@ type shape struct {
 	standard bool // it is package context's, so it adds no value but the one under key
 	key      field
 	parents  []field
-	inline   bool // it is a struct of one pointer, which an interface holds in place of an address
+	// hidesParents is true if it has contexts besides those, in fields that are not safe to read.
+	hidesParents bool
+	inline       bool // it is a struct of one pointer, which an interface holds in place of an address
 }
 
 type field struct {
@@ -114,6 +121,13 @@ var (
 var recycledTypes = map[string]string{
 	"github.com/gin-gonic/gin":    "Context",
 	"github.com/valyala/fasthttp": "RequestCtx",
+}
+
+// ginKey is the key under which a gin.Context gives itself.
+const ginKey = "_gin-gonic/gin/contextkey"
+
+func isRecycled(t reflect.Type) bool {
+	return t.Kind() == reflect.Pointer && t.Elem().Name() != "" && recycledTypes[t.Elem().PkgPath()] == t.Elem().Name()
 }
 
 func shapeOf(ctx context.Context) *shape {
@@ -133,12 +147,12 @@ func newShape(t reflect.Type) *shape {
 	s := &shape{standard: body.PkgPath() == "context", inline: body == t && t.Size() == unsafe.Sizeof(t.Size())}
 	switch {
 	case body.Kind() != reflect.Struct, body == reflect.TypeFor[values](), body == reflect.TypeFor[detached]():
-	case body.Name() != "" && recycledTypes[body.PkgPath()] == body.Name():
+	case isRecycled(t):
 		s.base = Recycled
 	case t.Implements(reflect.TypeFor[Task]()):
 		s.base = OnTask
 	default:
-		s.parents = parentsIn(body, 0)
+		s.chooseParents(body, t != body)
 		if key, found := body.FieldByName("key"); found && s.standard {
 			s.key = field{key.Offset, key.Type}
 		}
@@ -146,22 +160,36 @@ func newShape(t reflect.Type) *shape {
 	return s
 }
 
-// parentsIn returns the fields that hold contexts. In a struct with a mutex it takes only
-// the embedded ones, since another goroutine may be changing the others.
-func parentsIn(body reflect.Type, offset uintptr) (parents []field) {
-	guarded := false
-	for f := range body.Fields() {
-		guarded = guarded || reflect.PointerTo(f.Type).Implements(reflect.TypeFor[sync.Locker]()) || f.Type.Implements(reflect.TypeFor[sync.Locker]())
+// chooseParents leaves out the fields that another goroutine may be changing. Behind a
+// pointer, those are the named ones beside a lock or beside an embedded context.
+func (s *shape) chooseParents(body reflect.Type, mutable bool) {
+	embedded, named, locked := contextsIn(body, 0)
+	switch server := slices.IndexFunc(named, func(f field) bool { return isRecycled(f.typ) }); {
+	case mutable && (locked || len(embedded) > 0):
+		s.parents, s.hidesParents = embedded, len(named) > 0
+	case server >= 0: // the others add nothing, and in Fiber lead back here
+		s.parents = slices.Concat(embedded, named[server:server+1])
+	default:
+		s.parents = slices.Concat(embedded, named)
 	}
+}
+
+func contextsIn(body reflect.Type, offset uintptr) (embedded, named []field, locked bool) {
+	locker := reflect.TypeFor[sync.Locker]()
 	for f := range body.Fields() {
+		locked = locked || f.Type.Implements(locker) || reflect.PointerTo(f.Type).Implements(locker)
 		switch kind := f.Type.Kind(); {
 		case kind == reflect.Struct && f.Anonymous:
-			parents = append(parents, parentsIn(f.Type, offset+f.Offset)...)
-		case (kind == reflect.Interface || kind == reflect.Pointer) && f.Type.Implements(contextType) && (f.Anonymous || !guarded):
-			parents = append(parents, field{offset + f.Offset, f.Type})
+			e, n, l := contextsIn(f.Type, offset+f.Offset)
+			embedded, named, locked = append(embedded, e...), append(named, n...), locked || l
+		case kind != reflect.Interface && kind != reflect.Pointer, !f.Type.Implements(contextType):
+		case f.Anonymous:
+			embedded = append(embedded, field{offset + f.Offset, f.Type})
+		default:
+			named = append(named, field{offset + f.Offset, f.Type})
 		}
 	}
-	return parents
+	return embedded, named, locked
 }
 
 // read returns a field of ctx, or nil if that or ctx is a nil pointer.

@@ -33,8 +33,8 @@ func TestBaseOfSeesThroughWrappers(t *testing.T) {
 	plain, running := context.Background(), &task{context.Background()}
 	timed, cancel := context.WithTimeout(context.WithoutCancel(context.WithValue(running, Ordinary, 1)), time.Hour)
 	defer cancel()
-	cycle := &named{embedding: embedding{plain}}
-	cycle.other = cycle
+	cycle := &embedding{}
+	cycle.Context = cycle
 	for name, c := range map[string]struct {
 		ctx  context.Context
 		want Base
@@ -46,7 +46,8 @@ func TestBaseOfSeesThroughWrappers(t *testing.T) {
 		"an embedded pointer":     {onePointer{&embedding{running}}, OnTask},
 		"a nil pointer":           {onePointer{}, Ordinary},
 		"a nil wrapper":           {(*named)(nil), Ordinary},
-		"a second parent":         {&named{embedding{plain}, running}, OnTask},
+		"a second parent":         {named{embedding{plain}, running}, OnTask},
+		"one that may change":     {&named{embedding{plain}, running}, Ordinary},
 		"a field that may change": {&guarded{Context: plain, current: running}, Ordinary},
 		"embedded beside a mutex": {&guarded{Context: running, mu: sync.Mutex{}}, OnTask},
 		"one that holds itself":   {cycle, Ordinary},

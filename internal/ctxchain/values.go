@@ -86,13 +86,13 @@ func Flatten(ctx context.Context) context.Context {
 }
 
 // CopyValues returns the values of a recycled chain as they are now. It lacks only those
-// that a wrapper from outside package context adds.
+// that a wrapper from outside package context adds, and those of a second server beneath gin.
 func CopyValues(ctx context.Context) context.Context {
 	v, base, complete := copyWrappers(ctx)
 	if fasthttp, ok := base.(interface{ VisitUserValuesAll(func(key, value any)) }); ok {
 		fasthttp.VisitUserValuesAll(func(key, _ any) { v.add(key, ctx.Value(key)) })
 	} else if ginCopy := reflect.ValueOf(base).MethodByName("Copy"); ginCopy.IsValid() {
-		if gin := ginCopy.Call(nil)[0]; complete {
+		if gin := ginCopy.Call(nil)[0]; complete && !isOnRecycledRequest(gin) {
 			v.rest, _ = reflect.TypeAssert[context.Context](gin)
 		} else {
 			for _, key := range gin.Elem().FieldByName("Keys").MapKeys() {
@@ -101,6 +101,12 @@ func CopyValues(ctx context.Context) context.Context {
 		}
 	}
 	return v
+}
+
+// isOnRecycledRequest is true for gin behind another server. Even a copy would ask that one for values.
+func isOnRecycledRequest(gin reflect.Value) bool {
+	request, _ := reflect.TypeAssert[interface{ Context() context.Context }](gin.Elem().FieldByName("Request"))
+	return !reflect.ValueOf(request).IsNil() && BaseOf(request.Context()) == Recycled
 }
 
 // Detach returns ctx or, if it is recycled, a context that has its values, ends when it

@@ -85,7 +85,7 @@ type Entry[T any] struct {
 	inDue               list.Link[Entry[T]]
 	keyQueue            *keyQueue[T]
 	plainAhead          uint64 // how many plain jobs had arrived when it became due
-	Priority            int    // for an entry with a key, the queue uses it for the place in the key's line
+	Priority            int    // keys come only without priorities, so ClaimKey numbers a key's entries here
 	Job                 Job[T]
 }
 
