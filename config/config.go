@@ -61,12 +61,23 @@ type door = inside.Door[configInside]
 type configInside struct {
 	// Warnings are about how the files were written.
 	Warnings []fault.Warning
-	// DefaultMaxBackoffs has the Retry.MaxBackoff of each pool that did not choose one.
-	DefaultMaxBackoffs map[string]time.Duration
+	// derived has the values, as YAML spells them, that the files left to follow another key.
+	derived map[keyOfPool]string
 	// Files are those that [Load] read, and Loaded is what it returned, before code could
 	// change it. A Config from anywhere else has neither.
 	Files  []yamlfile.Origin
 	Loaded *Config
+}
+
+type keyOfPool struct {
+	pool string
+	key  *poolkey.Key
+}
+
+// IsDerived reports whether neither the files nor code chose the key's value in the pool.
+func (c configInside) IsDerived(pool Pool, key *poolkey.Key) bool {
+	value, found := c.derived[keyOfPool{pool.Name, key}]
+	return found && value == key.Format((*poolkey.Pool)(&pool))
 }
 
 // service returns the settings that belong to no pool or schedule.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/yaml/fault"
+	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
 	"github.com/poolhouse/poolhouse/internal/yaml/yamlfile"
 )
 
@@ -46,6 +47,8 @@ func Load(paths ...string) (*Config, error) {
 	}
 	hidden := inside.Of(loaded)
 	hidden.Files, hidden.Loaded = files, loaded
+	// Parse leaves core and max out, so that its result is equal for equal settings.
+	hidden.derived = r.derived(loaded, poolkey.MaxBackoff, poolkey.Core, poolkey.Max)
 	loaded.door = inside.NewDoor(hidden)
 	cfg := *loaded
 	cfg.Pools, cfg.Schedules = maps.Clone(cfg.Pools), maps.Clone(cfg.Schedules)

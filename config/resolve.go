@@ -52,7 +52,7 @@ func (r *reader) resolve() *Config {
 		r.reportConflict(conflict, owner{poolKind, name}, r.pools.sections[name])
 	}
 	r.resolveSchedules(cfg)
-	cfg.door = inside.NewDoor(configInside{Warnings: r.warnings, DefaultMaxBackoffs: r.defaultMaxBackoffs(cfg)})
+	cfg.door = inside.NewDoor(configInside{Warnings: r.warnings, derived: r.derived(cfg, poolkey.MaxBackoff)})
 	return cfg
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"time"
 
 	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/internal/yaml/fault"
@@ -39,14 +38,17 @@ func (r *reader) resolvePool(name string) Pool {
 	return Pool(pool)
 }
 
-func (r *reader) defaultMaxBackoffs(cfg *Config) map[string]time.Duration {
-	byPool := map[string]time.Duration{}
+// derived returns the values of those keys that the pools do not set.
+func (r *reader) derived(cfg *Config, keys ...*poolkey.Key) map[keyOfPool]string {
+	values := map[keyOfPool]string{}
 	for name, pool := range cfg.Pools {
-		if !r.pools.sections[name].hasAny(poolkey.MaxBackoff) {
-			byPool[name] = pool.Retry.MaxBackoff
+		for _, key := range keys {
+			if !r.pools.sections[name].hasAny(key) {
+				values[keyOfPool{name, key}] = key.Format((*poolkey.Pool)(&pool))
+			}
 		}
 	}
-	return byPool
+	return values
 }
 
 // pairCoreAndMax gives core or max the other's value, if only one is set.

@@ -32,10 +32,27 @@ func (p poolInside) SetDefaultMaxBackoff(d time.Duration) { p.defaultMaxBackoff.
 func (p poolInside) WarnIfStuck(after time.Duration) {
 	p.lock()
 	defer p.scheduleAndUnlock()
+	p.warnIfStuckLocked(after)
+}
+
+func (p poolInside) warnIfStuckLocked(after time.Duration) {
 	if after != p.stuck.after {
 		p.stuck.after, p.stuck.nextCheck = after, p.nowLocked()
 		p.counters.retimeLocked()
 	}
+}
+
+// Update is Reconfigure, Pause or Resume, and WarnIfStuck in one step, so that no other
+// change falls between reading and writing. change runs under the locks.
+func (p poolInside) Update(change func(s Settings, isPaused bool) (_ Settings, pause bool, stuckAfter time.Duration)) error {
+	p.lock()
+	defer p.scheduleAndUnlock()
+	settings, pause, stuckAfter := change(*p.settings, p.holds&paused != 0)
+	if p.holds &^= paused; pause {
+		p.holds |= paused
+	}
+	p.warnIfStuckLocked(stuckAfter)
+	return p.reconfigureLocked(settings)
 }
 
 // Observe times the pool's tasks, and counts them by name, until stop is called.

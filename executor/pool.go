@@ -122,11 +122,13 @@ func (p *Pool) Resume() { p.setHold(paused, false) }
 //     QueueTimeout, it counts for them from now. TaskTimeout and Retry apply to attempts
 //     yet to start, ThreadNamePrefix to new workers, and Policy to new submissions.
 func (p *Pool) Reconfigure(settings Settings) error {
-	settings = settings.withDefaults()
-	faults := []error{settings.validate()}
-
 	p.lock()
 	defer p.scheduleAndUnlock()
+	return p.reconfigureLocked(settings.withDefaults())
+}
+
+func (p *Pool) reconfigureLocked(settings Settings) error {
+	faults := []error{settings.validate()}
 	old := p.settings
 	if settings.Name != old.Name {
 		faults = append(faults, fmt.Errorf("pool %q: the name cannot change to %q", p.name, settings.Name))

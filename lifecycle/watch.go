@@ -30,9 +30,10 @@ const (
 )
 
 // Watch applies the edits to the files that [config.Load] read, about a second after
-// they last changed: see [registry.Registry.Apply]. Files that are bad or missing
-// change nothing, and are logged once. A file that has lost its last newline is
-// probably half-written, so it is applied only if it stays the same for 30 seconds.
+// they last changed: see [registry.Registry.Apply]. It compares each reading with the
+// last, so it also keeps what code changed in the loaded Config. Files that are bad or
+// missing change nothing, and are logged once. A file that has lost its last newline
+// is probably half-written, so it is applied only if it stays the same for 30 seconds.
 //
 // Paths are needed only for a configuration that did not come from Load. For one that
 // did, any other list than Load's fails the start.
@@ -48,7 +49,7 @@ func Watch(paths ...string) fx.Option {
 		if err != nil {
 			return err
 		}
-		w := watcher{module: h, longestAwait: longestAwait(cfg)}
+		w := watcher{module: h, last: inside.Of(cfg).Loaded, longestAwait: longestAwait(cfg)}
 		for _, file := range files {
 			w.paths, w.endings = append(w.paths, file.Path), append(w.endings, file.Ending)
 		}
@@ -112,6 +113,7 @@ func filesToWatch(names []string, loaded []yamlfile.Origin) (files []yamlfile.Or
 type watcher struct {
 	module       *holder
 	paths        []string
+	last         *config.Config    // the reading last applied, or nil
 	endings      []yamlfile.Ending // of each file, when it was last applied
 	longestAwait time.Duration     // in the configuration last applied
 }
@@ -130,7 +132,7 @@ func (w *watcher) poll(ctx context.Context) {
 		case quiet < quietPolls || seen == handled:
 		case current.cutShort != "" && quiet < stalledPolls:
 			if quiet == quietPolls {
-				w.module.log.Warn("file no longer ends with a newline, and is probably half-written; "+
+				w.module.log.Warn("file is empty or has lost its last newline, and is probably half-written; "+
 					"it is applied once it is complete, or has stayed the same for 30s", zap.String("file", current.cutShort))
 				handled = "stalled" // so that the end of the stall is logged, even if it changes nothing
 			}
@@ -153,10 +155,10 @@ func (w *watcher) poll(ctx context.Context) {
 }
 
 func (w *watcher) apply(cfg *config.Config, endings []yamlfile.Ending) error {
-	if err := w.module.pools.Apply(cfg); err != nil {
+	if err := inside.Of(w.module.pools).ApplyEdit(w.last, cfg); err != nil {
 		return err
 	}
-	w.endings = endings
+	w.last, w.endings = cfg, endings
 	if longest := longestAwait(inside.Of(w.module.pools).Config()); longest != w.longestAwait {
 		w.longestAwait = longest
 		w.module.warnIfDrainMayBeCut(longest)

@@ -15,21 +15,7 @@ import (
 
 // edit is the step from one configuration to the next. Its methods lay that step over
 // values that code may have changed, and leave alone the keys that it did not touch.
-type edit struct {
-	before, after *config.Config
-	ofFiles       bool // both are as config.Load returned them
-}
-
-// editTo returns the edit that cfg stands for. A reading of the files is compared with
-// the last one. Any other cfg is the code's own word, and is compared with all that was
-// wanted so far. So is a reading that code goes back to, after it applied something else.
-func (d *directory) editTo(cfg *config.Config) edit {
-	loaded := inside.Of(cfg).Loaded
-	if d.loaded != nil && (loaded != d.loaded || d.ofFiles) && reflect.DeepEqual(cfg, loaded) {
-		return edit{d.loaded, loaded, true}
-	}
-	return edit{d.wanted, completeCopy(cfg), false}
-}
+type edit struct{ before, after *config.Config }
 
 // overConfig returns current with the edit made, and the warnings about its schedules.
 func (e edit) overConfig(current *config.Config) (*config.Config, []logLine, error) {
@@ -41,8 +27,8 @@ func (e edit) overConfig(current *config.Config) (*config.Config, []logLine, err
 	keep(&next.KeepFailed, before.KeepFailed, current.KeepFailed)
 	keep(&next.KeepFinished, before.KeepFinished, current.KeepFinished)
 
-	// A pool's warnings come from planPool, which sees the values that it really has.
-	next.Pools, _ = mergeByName(before.Pools, e.after.Pools, current.Pools, mergePool)
+	// A pool's warnings come from reconfigure, which sees the values that it really has.
+	next.Pools, _ = mergeByName(before.Pools, e.after.Pools, current.Pools, e.mergePool)
 	var warnings []logLine
 	next.Schedules, warnings = mergeByName(before.Schedules, e.after.Schedules, current.Schedules, mergeSchedule)
 	if err := next.Validate(); err != nil {
@@ -59,7 +45,7 @@ func keep[T comparable](after *T, before, current T) {
 
 // mergeByName merges pools or schedules. One that code added stays, and one that code
 // removed comes back only if it is edited.
-func mergeByName[T any](before, after, current map[string]T,
+func mergeByName[T comparable](before, after, current map[string]T,
 	merge func(name string, before, after, current T) (T, []logLine),
 ) (next map[string]T, warnings []logLine) {
 	next = make(map[string]T, len(after))
@@ -71,52 +57,62 @@ func mergeByName[T any](before, after, current map[string]T,
 	for _, name := range slices.Sorted(maps.Keys(after)) {
 		old, wasThere := before[name]
 		switch value, isThere := current[name]; {
-		case wasThere && isThere:
+		case wasThere && isThere && value != old:
 			merged, lines := merge(name, old, after[name], value)
 			next[name], warnings = merged, append(warnings, lines...)
-		case !wasThere || !reflect.DeepEqual(old, after[name]): // == would tell two copies of a zone apart
+		case !wasThere || isThere || !reflect.DeepEqual(old, after[name]): // == would tell two copies of a zone apart
 			next[name] = after[name]
 		}
 	}
 	return next, warnings
 }
 
-func mergePool(name string, before, after, current config.Pool) (config.Pool, []logLine) {
-	merged, warnings := mergeKeys(poolkey.All, poolkey.Conflicts, zap.String("pool", name),
-		poolkey.Pool(before), poolkey.Pool(after), poolkey.Pool(current))
-	return config.Pool(merged), warnings
-}
-
-func mergeSchedule(name string, before, after, current config.Schedule) (config.Schedule, []logLine) {
-	merged, warnings := mergeKeys(poolkey.ScheduleKeys.Keys, (*poolkey.Schedule).Conflicts, zap.String("schedule", name),
-		poolkey.Schedule(before), poolkey.Schedule(after), poolkey.Schedule(current))
-	return config.Schedule(merged), warnings
-}
-
-// mergeKeys returns after, with the values from current that only code has changed.
-// One that conflicts with the edit gives way. Refusing the edit instead would also
+// mergePool returns current, with target's values for the keys that the edit changed. A
+// value that conflicts with those gives way too. Refusing the edit instead would also
 // refuse every later one, over a value that is in no file.
-func mergeKeys[T comparable, P interface {
-	*T
-	poolkey.Target
-}](keys []*poolkey.Key, conflicts func(P) []poolkey.Conflict, owner zap.Field, before, after, current T) (merged T, warnings []logLine) {
-	if merged = after; current == before {
-		return merged, nil
-	}
-	for _, key := range keys {
-		if old := key.Format(P(&before)); key.Format(P(&after)) == old && key.Format(P(&current)) != old {
-			key.Copy(P(&merged), P(&current))
+func (e edit) mergePool(name string, before, target, current config.Pool) (_ config.Pool, warnings []logLine) {
+	after := e.after.Pools[name]
+	merged, configured := poolkey.Pool(target), (*poolkey.Pool)(&target)
+	for _, key := range poolkey.All {
+		untouched := same(key, (*poolkey.Pool)(&before), (*poolkey.Pool)(&after))
+		// A value that only follows another key does not replace one that code chose.
+		follows := inside.Of(e.before).IsDerived(before, key) && inside.Of(e.after).IsDerived(after, key) &&
+			!inside.Of(e.before).IsDerived(current, key)
+		if (untouched || follows) && !same(key, &merged, (*poolkey.Pool)(&current)) {
+			key.Copy(&merged, (*poolkey.Pool)(&current))
 		}
 	}
-	for _, conflict := range conflicts(&merged) {
-		for _, key := range keys {
-			kept, configured := key.Format(P(&merged)), key.Format(P(&after))
-			if (key == conflict.Key || key == conflict.Other) && kept != configured {
-				key.Copy(P(&merged), P(&after))
-				warnings = append(warnings, logLine{zap.WarnLevel, "a change made in code gives way to an edit that it conflicts with",
-					append(setting(key.Name, kept, configured), owner, zap.String("conflict", conflict.Message))})
+	for _, conflict := range poolkey.Conflicts(&merged) {
+		for _, key := range []*poolkey.Key{conflict.Key, conflict.Other} {
+			if !same(key, &merged, configured) {
+				warnings = append(warnings, givesWay(conflict,
+					append(setting(key.Name, key.Format(&merged), key.Format(configured)), zap.String("pool", name))...))
+				key.Copy(&merged, configured)
 			}
 		}
 	}
-	return merged, warnings
+	return config.Pool(merged), warnings
+}
+
+// mergeSchedule is mergePool for a schedule. The keys that say when it fires depend on
+// each other, so they give way together.
+func mergeSchedule(name string, before, after, current config.Schedule) (config.Schedule, []logLine) {
+	merged := poolkey.Schedule(after)
+	for _, key := range poolkey.ScheduleKeys.Keys {
+		if same(key, (*poolkey.Schedule)(&before), &merged) && !same(key, &merged, (*poolkey.Schedule)(&current)) {
+			key.Copy(&merged, (*poolkey.Schedule)(&current))
+		}
+	}
+	if conflicts := merged.Conflicts(); len(conflicts) > 0 {
+		after.Pool, after.Disabled = merged.Pool, merged.Disabled
+		return after, []logLine{givesWay(conflicts[0], zap.String("schedule", name))}
+	}
+	return config.Schedule(merged), nil
+}
+
+func same(key *poolkey.Key, a, b poolkey.Target) bool { return key.Format(a) == key.Format(b) }
+
+func givesWay(conflict poolkey.Conflict, fields ...zap.Field) logLine {
+	return logLine{zap.WarnLevel, "a change made in code gives way to an edit that it conflicts with",
+		append(fields, zap.String("conflict", conflict.Message))}
 }

@@ -26,6 +26,18 @@ func loadFile(t *testing.T, executors string) *config.Config {
 	return cfg
 }
 
+// watcher returns what applies each reading of the files as Watch does.
+func (f fixture) watcher() func(*config.Config) error {
+	last := inside.Of(inside.Of(f.Registry).Config()).Loaded
+	return func(cfg *config.Config) error {
+		err := inside.Of(f.Registry).ApplyEdit(last, cfg)
+		if err == nil {
+			last = cfg
+		}
+		return err
+	}
+}
+
 func changeEmail(cfg *config.Config, change func(*config.Pool)) *config.Config {
 	pool := cfg.Pools["email"]
 	change(&pool)
@@ -80,7 +92,7 @@ func TestChangeInCodeGivesWayToAnEditThatItConflictsWith(t *testing.T) {
 		}
 		f := fixtureOf(t, cfg)
 		want := f.reconfigureEmail(raise)
-		testkit.NoError(t, f.Apply(loadFile(t, "pools: {email: {core: 1, max: 5}}")))
+		testkit.NoError(t, f.watcher()(loadFile(t, "pools: {email: {core: 1, max: 5}}")))
 		want.Core, want.Max = 1, 5
 		testkit.Equal(t, "settings", f.pool("email").Settings(), want)
 		testkit.Equal(t, "warning", fmt.Sprint(f.loggedOnce(zap.WarnLevel, "gives way")),
@@ -102,10 +114,11 @@ func TestReloadKeepsWhatCodeChangedInTheLoadedConfig(t *testing.T) {
 	delete(cfg.Pools, "unwanted")
 	delete(cfg.Schedules, "unwanted")
 	f := fixtureOf(t, cfg)
+	reload := f.watcher()
 
-	testkit.NoError(t, f.Apply(file("1m", ", old: {fixedRate: 1m}")))
+	testkit.NoError(t, reload(file("1m", ", old: {fixedRate: 1m}")))
 	testkit.Equal(t, "log", fmt.Sprint(f.logged("")), "[]")
-	testkit.NoError(t, f.Apply(file("2m", "")))
+	testkit.NoError(t, reload(file("2m", "")))
 	got := inside.Of(f.Registry).Config()
 	testkit.Equal(t, "in force", fmt.Sprint(f.Names(), got.Default, got.KeepFailed, got.Pools["email"].StuckAfter), "[email own]own1h0m0s 1h0m0s")
 	testkit.Equal(t, "max", f.pool("email").Settings().Max, 9)
@@ -119,9 +132,10 @@ func TestEditThatCodesScheduleCannotSurviveChangesNothing(t *testing.T) {
 	cfg := loadFile(t, "pools: {email: {core: 1}, audit: {}}")
 	cfg.Schedules = map[string]config.Schedule{"own": {Pool: "audit", FixedRate: time.Minute}}
 	f := fixtureOf(t, cfg)
-	testkit.Mentions(t, f.Apply(loadFile(t, "pools: {email: {core: 2}}")), "changes that code made", "executors.schedules.own.pool")
+	reload := f.watcher()
+	testkit.Mentions(t, reload(loadFile(t, "pools: {email: {core: 2}}")), "changes that code made", "executors.schedules.own.pool")
 	testkit.Equal(t, "core", f.pool("email").Settings().Core, 1)
-	testkit.NoError(t, f.Apply(loadFile(t, "pools: {email: {core: 2}, audit: {}}")))
+	testkit.NoError(t, reload(loadFile(t, "pools: {email: {core: 2}, audit: {}}")))
 	testkit.Equal(t, "core", f.pool("email").Settings().Core, 2)
 }
 
@@ -139,18 +153,60 @@ func TestCodeCanApplyAndTakeBackItsOwnChanges(t *testing.T) {
 	}
 	apply("the file's value is put back", withMax(cfg, 4), 4)
 	apply("a change", withMax(cfg, 7), 7)
-	reloaded := loadFile(t, file)
-	apply("a reload", reloaded, 7)
-	apply("the same reload", reloaded, 7)
+	apply("a new reading without the change", loadFile(t, file), 4)
+	apply("the change again", withMax(loadFile(t, file), 7), 7)
 	f.reconfigureEmail(func(s *executor.Settings) { s.Max = 20 })
 	apply("a reload that repeats the change", withMax(loadFile(t, file), 7), 20)
+}
+
+func TestDerivedValueReplacesOneFromCodeOnlyOnAConflict(t *testing.T) {
+	for _, c := range []struct {
+		before, after string
+		change        func(*executor.Settings)
+		want          string // core, max and maxBackoff
+	}{
+		{"core: 4", "core: 6", func(s *executor.Settings) { s.Max = 50 }, "6 50 1m0s"},
+		{"core: 4", "core: 6", func(s *executor.Settings) { s.Max = 5 }, "6 6 1m0s"},
+		{"core: 4", "core: 2, retry.backoff: 2m", func(*executor.Settings) {}, "2 2 2m0s"},
+		{"core: 4", "core: 6, max: 6", func(s *executor.Settings) { s.Max = 50 }, "6 6 1m0s"},
+		{"core: 4, max: 8", "core: 4", func(s *executor.Settings) { s.Max = 50 }, "4 4 1m0s"},
+		{"max: 4", "max: 6", func(s *executor.Settings) { s.Core, s.Max = 2, 50 }, "2 6 1m0s"},
+		{"core: 4", "core: 4, retry.backoff: 2m", func(s *executor.Settings) { s.Retry.MaxBackoff = time.Hour }, "4 4 1h0m0s"},
+	} {
+		for _, inConfig := range []bool{false, true} {
+			cfg, edited := loadFile(t, "pools: {email: {"+c.before+"}}"), loadFile(t, "pools: {email: {"+c.after+"}}")
+			if inConfig {
+				changeEmail(cfg, func(p *config.Pool) { c.change(&p.Settings) })
+			}
+			f := fixtureOf(t, cfg)
+			apply := f.watcher()
+			if !inConfig {
+				f.reconfigureEmail(c.change)
+				apply = f.Apply
+			}
+			testkit.NoError(t, apply(edited))
+			s := f.pool("email").Settings()
+			testkit.Equal(t, c.before+" to "+c.after, fmt.Sprint(s.Core, s.Max, s.Retry.MaxBackoff), c.want)
+		}
+	}
+}
+
+func TestCodesTimingGivesWayWholeAndItsScheduleStaysOff(t *testing.T) {
+	const file = "default: email, pools: {email: {}}, schedules.s.fixedRate: 1m"
+	cfg := loadFile(t, file)
+	cfg.Schedules["s"] = config.Schedule{Cron: "@daily", Disabled: true}
+	f := fixtureOf(t, cfg)
+	testkit.NoError(t, f.watcher()(loadFile(t, file+", schedules.s.initialDelay: 5s")))
+	testkit.Equal(t, "schedule", inside.Of(f.Registry).Config().Schedules["s"],
+		config.Schedule{FixedRate: time.Minute, InitialDelay: 5 * time.Second, Disabled: true})
+	testkit.Equal(t, "warning", f.loggedOnce(zap.WarnLevel, "gives way")["schedule"], "s")
 }
 
 func TestEditOfPausedWinsAndLogsThePoolsRealState(t *testing.T) {
 	f := fixtureOf(t, changeEmail(loadFile(t, "pools: {email: {}, audit: {}}"), func(p *config.Pool) { p.Paused = true }))
 	f.pool("email").Resume()
 	f.pool("audit").Pause()
-	testkit.NoError(t, f.Apply(loadFile(t, "pools: {email: {paused: true}, audit: {paused: true}}")))
+	testkit.NoError(t, f.watcher()(loadFile(t, "pools: {email: {paused: true}, audit: {paused: true}}")))
 	testkit.Equal(t, "paused", f.pool("email").Stats().Paused, true)
 	testkit.Equal(t, "log", fmt.Sprint(f.logged("")), "[map[new:true old:false pool:email setting:paused]]")
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/logging"
 	"github.com/poolhouse/poolhouse/internal/throttle"
+	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
 )
 
 // ErrUnknownPool means that no pool has the name. The error lists those there are.
@@ -49,8 +50,6 @@ type Registry struct {
 type directory struct {
 	config   *config.Config
 	wanted   *config.Config     // config, but with the changes that wait for a restart
-	loaded   *config.Config     // the last reading of the files, or nil
-	ofFiles  bool               // the last edit was from one reading to another
 	warnings []describe.Warning // about wanted
 	members  []*member          // sorted by name
 	byName   map[string]*member
@@ -62,10 +61,6 @@ type member struct {
 	pool *executor.Pool
 	// warnOfClosures is true for a durable pool until the warning has been logged.
 	warnOfClosures atomic.Bool
-	// appliers counts the calls of Apply that are still bringing the pool to target.
-	// Registry.mu guards both.
-	appliers int
-	target   config.Pool
 }
 
 // New builds the pools of cfg, and logs a warning for each setting that is legal
@@ -93,8 +88,8 @@ func New(cfg *config.Config, options ...Option) (*Registry, error) {
 			return nil, fmt.Errorf("WithOptionsFor: %w", d.unknown(name))
 		}
 	}
-	d.wanted, d.loaded, d.warnings = d.config, inside.Of(cfg).Loaded, describe.Warnings(cfg)
-	d.markDefaults(cfg)
+	d.wanted, d.warnings = d.config, describe.Warnings(cfg)
+	d.markDefaults(d.config)
 	r.directory.Store(d)
 	r.logWarnings(d.warnings, nil)
 	return r, nil
@@ -184,17 +179,24 @@ func (r *Registry) Names() []string { return r.directory.Load().names() }
 // module calls it when the application starts; without fx, call it after [New].
 func (r *Registry) Prestart() {
 	for _, m := range r.members() {
-		if r.configOf(m).Prestart {
-			m.pool.Prestart()
-		}
+		r.prestart(m)
+	}
+}
+
+func (r *Registry) prestart(m *member) {
+	if r.configOf(m).Prestart {
+		m.pool.Prestart()
 	}
 }
 
 // markDefaults tells the pools of cfg which of their settings nobody chose.
 func (d *directory) markDefaults(cfg *config.Config) {
-	for name := range cfg.Pools {
+	for name, pool := range cfg.Pools {
+		if !inside.Of(cfg).IsDerived(pool, poolkey.MaxBackoff) {
+			pool.Retry.MaxBackoff = 0
+		}
 		if m := d.byName[name]; m != nil {
-			inside.Of(m.pool).SetDefaultMaxBackoff(inside.Of(cfg).DefaultMaxBackoffs[name])
+			inside.Of(m.pool).SetDefaultMaxBackoff(pool.Retry.MaxBackoff)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"time"
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
@@ -23,33 +24,38 @@ import (
 // its old and new value. If cfg has a fault, Apply returns it and changes nothing.
 //
 // Only the keys that differ from the last configuration change, so the others keep what
-// Reconfigure, Pause and Resume did. The unchanged result of a new [config.Load] is
-// compared with the last Load's, so it also keeps the changes that code made to a Config.
-// A value from code that conflicts with a changed key gives way to cfg's, with a warning.
+// Reconfigure, Pause and Resume did. Such a value that conflicts with a changed key gives
+// way to cfg's, with a warning.
 //
 // Nothing that running code may rely on is taken away: a pool or a default that cfg
 // lacks stays, with a warning. A change to order, durable, store, storeSchema or
 // gracePeriod needs a restart, and is a warning too. Once a drain has begun, Apply
 // fails with [executor.ErrShutdown].
-func (r *Registry) Apply(cfg *config.Config) error {
-	if err := cfg.Validate(); err != nil {
+func (r *Registry) Apply(cfg *config.Config) error { return registryInside{r}.ApplyEdit(nil, cfg) }
+
+// ApplyEdit is Apply for the keys that differ between two readings of the files, so it also
+// keeps what code changed in a Config. A nil before stands for the last configuration.
+func (r registryInside) ApplyEdit(before, after *config.Config) error {
+	if err := after.Validate(); err != nil {
 		return err
 	}
-	change, observers, err := r.publish(cfg)
+	change, observers, err := r.publish(before, completeCopy(after))
 	if err != nil {
 		return err
 	}
 	for _, m := range change.next.members {
-		if change.old.byName[m.name] == nil {
-			for _, o := range observers {
-				r.observe(o, m)
-			}
+		if change.old.byName[m.name] != nil {
+			continue
 		}
+		for _, o := range observers {
+			r.observe(o, m)
+		}
+		r.prestart(m)
 	}
-	for _, pool := range change.pools {
-		err = errors.Join(err, r.reconfigure(pool))
+	for _, m := range change.old.members {
+		err = errors.Join(err, r.reconfigure(change, m))
 	}
-	change.next.markDefaults(cfg)
+	change.next.markDefaults(change.after)
 	if err != nil {
 		return err // cannot happen while Validate accepts only what Reconfigure does
 	}
@@ -62,12 +68,12 @@ func (r *Registry) Apply(cfg *config.Config) error {
 	return nil
 }
 
-// publish makes cfg the configuration in force, and returns the observers that
+// publish puts the edited configuration in force, and returns the observers that
 // the added pools need. It plans outside the lock, and so must plan again if
 // another Apply has published in the meantime.
-func (r *Registry) publish(cfg *config.Config) (*reload, []*observer, error) {
+func (r *Registry) publish(before, after *config.Config) (*reload, []*observer, error) {
 	for {
-		change, err := r.planReload(cfg, registryInside{r}.Source(inside.Scheduler) != nil)
+		change, err := r.planReload(before, after, registryInside{r}.Source(inside.Scheduler) != nil)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -76,10 +82,6 @@ func (r *Registry) publish(cfg *config.Config) (*reload, []*observer, error) {
 		published := !draining && r.directory.CompareAndSwap(change.old, change.next)
 		if published {
 			r.sources.reloads = append(r.sources.reloads, change.next.config)
-			for _, pool := range change.pools {
-				pool.target = pool.want
-				pool.appliers++
-			}
 		}
 		observers := slices.Clone(r.observers)
 		r.mu.Unlock()
@@ -93,41 +95,26 @@ func (r *Registry) publish(cfg *config.Config) (*reload, []*observer, error) {
 	}
 }
 
-// reconfigure brings a pool to its target. It repeats if another Apply has changed
-// that meanwhile, so that the one that published last always wins.
-func (r *Registry) reconfigure(c poolChange) error {
-	defer func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		c.appliers--
-	}()
-	for {
-		want, _ := r.targetOf(c.member)
-		if want.Settings != c.pool.Settings() {
-			if err := c.pool.Reconfigure(want.Settings); err != nil {
-				return err
-			}
-		}
-		inside.Of(c.pool).WarnIfStuck(want.StuckAfter)
-		switch {
-		case c.pausedChanged && want.Paused:
-			c.pool.Pause()
-		case c.pausedChanged:
-			c.pool.Resume()
-		}
-		if want.Prestart {
-			c.pool.Prestart()
-		}
-		if latest, _ := r.targetOf(c.member); want == latest {
-			return nil
-		}
+// reconfigure lays the edit over the values that the pool has, which code may have changed.
+func (r *Registry) reconfigure(c *reload, m *member) error {
+	current, next := c.old.config.Pools[m.name], c.next.config.Pools[m.name]
+	before := cmp.Or(c.before.Pools[m.name], current)
+	if after, inEdit := c.after.Pools[m.name]; !inEdit || after == before && next == current {
+		return nil
 	}
-}
-
-func (r *Registry) targetOf(m *member) (target config.Pool, underWay bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return m.target, m.appliers > 0
+	err := inside.Of(m.pool).Update(func(settings executor.Settings, paused bool) (executor.Settings, bool, time.Duration) {
+		current.Settings, current.Paused = settings, paused
+		latest := r.configOf(m) // not next, so that the Apply that published last always wins
+		merged, warnings := c.mergePool(m.name, before, latest, current)
+		next.Settings, next.Paused, c.lines = merged.Settings, merged.Paused, append(c.lines, warnings...)
+		return merged.Settings, merged.Paused, latest.StuckAfter
+	})
+	r.prestart(m)
+	old := describe.Settings(current)
+	for i, after := range describe.Settings(next) {
+		c.noteIfChanged(after.Key, old[i].Value, after.Value, zap.String("pool", m.name))
+	}
+	return err
 }
 
 const needsRestart = "setting needs a restart"
@@ -136,16 +123,7 @@ const needsRestart = "setting needs a restart"
 type reload struct {
 	edit
 	old, next *directory
-	pools     []poolChange
 	lines     []logLine
-}
-
-// poolChange is what a reload does to one pool. A pool that the edit leaves alone has
-// none, so that the reload cannot race with its Reconfigure.
-type poolChange struct {
-	*member
-	want          config.Pool
-	pausedChanged bool
 }
 
 type logLine struct {
@@ -154,11 +132,11 @@ type logLine struct {
 	fields  []zap.Field
 }
 
-// planReload works out which parts of given can be put in force. It builds the
+// planReload works out which parts of the edit can be put in force. It builds the
 // added pools, but changes nothing that is in use.
-func (r *Registry) planReload(given *config.Config, hasScheduler bool) (*reload, error) {
+func (r *Registry) planReload(before, after *config.Config, hasScheduler bool) (*reload, error) {
 	old := r.directory.Load()
-	change := &reload{edit: old.editTo(given), old: old}
+	change := &reload{edit: edit{cmp.Or(before, old.wanted), after}, old: old}
 	wanted, warnings, err := change.overConfig(old.wanted)
 	if err != nil {
 		return nil, err
@@ -166,7 +144,7 @@ func (r *Registry) planReload(given *config.Config, hasScheduler bool) (*reload,
 	change.lines = warnings
 	next := completeCopy(wanted)
 	for _, m := range old.members {
-		r.planPool(change, m, next)
+		change.planPool(m, next)
 	}
 	for _, name := range slices.Sorted(maps.Keys(next.Pools)) {
 		if change.old.byName[name] == nil {
@@ -183,17 +161,11 @@ func (r *Registry) planReload(given *config.Config, hasScheduler bool) (*reload,
 	if change.next, err = r.newDirectory(next, old.byName); err != nil {
 		return nil, err
 	}
-	for _, m := range change.next.members {
-		if old.byName[m.name] == nil {
-			change.pools = append(change.pools, poolChange{member: m, want: next.Pools[m.name]})
-		}
-	}
-	change.next.wanted, change.next.loaded = wanted, cmp.Or(inside.Of(given).Loaded, old.loaded)
-	change.next.ofFiles, change.next.warnings = change.ofFiles, describe.Warnings(wanted)
+	change.next.wanted, change.next.warnings = wanted, describe.Warnings(wanted)
 	return change, nil
 }
 
-func (r *Registry) planPool(c *reload, m *member, cfg *config.Config) {
+func (c *reload) planPool(m *member, cfg *config.Config) {
 	pool := zap.String("pool", m.name)
 	inForce := c.old.config.Pools[m.name]
 	next, configured := cfg.Pools[m.name]
@@ -210,30 +182,6 @@ func (r *Registry) planPool(c *reload, m *member, cfg *config.Config) {
 	}
 	next.Durable, next.Order = inForce.Durable, inForce.Order
 	cfg.Pools[m.name] = next
-
-	after, inEdit := c.after.Pools[m.name]
-	if !inEdit {
-		return // code added the pool
-	}
-	// Code may have changed the pool, so ask it. But while another Apply is at work,
-	// the pool may show values that are about to go, and they would pass for the code's.
-	current, underWay := r.targetOf(m)
-	if !underWay {
-		current = inForce
-		current.Settings, current.Paused = m.pool.Settings(), m.pool.Stats().Paused
-	}
-	merged, warnings := mergePool(m.name, cmp.Or(c.before.Pools[m.name], inForce), after, current)
-	c.lines = append(c.lines, warnings...)
-	next.Settings, next.Paused = merged.Settings, merged.Paused
-	next.Order = inForce.Order
-	if next == current && !underWay {
-		return
-	}
-	c.pools = append(c.pools, poolChange{m, next, next.Paused != current.Paused})
-	before := describe.Settings(current)
-	for i, after := range describe.Settings(next) {
-		c.noteIfChanged(after.Key, before[i].Value, after.Value, pool)
-	}
 }
 
 func (c *reload) planAddedPool(added config.Pool) config.Pool {

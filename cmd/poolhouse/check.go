@@ -52,7 +52,7 @@ func printSettings(w io.Writer, cfg *config.Config) {
 	for _, name := range slices.Sorted(maps.Keys(cfg.Pools)) {
 		fmt.Fprintf(w, "    %s:\n", yamlfile.Quote(name))
 		settings := describe.Settings(cfg.Pools[name])
-		if _, isDefault := inside.Of(cfg).DefaultMaxBackoffs[name]; isDefault {
+		if inside.Of(cfg).IsDerived(cfg.Pools[name], poolkey.MaxBackoff) {
 			// Read back, it would count as chosen, and cut the backoff of executor.Retrying.
 			i := slices.IndexFunc(settings, func(s describe.Setting) bool { return s.Key == poolkey.MaxBackoff.Name })
 			settings[i].Key = strings.Replace(settings[i].Key, ".", ".# ", 1)
