@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -86,7 +87,11 @@ func findCondition(node *yaml.Node, prefix string, seen map[visit]bool) (key *ya
 func namesIn(value *yaml.Node) string {
 	var names []string
 	for _, item := range yamlfile.Items(value) {
-		if name, _ := yamlfile.Text(item, ""); strings.TrimSpace(name) != "" {
+		name, err := yamlfile.Text(item, "")
+		if item = cmp.Or(item.Alias, item); err != nil && item.Kind == yaml.ScalarNode {
+			name = strings.TrimSpace(item.Tag + " " + item.Value) // without quotes, !prod is a tag
+		}
+		if strings.TrimSpace(name) != "" {
 			names = append(names, name)
 		}
 	}

@@ -19,6 +19,7 @@ func TestExecutorsInAConditionalDocumentAreAFault(t *testing.T) {
 		"spring: {config: {activate: {on-profile: [staging, qa]}}}":     `profile "staging, qa"`,
 		"spring.config:\n  activate.onProfile[0]: staging":              `profile "staging"`,
 		"Spring:\n  config.activate:\n    ON_PROFILE: '!prod'":          `profile "!prod"`,
+		"spring.config.activate.on-profile: !prod":                      `profile "!prod"`,
 		"spring.profiles: staging":                                      `profile "staging"`,
 		"spring: {profiles: staging}":                                   `profile "staging"`,
 		"spring.config.activate.on-cloud-platform: kubernetes":          `cloud platform "kubernetes"`,

@@ -30,10 +30,7 @@ func (r *reader) resolveSchedule(cfg *Config, o owner) Schedule {
 		return Schedule{} // the checks across keys would only repeat that fault
 	}
 	s.Disabled = s.Disabled || s.Cron == cron.Off
-	switch own := cron.ZoneOf(s.Cron); {
-	case !settings.hasAny(poolkey.Zone):
-		s.Zone = own
-	case own != nil && s.Zone == nil:
+	if settings.hasAny(poolkey.Zone) && s.Zone == nil && cron.ZoneOf(s.Cron) != nil {
 		s.Zone = time.Local // nil would pass for unset, and hide a conflict
 	}
 	if !settings.hasAny(poolkey.CatchUp) && s.Cron != "" && cfg.Pools[cmp.Or(s.Pool, cfg.Default)].Durable {

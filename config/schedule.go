@@ -14,7 +14,7 @@ type Schedule struct {
 	// in Spring's six fields or Unix's five, or "-", which never fires.
 	Pool, Cron string
 	// Zone is the time zone of Cron. Nil is the one that Cron names, as in
-	// "CRON_TZ=Asia/Tokyo 0 9 * * *", or else the process's. A file's cron that names one sets it too.
+	// "CRON_TZ=Asia/Tokyo 0 9 * * *", or else the process's.
 	Zone *time.Location
 	// FixedRate is the time from the start of one run to the start of the next, and
 	// FixedDelay from the end of one. InitialDelay comes before the first run of either.

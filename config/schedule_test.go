@@ -120,6 +120,16 @@ func TestSchedulesBuiltInCodeAreValidated(t *testing.T) {
 		"e.initialDelay", "f.pool", "g.pool", "h.fixedDelay", "i.catchUp", `schedule name "j k"`, "z.zone")
 }
 
+func TestCodeMayChangeTheZoneThatCronNames(t *testing.T) {
+	cfg := mustParse(t, oneSchedule("cron: CRON_TZ=Asia/Tokyo @daily"))
+	s := cfg.Schedules["job"]
+	s.Cron = "CRON_TZ=UTC @daily"
+	cfg.Schedules["job"] = s
+	if err := cfg.Validate(); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestNextFollowsTheSchedulesZone(t *testing.T) {
 	after := time.Date(2026, 7, 1, 12, 0, 0, 0, time.UTC)
 	for zone, want := range map[string]string{

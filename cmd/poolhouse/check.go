@@ -94,7 +94,13 @@ func printKeys(w io.Writer, indent string, settings []describe.Setting) {
 }
 
 func printSchedule(w io.Writer, indent string, schedule config.Schedule) {
-	printKeys(w, indent, describe.ScheduleSettings(schedule))
+	settings := describe.ScheduleSettings(schedule)
+	for i, s := range settings {
+		if s.Key == poolkey.Zone.Name && schedule.Zone == nil && cron.ZoneOf(schedule.Cron) != nil {
+			settings[i].Key = "# " + s.Key // it is cron's own, and must not read back as a key
+		}
+	}
+	printKeys(w, indent, settings)
 	label := "next"
 	if schedule.Disabled {
 		label = "next, if enabled"

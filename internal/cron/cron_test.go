@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"os"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -119,16 +121,54 @@ func TestAWeekdayThatQuartzNumbersOtherwiseIsWarnedOf(t *testing.T) {
 		"0 45 9 ? * 4L":             "4L means Thursday here and in Spring, but Wednesday in Quartz; write THUL, or WEDL if",
 		"0 45 9 ? * 3#2":            "means Wednesday here and in Spring, but Tuesday in Quartz; write WED#2, or TUE#2 if",
 		"0 45 9 * * 7l":             "write SUNL, or SATL if",
-		"TZ=UTC 0 45 9 ? * 1#1,FRI": "write MON#1,FRI, or SUN#1,FRI if",
+		"TZ=UTC 0 45 9 ? * 1#1,FRI": "write FRI,MON#1, or FRI,SUN#1 if",
 		"0 45 9 ? * 2-6":            "Tuesday-Saturday here and in Spring, but Monday-Friday in Quartz",
-		"0 45 9 ? * 2,4/2 UTC":      "write TUE,THU/2, or MON,WED/2 if",
+		"0 45 9 ? * 2,4/2 UTC":      "write TUE,THU,SAT, or MON,WED,FRI if",
 		"* 5 * * * ? * UTC":         "every second",
 
-		"0 45 9 ? * 0L": "", "0 45 9 ? * 1-7": "", "0 45 9 * * 1-5": "", "45 9 ? * 1-5": "", "0 45 9 ? * THUL,WED#2": "", "0 45 9 ? * */2": "",
+		"0 45 9 ? * 1/1": "", "0 45 9 ? * 0L": "", "0 45 9 ? * 1-7": "", "0 45 9 * * 1-5": "", "45 9 ? * 1-5": "", "0 45 9 ? * THUL,WED#2": "", "0 45 9 ? * */2": "",
 	} {
 		mustParse(t, text)
 		if got := strings.Join(cron.Surprises(text), "\n"); !strings.Contains(got, want) || want == "" && got != "" {
 			t.Errorf("%q gave %q, want %q", text, got, want)
+		}
+	}
+}
+
+func TestAdviceFiresOnTheDaysThatItClaims(t *testing.T) {
+	firings := func(text string) (times []time.Time) {
+		e, at := mustParse(t, text), time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+		for range 20 {
+			at = e.Next(at)
+			times = append(times, at)
+		}
+		return times
+	}
+	wantSame := func(advice, meaning string) {
+		if !slices.Equal(firings(advice), firings(meaning)) {
+			t.Errorf("the advice %q does not mean %q", advice, meaning)
+		}
+	}
+	const at = "0 0 9 ? * "
+	for days, inQuartz := range map[string]string{
+		"2/2": "1,3,5", "1/2": "0,2,4,6", "1/3": "0,3,6", "7/2": "6", "1-1": "0", "7-7": "6", "7-2": "6,0,1", "1-5/2": "0,2,4", "1L,7#5": "0L,6#5",
+	} {
+		advice := regexp.MustCompile(`write (\S+), or (\S+) if`).FindStringSubmatch(strings.Join(cron.Surprises(at+days), ""))
+		if advice == nil {
+			t.Fatalf("%s gave no advice", days)
+		}
+		wantSame(at+advice[1], at+days)
+		wantSame(at+advice[2], at+inQuartz)
+	}
+	for text, warns := range map[string]bool{
+		"0 0 */2 * 1": true, "0 0 1 * */2": true, "0 0 */2 * */3": true,
+		"0 0 */2 * ?": false, "0 0 */1 * 1": false, "0 0 * * */2": false, "0 0 0 */2 * 1": false,
+	} {
+		advice := regexp.MustCompile(`Kubernetes.*"(.*)"`).FindStringSubmatch(strings.Join(cron.Surprises(text), ""))
+		if warns != (advice != nil) {
+			t.Errorf("%q gave %q", text, advice)
+		} else if warns {
+			wantSame(advice[1], text)
 		}
 	}
 }
@@ -176,8 +216,11 @@ func TestAWrongExpressionIsRefusedWithItsCause(t *testing.T) {
 		"15 3 * * ? *":                `AWS's form, with a year and no seconds; write "0 15 3 * * ?"`,
 		"cron(0 12 ? * MON-FRI *)":    `write "0 0 12 ? * MON-FRI"`,
 		"0 12 ? * 2-6,1#3 2030":       `write "0 0 12 ? * MON-FRI,SUN#3", which fires in every year`,
-		"cron(0 12 ? * 2/2 *)":        `write "0 0 12 ? * MON/2 *"`,
+		"cron(0 12 ? * 2/2 *)":        `write "0 0 12 ? * MON,WED,FRI"`,
 		"cron(0 25 * * ? *)":          "no seconds; write the second, minute",
+		"cron(0 12 ? * 1-1 *)":        `write "0 0 12 ? * SUN"`,
+		"TZ=UTC+5 0 9 * * *":          "POSIX",
+		"CRON_TZ=GMT-3:30 @daily":     "POSIX",
 		"cron()":                      "AWS's form",
 		"rate(12 hours)":              "write fixedRate: 12h",
 		"TZ=Europe/Berlim 0 9 * * *":  `the time zone "Europe/Berlim" is unknown`,
@@ -208,7 +251,7 @@ func TestAWrongExpressionIsRefusedWithItsCause(t *testing.T) {
 		"0 0 0 * * 8":                 "from 0 to 7",
 		"0 0 0 * * L":                 "FRIL",
 		"0 0 0 * * MON#6":             "#1 to #5",
-		"0 0 0 * * FRI-MON":           "write FRI-SUN,MON-MON",
+		"0 0 0 * * FRI-MON":           "write FRI-SUN,MON",
 		"0 0 22-2 * * *":              "write 22-23,0-2",
 		"0 */0 * * * *":               "step",
 		"0 /5 * * * *":                "missing",

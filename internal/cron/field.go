@@ -18,6 +18,8 @@ type field struct {
 	star int
 	// names are the words for the values from least on.
 	names []string
+	// unix marks the day of week of five fields. With wraps, a range may pass the end of the week.
+	unix, wraps bool
 }
 
 var (
@@ -31,7 +33,7 @@ var (
 	// Sunday is both 0 and 7. Spring's week begins on Monday and Unix's on Sunday,
 	// so the two differ in what */2 and SUN/2 mean.
 	springWeekday = field{name: "day of week", most: 7, star: 1, names: []string{1: "MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN"}}
-	unixWeekday   = field{name: "day of week", most: 7, names: strings.Fields("SUN MON TUE WED THU FRI SAT")}
+	unixWeekday   = field{name: "day of week", most: 7, unix: true, names: strings.Fields("SUN MON TUE WED THU FRI SAT")}
 	// Quartz's week ends on Saturday, so MON/2 does not reach Sunday. It is read only by name.
 	quartzWeekday = field{name: "day of week", most: 6, names: unixWeekday.names}
 )
@@ -63,6 +65,13 @@ func (f field) spell(n int) string {
 	return strconv.Itoa(n)
 }
 
+func (f field) spellRange(first, last int) string {
+	if first == last {
+		return f.spell(first)
+	}
+	return f.spell(first) + "-" + f.spell(last)
+}
+
 // span reads "*", "a" or "a-b". Before a step, "a" runs to the field's last value.
 func (f field) span(text string, hasStep bool) (first, last int, err error) {
 	if text == "*" {
@@ -87,9 +96,11 @@ func (f field) span(text string, hasStep bool) (first, last int, err error) {
 	} else if isWeekday && first > 0 && to == "SUN" {
 		last = 7
 	}
-	if first > last {
-		return 0, 0, fmt.Errorf("the range %.20q runs backwards; write %s-%s,%s-%s",
-			text, f.spell(first), f.spell(f.most), f.spell(min(f.star, last)), f.spell(last))
+	if first > last && f.wraps {
+		last += 7
+	} else if first > last {
+		return 0, 0, fmt.Errorf("the range %.20q runs backwards; write %s,%s",
+			text, f.spellRange(first, f.most), f.spellRange(min(f.star, last), last))
 	}
 	return first, last, nil
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 )
 
 // Quartz and AWS number the weekdays from 1 for Sunday, so the same number is a day
@@ -16,25 +15,51 @@ import (
 // dayNumber matches a weekday that is a number, but not a step or the n of #n.
 var dayNumber = regexp.MustCompile(`(^|[,-])\+?(\d+)`)
 
-// quartzShift takes a weekday from Quartz's number to ours.
-const quartzShift = -1
-
-// spellDays replaces the numbered days in a day-of-week field. It fails if one is out of
-// range after the shift, as 0 is in Quartz.
-func spellDays(text string, shift int, spell func(time.Weekday) string) (spelled string, ok bool) {
-	ok = true
-	return dayNumber.ReplaceAllStringFunc(text, func(match string) string {
-		parts := dayNumber.FindStringSubmatch(match)
-		n, err := strconv.Atoi(parts[2])
-		if err != nil || n > 7 || n+shift < 0 {
-			ok = false
-			return match
+// readDays reads a day-of-week field.
+func readDays(f field, text string) (d weekDays, ok bool) {
+	for item := range strings.SplitSeq(text, ",") {
+		if d.addItem(f, item) != nil {
+			return d, false
 		}
-		return parts[1] + spell(time.Weekday((n+shift)%7))
-	}), ok
+	}
+	return d, true
 }
 
-func dayName(day time.Weekday) string { return unixWeekday.names[day] }
+// readQuartzDays reads it as Quartz does, which has no day 0.
+func readQuartzDays(text string) (d weekDays, ok bool) {
+	f := quartzWeekday
+	f.wraps = true
+	return readDays(f, dayNumber.ReplaceAllStringFunc(text, func(match string) string {
+		parts := dayNumber.FindStringSubmatch(match)
+		if n, err := strconv.Atoi(parts[2]); err == nil && 1 <= n && n <= 7 {
+			return parts[1] + f.names[n-1]
+		}
+		return parts[1] + "!"
+	}))
+}
+
+// week numbers the days from 1 for Monday to 7 for Sunday.
+func (s set) week() (days set) {
+	for n := range s.below(14) {
+		days.add((n+6)%7 + 1)
+	}
+	return days
+}
+
+// String spells the days by name and without steps, which means the same in every form.
+func (d *weekDays) String() string {
+	var items []string
+	every := d.every.week()
+	for first := range (every &^ (every << 1)).below(8) {
+		items = append(items, springWeekday.spellRange(first, (^every).next(first, 8)-1))
+	}
+	for i, days := range append(d.nth[:], d.last) {
+		for day := range (days.week() &^ every).below(8) {
+			items = append(items, springWeekday.spell(day)+[]string{"#1", "#2", "#3", "#4", "#5", "L"}[i])
+		}
+	}
+	return strings.Join(items, ",")
+}
 
 // checkQuartz refuses seven fields unless they mean the same without the year, and
 // whichever way the weekdays are numbered.
@@ -46,12 +71,12 @@ func checkQuartz(weekday, year string) error {
 	if !dayNumber.MatchString(weekday) {
 		return nil
 	}
-	named, ok := spellDays(weekday, quartzShift, dayName)
-	if !ok {
-		named = "MON-FRI"
+	named := "MON-FRI"
+	if days, ok := readQuartzDays(weekday); ok {
+		named = days.String()
 	}
 	return fmt.Errorf("seven fields are Quartz's form, whose Sunday is 1, while here 1 is Monday; "+
-		"write days of the week by name, as in %.40s", named)
+		"write days of the week by name, as in %s", named)
 }
 
 var (
@@ -78,12 +103,12 @@ func refuseAWS(fields []string) error {
 	}
 	const form = "this is AWS's form, with a year and no seconds"
 	if len(fields) == 6 {
-		weekday, ok := spellDays(fields[4], quartzShift, dayName)
-		ours := slices.Concat([]string{"0"}, fields[:4], []string{weekday})
-		if strings.Contains(weekday, "/") {
-			ours = append(ours, "*") // only Quartz's form counts a step from Sunday, as AWS does
+		ours := slices.Concat([]string{"0"}, fields[:5])
+		days, ok := readQuartzDays(fields[4])
+		if fields[4] != "?" && fields[4] != "*" {
+			ours[5] = days.String()
 		}
-		if _, err := parseFields(ours, quartzWeekday); ok && err == nil {
+		if _, err := parseFields(ours, springWeekday); ok && err == nil {
 			note := ""
 			if fields[5] != "*" {
 				note = ", which fires in every year"
@@ -94,20 +119,33 @@ func refuseAWS(fields []string) error {
 	return errors.New(form + "; write the second, minute, hour, day of month, month and day of week, with weekdays by name")
 }
 
-// ordinal matches what follows the day in 5L and 5#2.
-var ordinal = regexp.MustCompile(`L|#\d+`)
+// inWords turns the spelling of days into their full names.
+var inWords = strings.NewReplacer("MON", "Monday", "TUE", "Tuesday", "WED", "Wednesday", "THU", "Thursday",
+	"FRI", "Friday", "SAT", "Saturday", "SUN", "Sunday", "L", "", "#1", "", "#2", "", "#3", "", "#4", "", "#5", "")
 
 // quartzSurprise returns a warning if the day fields have numbered weekdays beside a sign
 // of Quartz: an L or a # among them, or a ? for the day of month. Otherwise it returns "".
-func quartzSurprise(monthDay, weekday string) string {
-	there, isQuartz := spellDays(weekday, quartzShift, dayName)
-	days := ordinal.ReplaceAllString(weekday, "")
-	if !isQuartz || there == weekday || weekday == "1-7" || days == weekday && monthDay != "?" {
+func quartzSurprise(f field, monthDay, weekday string) string {
+	here, _ := readDays(f, weekday)
+	there, isQuartz := readQuartzDays(weekday)
+	if !isQuartz || !dayNumber.MatchString(weekday) || here.String() == there.String() ||
+		!strings.ContainsAny(weekday, "L#") && monthDay != "?" {
 		return ""
 	}
-	here, _ := spellDays(weekday, 0, dayName)
-	daysHere, _ := spellDays(days, 0, time.Weekday.String)
-	daysThere, _ := spellDays(days, quartzShift, time.Weekday.String)
-	return fmt.Sprintf("cron's day of week %s means %s here and in Spring, but %s in Quartz; write %s, or %s if it comes from Quartz",
-		weekday, daysHere, daysThere, here, there)
+	return fmt.Sprintf("cron's day of week %s means %s here and in Spring, but %s in Quartz; write %v, or %v if it comes from Quartz",
+		weekday, inWords.Replace(here.String()), inWords.Replace(there.String()), &here, &there)
+}
+
+// everyDay matches a day field that Kubernetes takes for no restriction. To Vixie cron, and
+// here, that is any field that starts with *.
+var everyDay = regexp.MustCompile(`(^|,)\*(/1)?(,|$)`)
+
+// kubernetesSurprise returns a warning if five fields restrict both days. Otherwise it returns "".
+func kubernetesSurprise(f field, fields []string) string {
+	if !f.unix || everyDay.MatchString(fields[3]) || everyDay.MatchString(fields[5]) {
+		return ""
+	}
+	days, _ := readDays(f, fields[5])
+	return fmt.Sprintf("cron fires when both day fields match, here and in Vixie cron, but when either does in Kubernetes; "+
+		`for both, write its fields as "%s %v", and for either, write two schedules`, strings.Join(fields[:5], " "), &days)
 }

@@ -9,12 +9,14 @@ import (
 // Surprises returns a message for each part of a valid expression that is
 // unlikely to do what was meant.
 func Surprises(text string) (messages []string) {
-	fields, _, _, err := split(text)
+	fields, weekday, _, err := split(text)
 	if err != nil {
 		return nil
 	}
-	if message := quartzSurprise(fields[3], fields[5]); message != "" {
-		messages = append(messages, message)
+	for _, message := range []string{quartzSurprise(weekday, fields[3], fields[5]), kubernetesSurprise(weekday, fields)} {
+		if message != "" {
+			messages = append(messages, message)
+		}
 	}
 	if fields[0] == "*" && fields[1] != "*" {
 		messages = append(messages, "cron fires every second of the minutes that it matches, because its first field is the second; "+

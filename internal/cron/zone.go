@@ -59,6 +59,7 @@ func ZoneOf(text string) *time.Location {
 
 var (
 	zonePrefix = regexp.MustCompile(`^(?i:(CRON_)?TZ=)`)
+	posixZone  = regexp.MustCompile(`^(?i:(CRON_)?TZ=(GMT|UTC)[-+].*[1-9])`)
 	// A bare +2 is not in these, since it is a valid weekday.
 	maybeZone  = regexp.MustCompile(`^(?i:[a-z]{2}|[-+]\d+:)`)
 	surelyZone = regexp.MustCompile(`^(?i:[a-z]+/[a-z]|UTC|GMT)`)
@@ -76,6 +77,9 @@ func cutZone(words []string) (rest []string, zone *time.Location, err error) {
 	switch prefix := zonePrefix.FindString(words[0]); {
 	case prefix == words[0]:
 		return nil, nil, fmt.Errorf("write the zone straight after the =, as in %sEurope/Berlin", prefix)
+	case posixZone.MatchString(words[0]):
+		return nil, nil, fmt.Errorf("%.40q is ambiguous, because + is west of Greenwich in POSIX and east in Java; "+
+			"name the zone, as in %sEurope/Berlin, or put the offset in the key zone, where + is east", words[0], prefix)
 	case prefix != "":
 		rest, name = words[1:], words[0][len(prefix):]
 	case !maybeZone.MatchString(name) || startsAsWeekday.MatchString(name):

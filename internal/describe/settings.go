@@ -3,9 +3,11 @@
 package describe
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/poolhouse/poolhouse/config"
+	"github.com/poolhouse/poolhouse/internal/cron"
 	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
 )
 
@@ -19,6 +21,7 @@ func Settings(pool config.Pool) []Setting { return format(poolkey.All, (*poolkey
 // ScheduleSettings returns the keys that the schedule uses.
 func ScheduleSettings(schedule config.Schedule) []Setting {
 	s := (*poolkey.Schedule)(&schedule)
+	s.Zone = cmp.Or(s.Zone, cron.ZoneOf(s.Cron))
 	return format(slices.DeleteFunc(slices.Clone(poolkey.ScheduleKeys.Keys), func(key *poolkey.Key) bool {
 		return !s.IsSet(key) && key != poolkey.Enabled && (s.Cron == "" || key != poolkey.Zone && key != poolkey.CatchUp)
 	}), s)
