@@ -32,19 +32,31 @@ const (
 	Recycled
 )
 
-// BaseOf costs about a nanosecond for each of package context's own wrappers.
-func BaseOf(ctx context.Context) (base Base) {
-	for {
+// BaseOf costs about a nanosecond for each of package context's own wrappers, and a
+// few for any other that has just one parent.
+func BaseOf(ctx context.Context) Base {
+	for foreign := 0; ; {
 		switch w := wordsOf(ctx); w.table {
 		case valueTable, cancelTable, deadlineTable, withoutCancelTable:
 			ctx = *(*context.Context)(w.data)
-		case backgroundTable:
+		case backgroundTable, nil:
 			return Ordinary
 		default:
-			new(walker).walk(ctx, func(_ context.Context, s *shape) { base = max(base, s.base) })
-			return base
+			switch s := shapeOf(ctx); {
+			case len(s.parents) == 0 && !s.hidesParents:
+				return s.base
+			case len(s.parents) == 1 && !s.hidesParents && s.parents[0].typ == contextType && w.data != nil && foreign < mostForeign:
+				ctx, foreign = *(*context.Context)(unsafe.Add(w.data, s.parents[0].offset)), foreign+1
+			default:
+				return walkToBase(ctx)
+			}
 		}
 	}
+}
+
+func walkToBase(ctx context.Context) (base Base) {
+	new(walker).walk(ctx, func(_ context.Context, s *shape) { base = max(base, s.base) })
+	return base
 }
 
 // words is a context.Context as the runtime stores it.

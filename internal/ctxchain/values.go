@@ -112,7 +112,7 @@ func isOnRecycledRequest(gin reflect.Value) bool {
 // Detach returns ctx or, if it is recycled, a context that has its values, ends when it
 // does, and never touches it again.
 func Detach(ctx context.Context) context.Context {
-	if ctx == nil || BaseOf(ctx) != Recycled {
+	if BaseOf(ctx) != Recycled {
 		return ctx
 	}
 	d := &detached{values: CopyValues(ctx), done: ctx.Done()}
