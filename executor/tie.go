@@ -84,7 +84,7 @@ func (r *relay) start(from context.Context, task *attempt) {
 	r.mu.Lock()
 	r.follow(from, task, func() {})
 	r.Context, r.cancel = context.WithCancelCause(&r.link)
-	r.done = r.Context.Done()
+	r.done = r.Done()
 	r.mu.Unlock()
 	r.catchUp()
 }

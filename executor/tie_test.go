@@ -157,7 +157,7 @@ func TestWhatOutlivesATaskKeepsItsOtherTies(t *testing.T) {
 		defer stop()
 		var ends journal[time.Duration]
 		began := time.Now()
-		note := func(ctx context.Context) error { <-ctx.Done(); ends.add(time.Since(began)); return nil }
+		note := func(ctx context.Context) error { <-ctx.Done(); ends.add(time.Since(began)); return ctx.Err() }
 		must(executor.Submit(request, outer, withFuture(func(ctx context.Context) error {
 			own, cancel := context.WithCancel(context.WithoutCancel(ctx))
 			time.AfterFunc(5*time.Second, cancel)
@@ -177,12 +177,12 @@ func TestAChainOfFuturesRunsInFlatMemory(t *testing.T) {
 		var again call
 		again = func(ctx context.Context) (int, error) {
 			if hops++; hops < 5000 {
-				must(executor.Submit(ctx, pool, again))
-				return 0, nil
+				_, err := executor.Submit(ctx, pool, again)
+				return hops, err
 			}
 			synctest.Wait()
 			done <- liveHeap() - before
-			return 0, nil
+			return hops, nil
 		}
 		must(executor.Submit(t.Context(), pool, again))
 		if kept := <-done; kept > slack {
