@@ -78,10 +78,15 @@ func (c *cancellation) release() {
 	}
 }
 
-func (c *cancellation) get() context.Context {
-	if r, ok := c.submitter.(*relay); ok && r.ended() {
+// catchUp makes ended exact, if the task is tied through a relay.
+func (c *cancellation) catchUp() {
+	if r, ok := c.submitter.(*relay); ok {
 		r.catchUp()
 	}
+}
+
+func (c *cancellation) get() context.Context {
+	c.catchUp()
 	if c.made.Load() == nil {
 		parent := context.Background()
 		if c.tied() && c.marked.Load() == nil {
@@ -107,7 +112,7 @@ func (c *cancellation) Deadline() (time.Time, bool) {
 }
 
 func (c *cancellation) Err() error {
-	if c.made.Load() == nil && !c.ended() {
+	if c.catchUp(); c.made.Load() == nil && !c.ended() {
 		return nil
 	}
 	return c.get().Err()

@@ -15,8 +15,8 @@ import (
 // ever. So each such wait is registered here, and a search picks one of
 // them to act.
 
-// blockedTask is a wait by a goroutine that runs a task. It has no deadline that its
-// caller chose, or none that its task would outlive.
+// blockedTask is a wait by a goroutine that runs a task. One with a deadline that its
+// caller chose will end by itself, so only Get registers those.
 type blockedTask struct {
 	pool      *Pool
 	goroutine uint64
@@ -31,6 +31,7 @@ type blockedTask struct {
 
 	over, interrupt <-chan struct{} // either ends it
 	cannotFail      bool            // the set has failed already, and must wait on all the same
+	givesUp         bool            // it has such a deadline, so nothing need fail to end its deadlock
 	lookAgain       chan struct{}
 	released        deadlock               // set under blockedTasks.mu by the task that found it
 	inPool          list.Link[blockedTask] // guarded by the pool's locks
@@ -132,7 +133,7 @@ func (b *blockedTask) findDeadlock() (search deadlockSearch, why string) {
 			}
 		}
 	}
-	if !search.reached[b.goroutine] || search.best == nil {
+	if !search.reached[b.goroutine] || search.best == nil || search.someGiveUp && search.bestRemedy != runATask {
 		return search, ""
 	}
 	return search, why
@@ -178,6 +179,7 @@ func (b *blockedTask) remedyLocked() remedy {
 // those to theirs. It is used under blockedTasks.mu.
 type deadlockSearch struct {
 	sampling   bool // it takes one worker for all those of its pool
+	someGiveUp bool
 	found      []*blockedTask
 	helpers    []*blockedTask  // those of them that could run a task that they wait for
 	reached    map[uint64]bool // their goroutines
@@ -203,6 +205,7 @@ func (d *deadlockSearch) follow(b *blockedTask) (why string) {
 	if why == "" || !d.sampling && (p.watches.someHaveEnded() || b.waiter != nil && p.watches.someHaveDeadlines()) {
 		return ""
 	}
+	d.someGiveUp = d.someGiveUp || b.givesUp
 	remedy := b.remedyLocked()
 	if remedy > d.bestRemedy {
 		d.best, d.bestRemedy = b, remedy
@@ -297,7 +300,7 @@ func (d *deadlockSearch) reachWorkersLocked(p *Pool) bool {
 	}
 	var runners []*runner
 	for r := range p.workers.running {
-		if r.worker == "" && !r.job.Extras.hasKey() {
+		if r.worker == "" && !r.stray && !r.job.Extras.hasKey() {
 			continue
 		}
 		if !isBlocked(r) {

@@ -24,9 +24,9 @@ func (f *Future[T]) Done() <-chan struct{} { return f.promise.done.channel() }
 // task carries on.
 //
 // A task may call Get. If every worker that could run the awaited task is waiting too,
-// Get acts as [Future.Join], unless ctx has a deadline that the task has not. If the
-// task's [Key] could never come free, as when the caller holds it, Get returns
-// [ErrRejected] and the task stays queued.
+// that runs on a goroutine of its own, in the place of the caller's worker. If its [Key]
+// could never come free, as when the caller holds it, and ctx has no deadline, Get
+// returns [ErrRejected] and the task stays queued.
 func (f *Future[T]) Get(ctx context.Context) (T, error) {
 	if err := f.promise.await(ctx); err != nil {
 		var none T
@@ -98,7 +98,7 @@ func (m *promise) mustNotStartLocked() bool {
 // The failure of another task of its group is no reason to: in a Map, the task may
 // come before the failed one, and its result is still wanted.
 func (m *promise) cancelledOnItsWay() bool {
-	if !m.ctx.ended() {
+	if m.ctx.catchUp(); !m.ctx.ended() {
 		return false
 	}
 	m.pool.lock()
@@ -187,9 +187,7 @@ func (m *promise) await(ctx context.Context) error {
 		return nil
 	}
 	if callstack.Tasks() > 0 {
-		own, _ := chosenDeadline(ctx)
-		tasks, hasDeadline := m.ctx.Deadline()
-		if err := m.join(ctx, wait{interruptible: true, endsWithTask: hasDeadline && !tasks.After(own)}); err != nil {
+		if err := m.join(ctx, wait{interruptible: true, aside: true}); err != nil {
 			return err
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -79,15 +80,56 @@ func TestGetLeavesTheTaskToAWorkerThatWillComeFree(t *testing.T) {
 	})
 }
 
-func TestGetKeepsToADeadlineThatTheTaskHasNot(t *testing.T) {
+func TestGetStillEndsWithItsContextInADeadlock(t *testing.T) {
+	for name, options := range map[string][]executor.TaskOption{"the task is slow": nil, "the caller holds its key": {executor.Key("k")}} {
+		bubble(t, name, func(t *testing.T) {
+			pool, began := newPool(t, fixed(1, 1, executor.Abort)), time.Now()
+			fails(t, errorOf(must(executor.Submit(t.Context(), pool, func(ctx context.Context) (int, error) {
+				impatient, cancel := context.WithTimeout(ctx, time.Minute)
+				defer cancel()
+				return must(executor.Submit(ctx, pool, untilCancelled, options...)).Get(impatient)
+			}, options...))), context.DeadlineExceeded)
+			equal(t, "time", time.Since(began), time.Minute)
+		})
+	}
+}
+
+func TestATaskThatGetHasLeftRunningCountsAgainstMax(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		pool, began := newPool(t, fixed(1, 1, executor.Abort)), time.Now()
-		fails(t, errorOf(must(executor.Submit(t.Context(), pool, func(ctx context.Context) (int, error) {
-			impatient, cancel := context.WithTimeout(ctx, time.Minute)
-			defer cancel()
-			return must(executor.Submit(ctx, pool, untilCancelled)).Get(impatient)
-		}))), context.DeadlineExceeded)
-		equal(t, "time, and tasks run on callers", []any{time.Since(began), pool.Stats().CallerRan}, []any{time.Minute, uint64(0)})
+		pool := newPool(t, fixed(2, 100, executor.Abort))
+		var running atomic.Int64
+		child := withFuture(func(context.Context) error {
+			equal(t, "within max", running.Add(1) <= 2, true)
+			time.Sleep(time.Minute)
+			running.Add(-1)
+			return nil
+		})
+		pool.Pause()
+		for range 20 {
+			ok(t, pool.Execute(t.Context(), func(ctx context.Context) error {
+				impatient, cancel := context.WithTimeout(ctx, time.Second)
+				defer cancel()
+				_, _ = must(executor.Submit(ctx, pool, child)).Get(impatient) // it gives up
+				return nil
+			}))
+		}
+		pool.Resume()
+		time.Sleep(time.Hour)
+		equal(t, "succeeded", statsAtRest(t, pool).Succeeded, 40)
+	})
+}
+
+func TestWorkersThatShareAFutureFinish(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool, shared := newPool(t, fixed(2, 10, executor.Abort)), make(chan *executor.Future[int], 2)
+		wait := func(ctx context.Context) (int, error) { return (<-shared).Get(ctx) }
+		first, second := must(executor.Submit(t.Context(), pool, wait)), must(executor.Submit(t.Context(), pool, wait))
+		future := must(executor.Submit(t.Context(), pool, func(ctx context.Context) (int, error) {
+			return must(executor.Submit(ctx, pool, returning(7))).Get(ctx)
+		}))
+		shared <- future
+		shared <- future
+		equal(t, "results", []int{must(first.Get(t.Context())), must(second.Get(t.Context()))}, []int{7, 7})
 	})
 }
 

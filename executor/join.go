@@ -7,6 +7,7 @@ import (
 	"github.com/poolhouse/poolhouse/executor/internal/list"
 	"github.com/poolhouse/poolhouse/executor/internal/queue"
 	"github.com/poolhouse/poolhouse/internal/chans"
+	"github.com/poolhouse/poolhouse/internal/ctxchain"
 )
 
 // joinSet is a set of tasks that someone waits for: those of Get, Join, InvokeAll,
@@ -50,7 +51,7 @@ type wait struct {
 	overLocked    func() bool
 	interruptible bool // by the end of the context
 	help          bool
-	endsWithTask  bool // its context's deadline is no way out of a deadlock, since that also ends the task
+	aside         bool // a task that it runs gets a goroutine of its own, so that the wait can still be interrupted
 	mustOutlast   bool // it goes on even in a deadlock, since it has done all it can about that
 }
 
@@ -62,12 +63,15 @@ func (set *joinSet) await(ctx context.Context, w wait) error {
 		interrupt = ctx.Done()
 	}
 	_, hasDeadline := chosenDeadline(ctx)
+	givesUp := hasDeadline && w.interruptible
+	var asides []*runner
 	for p, stuck := set.pool, (deadlock{}); ; {
 		p.lock()
 		if w.help {
 			p.sched.advanceLocked() // for a retry that is due, or a task that has expired
 		}
 		if w.overLocked != nil && w.overLocked() || set.unfinished == 0 || chans.IsClosed(interrupt) {
+			p.workers.leaveLocked(asides)
 			set.wakeLocked() // anyone else who waits must look again for themselves
 			p.scheduleAndUnlock()
 			return nil
@@ -75,11 +79,17 @@ func (set *joinSet) await(ctx context.Context, w wait) error {
 		if next, found := set.takeLocked(w.help, stuck.found()); found {
 			r := p.startLocked(&next, onCaller)
 			p.scheduleAndUnlock()
-			r.runOnCaller(ctx)
+			if w.aside && r != nil {
+				r.awaitedByOthers, asides = true, append(asides, r)
+				go r.runOnCaller(ctxchain.Detach(ctx))
+			} else {
+				r.runOnCaller(ctx)
+			}
 			stuck = deadlock{}
 			continue
 		}
 		if stuck.found() && stuck.remedy != runATask && set.nextToHelpLocked() == nil {
+			p.workers.leaveLocked(asides)
 			p.scheduleAndUnlock()
 			return fmt.Errorf("pool %q: %w; waiting for it would deadlock: %s", p.name, ErrRejected, stuck.why)
 		}
@@ -87,9 +97,11 @@ func (set *joinSet) await(ctx context.Context, w wait) error {
 		stuck = deadlock{}
 		p.scheduleAndUnlock()
 
-		if !hasDeadline || !w.interruptible || w.endsWithTask {
+		if !givesUp || w.aside {
 			if goroutine := taskGoroutine(); goroutine != 0 {
-				stuck = (&blockedTask{pool: p, goroutine: goroutine, joinSet: set, over: changed, interrupt: interrupt, cannotFail: w.mustOutlast}).wait()
+				stuck = (&blockedTask{
+					pool: p, goroutine: goroutine, joinSet: set, over: changed, interrupt: interrupt, cannotFail: w.mustOutlast, givesUp: givesUp,
+				}).wait()
 				continue
 			}
 		}

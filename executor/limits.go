@@ -37,7 +37,7 @@ func (p *Pool) setHold(reason holds, held bool) {
 }
 
 // limitLocked returns the limit in force: how many workers there may be.
-func (p *Pool) limitLocked() int { return p.settings.Max }
+func (p *Pool) limitLocked() int { return max(0, p.settings.Max-p.workers.strays) }
 
 // Rate limits how often a pool starts attempts, on workers and on callers alike.
 // The zero value is no limit.

@@ -28,9 +28,10 @@ type runner struct {
 	stuck     stuckState
 	inCallers list.Link[runner]
 	inJoinSet list.Link[runner]
+	stray     bool // see workerSet.strays
 	// predatesStop is true for an attempt that was running when the first stop hook began to wait.
 	predatesStop bool
-	// awaitedByOthers is true for a submitter that runs a group's task.
+	// awaitedByOthers is true on a caller that is not the only one to wait for the task.
 	awaitedByOthers bool
 
 	// The runner's own.
@@ -119,7 +120,9 @@ func (r *runner) runOnCaller(ctx context.Context) {
 	p := r.pool
 	defer func() { // also on runtime.Goexit, which ends the caller
 		p.lock()
-		p.workers.callers.Remove(&r.inCallers)
+		if p.workers.callers.Remove(&r.inCallers); r.stray {
+			p.workers.strays--
+		}
 		r.finishLocked()
 		p.scheduleAndUnlock()
 	}()

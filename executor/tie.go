@@ -22,18 +22,13 @@ var errReturned = fmt.Errorf("%w: the task has returned", context.Canceled)
 // tieFor returns the context to tie to in place of ctx. If that is a [*relay], it has the
 // deadline that deadlineOf finds, and must be released.
 func (p *Pool) tieFor(ctx context.Context, deadlineOf func(context.Context) (time.Time, bool)) context.Context {
-	switch ctxchain.BaseOf(ctx) {
-	case ctxchain.Recycled:
-		return ctxchain.Detach(ctx)
-	case ctxchain.OnTask:
-		if task := enclosingTask(ctx); task != nil && task.endsAtReturn() && ctx.Done() != nil {
-			r := &relay{pool: p}
-			r.link.deadline, r.link.hasDeadline = deadlineOf(ctx)
-			r.start(ctx, task.attempt)
-			return r
-		}
+	if task := enclosingTask(ctx); task != nil && task.endsAtReturn() && ctx.Done() != nil && ctxchain.BaseOf(ctx) != ctxchain.Recycled {
+		r := &relay{pool: p}
+		r.link.deadline, r.link.hasDeadline = deadlineOf(ctx)
+		r.start(ctx, task.attempt)
+		return r
 	}
-	return ctx
+	return ctxchain.Detach(ctx)
 }
 
 func (a *attempt) endsAtReturn() bool { return a.Context != a.runner.pool.life.ctx }
@@ -98,6 +93,9 @@ func (r *relay) follow(source context.Context, task *attempt, release func()) {
 // catchUp acts on the end of the source. A goroutine is started to do so, but whoever
 // is about to look at the relay need not wait for that.
 func (r *relay) catchUp() {
+	if !chans.IsClosed(r.link.source.Load().done) {
+		return
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch source := r.link.source.Load(); {
@@ -113,7 +111,8 @@ func (r *relay) catchUp() {
 	}
 }
 
-// ended reports whether the relay has ended or is about to. It may be used under a lock.
+// ended is what can be told under a lock. Until catchUp, it misses a cancellation that the
+// task made itself before it returned.
 func (r *relay) ended() bool {
 	source := r.link.source.Load()
 	return chans.IsClosed(r.done) || chans.IsClosed(source.done) && (source.task == nil || !source.task.returned.Load())

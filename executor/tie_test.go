@@ -135,19 +135,26 @@ func TestResubmittingUnderStandardWrappersKeepsTheValuesInFlatMemory(t *testing.
 	})
 }
 
-func TestAQueuedFollowUpOfACancelledTaskNeverStarts(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		pool := newPool(t, fixed(1, 100, executor.Abort))
-		request, cancel := context.WithCancel(t.Context())
-		must(executor.Submit(request, pool, func(ctx context.Context) (int, error) {
-			for range 100 {
-				must(executor.Submit(ctx, pool, returning(1)))
-			}
-			cancel()
-			return 0, nil
-		}))
-		equal(t, "dropped", statsAtRest(t, pool).Dropped, 100)
-	})
+func TestAQueuedFollowUpThatWasCancelledNeverStarts(t *testing.T) {
+	for _, byTheTask := range []bool{false, true} {
+		bubble(t, fmt.Sprint("by the task ", byTheTask), func(t *testing.T) {
+			pool := newPool(t, fixed(1, 100, executor.Abort))
+			request, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			must(executor.Submit(request, pool, func(ctx context.Context) (int, error) {
+				derived, cancelDerived := context.WithCancel(ctx)
+				defer cancelDerived()
+				for range 100 {
+					must(executor.Submit(derived, pool, returning(1)))
+				}
+				if !byTheTask {
+					cancel()
+				}
+				return 0, nil
+			}))
+			equal(t, "dropped", statsAtRest(t, pool).Dropped, 100)
+		})
+	}
 }
 
 func TestWhatOutlivesATaskKeepsItsOtherTies(t *testing.T) {

@@ -153,13 +153,26 @@ type workerSet struct {
 	all     list.List[worker] // each is idle or has a task
 	idle    list.List[worker] // longest idle first
 	callers list.List[runner] // tasks running on their callers
-	started int               // workers ever started; the last one's number
+	// strays counts the callers that Get started in its worker's place, and then left.
+	strays  int
+	started int // workers ever started; the last one's number
 	largest int
 }
 
 func (ws *workerSet) busy() int { return ws.all.Len() - ws.idle.Len() }
 
 func (ws *workerSet) active() int { return ws.busy() + ws.callers.Len() }
+
+// leaveLocked is for a Get that has started those runners, and returns. Its worker goes
+// on, so each one that is still running takes up a worker's place.
+func (ws *workerSet) leaveLocked(started []*runner) {
+	for _, r := range started {
+		if r.inCallers.Listed() {
+			r.stray = true
+			ws.strays++
+		}
+	}
+}
 
 // running yields the runners that have a job.
 func (ws *workerSet) running(yield func(*runner) bool) {

@@ -24,9 +24,8 @@ type holder struct {
 	// Written while the graph is built, before any hook runs.
 	pools        *registry.Registry
 	log          *zap.Logger
-	hooks        stophook.List
+	hooks        hooks
 	global       bool
-	customized   bool // some of the pools' handlers come from the graph
 	longestAwait time.Duration
 	gracePeriod  time.Duration
 	stopTimeout  stopTimeout
@@ -35,21 +34,32 @@ type holder struct {
 
 	// fx abandons a hook that times out, so the hooks can overlap.
 	started atomic.Bool
-	passed  atomic.Bool // the stop has come past the module's place among the hooks
 	unbind  atomic.Pointer[func()]
 }
 
-// newHolder adds two hooks. One encloses all the others, so that the pools are open for
-// every hook. The other stays in the module's place, after what the registry depends on.
-func newHolder(lc fx.Lifecycle, shutdowner fx.Shutdowner) (*holder, error) {
-	hooks, err := stophook.Find(lc, shutdowner)
+// hooks is the application's hooks. Those in the places from firstNeeded up to own were
+// appended while fx built what the registry's logger and handlers need.
+type hooks struct {
+	stophook.List
+	firstNeeded, own int
+}
+
+func findHooks(lc fx.Lifecycle, shutdowner fx.Shutdowner) (hooks, error) {
+	list, err := stophook.Find(lc, shutdowner)
 	if err != nil {
-		return nil, err
+		return hooks{}, err
 	}
-	h := &holder{hooks: hooks, drainsPlaced: map[drainPoint]bool{}}
-	hooks.Prepend(lc, fx.Hook{OnStart: h.guard, OnStop: stophook.Exempt(h.stop)})
-	lc.Append(fx.Hook{OnStart: h.start, OnStop: stophook.Exempt(func(context.Context) error { h.passed.Store(true); return nil })})
-	return h, nil
+	return hooks{List: list, firstNeeded: list.Len()}, nil
+}
+
+// newHolder adds two hooks. One encloses all the others, so that the pools are open for
+// every hook. The other starts in the module's place, after what the registry depends on.
+func newHolder(lc fx.Lifecycle, all hooks) *holder {
+	h := &holder{hooks: all, drainsPlaced: map[drainPoint]bool{}}
+	all.Prepend(lc, fx.Hook{OnStart: h.guard, OnStop: stophook.Exempt(h.stop)})
+	h.hooks.firstNeeded, h.hooks.own = all.firstNeeded+1, all.Len()
+	lc.Append(fx.Hook{OnStart: h.start})
+	return h
 }
 
 // guard has every stop hook wait for the pools, and binds package async.
@@ -57,9 +67,8 @@ func (h *holder) guard(ctx context.Context) error {
 	if h.started.Swap(true) {
 		return errors.New("poolhouse: pools cannot start a second time; build a new application")
 	}
-	h.hooks.Precede(func(ctx context.Context, hook string) error {
-		// The hooks of what the handlers need are among those before the module's place.
-		return inside.Of(h.pools).BeforeStopHook(ctx, hook, h.customized && h.passed.Load())
+	h.hooks.Precede(func(ctx context.Context, name string, place int) error {
+		return inside.Of(h.pools).BeforeStopHook(ctx, name, h.hooks.firstNeeded <= place && place < h.hooks.own)
 	})
 	if err := h.bind(); err != nil {
 		// fx does not stop a hook that failed, and constructors may have submitted tasks.

@@ -62,7 +62,7 @@ func Module(cfg *config.Config, opts ...Option) fx.Option {
 		}
 	}
 	providers := []fx.Option{
-		fx.Provide(newHolder, (*holder).drainHook),
+		fx.Provide(findHooks, newHolder, (*holder).drainHook),
 		fx.Provide(func(in registryInputs) (*registry.Registry, error) { return newRegistry(cfg, o, in) }),
 	}
 	for _, name := range slices.Sorted(maps.Keys(cfg.Pools)) {
@@ -74,7 +74,7 @@ func Module(cfg *config.Config, opts ...Option) fx.Option {
 		h := in.Holder
 		h.pools, h.log, h.global = in.Pools, orDefault(in.Logger), !o.withoutGlobal
 		h.longestAwait, h.stopTimeout, h.drainsWanted = longestAwait(cfg), in.StopTimeout, in.Drains
-		h.gracePeriod, h.customized = cfg.GracePeriod, len(in.Customized) > 0
+		h.gracePeriod = cfg.GracePeriod
 		if o.onBuilt == nil {
 			return nil
 		}
@@ -90,13 +90,13 @@ type holderInputs struct {
 	Pools       *registry.Registry // first, so that the holder is built in the order of registryInputs
 	Logger      *zap.Logger        `optional:"true"`
 	Drains      []drainPoint       `group:"poolhouse"`
-	Customized  []registry.Option  `group:"poolhouse"`
 	StopTimeout stopTimeout        `optional:"true"`
 	Holder      *holder
 }
 
 type registryInputs struct {
 	fx.In
+	Hooks   hooks             // first, so that it counts those that were there before the rest is built
 	Logger  *zap.Logger       `optional:"true"`
 	Options []registry.Option `group:"poolhouse"`
 	// Asking for the holder puts its start hook before the hooks of everything that uses

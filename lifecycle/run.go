@@ -98,7 +98,7 @@ func flushLogs(h *holder) {
 // explainSecondModule adds the cure to fx's error about a module that is listed twice.
 // That error has no type to look for, and comes before the application's logger is built.
 func explainSecondModule(err error) {
-	if err != nil && strings.Contains(err.Error(), fmt.Sprintf("cannot provide %T", (*holder)(nil))) {
+	if err != nil && strings.Contains(err.Error(), fmt.Sprintf("cannot provide %T", hooks{})) {
 		logging.Default().Error("remove lifecycle.Module from the options of lifecycle.Run, which adds the module itself; " +
 			"give any registry options to lifecycle.Customize")
 	}

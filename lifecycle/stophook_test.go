@@ -389,7 +389,7 @@ func savingDeadLetters() fx.Option {
 }
 
 func TestDropHandlersRunBeforeWhatTheyNeedStops(t *testing.T) {
-	for name, early := range map[string]fx.Option{"module first": fx.Options(), "database first": fx.Module("db", fx.Invoke(func(*database) {}))} {
+	for name, early := range map[string]fx.Option{"module first": fx.Options(), "another hook first": fx.Module("early", hook(fx.StopHook(func() {})))} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				db := &database{}
@@ -400,6 +400,14 @@ func TestDropHandlersRunBeforeWhatTheyNeedStops(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAHookThatNoHandlerNeedsFindsThePoolsOpen(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := fx.Module("server", hook(fx.StopHook(func() error { return async.Run("email", func() {}) })))
+		testkit.NoError(t, start(t, server, lifecycle.Module(parse(t, "email: {max: 1}")), fx.Supply(&database{}), savingDeadLetters(),
+			fx.StopTimeout(time.Minute), onStart(takes(15*time.Second, nil)), onStart(takes(0, nil))).stop())
+	})
 }
 
 func TestWhatAHandlerNeedsMayHaveALoopOfItsOwn(t *testing.T) {

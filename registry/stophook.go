@@ -56,7 +56,7 @@ func (r registryInside) BeforeStopHook(ctx context.Context, hook string, mayClos
 		w.wait()
 	}
 	var drainErr error
-	if mayCloseHandlers && !w.sawProducer && slices.ContainsFunc(w.targets, func(t *target) bool { return t.activity().MayCallDropHandlers }) {
+	if mayCloseHandlers && !w.sawProducer && slices.ContainsFunc(w.targets, func(t *target) bool { return t.mustFinish && t.activity().MayCallDropHandlers }) {
 		drainErr = r.Drain(ctx)
 	}
 	return errors.Join(w.finish(), drainErr)

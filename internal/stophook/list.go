@@ -49,18 +49,22 @@ func has[T any](hook reflect.Type, name string) bool {
 	return found && field.Type == reflect.TypeFor[T]()
 }
 
+// Len returns the number of hooks so far.
+func (l List) Len() int { return l.hooks.Len() }
+
 // Prepend adds a hook that starts before all the others, and so stops after them.
 func (l List) Prepend(lc fx.Lifecycle, hook fx.Hook) {
-	before := l.hooks.Len()
+	before := l.Len()
 	lc.Append(hook)
-	moved := reflect.MakeSlice(l.hooks.Type(), 0, l.hooks.Len())
-	l.hooks.Set(reflect.AppendSlice(reflect.AppendSlice(moved, l.hooks.Slice(before, l.hooks.Len())), l.hooks.Slice(0, before)))
+	moved := reflect.MakeSlice(l.hooks.Type(), 0, l.Len())
+	l.hooks.Set(reflect.AppendSlice(reflect.AppendSlice(moved, l.hooks.Slice(before, l.Len())), l.hooks.Slice(0, before)))
 }
 
-// Precede has each stop hook that is not exempt call wait first, with its name. The hook
+// Precede has each stop hook that is not exempt call wait first, with its name and place. The hook
 // runs whatever wait returns. Call Precede from a start hook, when the list is complete.
-func (l List) Precede(wait func(ctx context.Context, hook string) error) {
-	for _, hook := range l.hooks.Seq2() {
+func (l List) Precede(wait func(ctx context.Context, name string, place int) error) {
+	for place := range l.Len() {
+		hook := l.hooks.Index(place)
 		onStop, onStopName := hook.FieldByName("OnStop"), hook.FieldByName("OnStopName")
 		stop, _ := reflect.TypeAssert[Func](onStop)
 		if stop == nil || isExempt(stop) {
@@ -71,7 +75,7 @@ func (l List) Precede(wait func(ctx context.Context, hook string) error) {
 		}
 		name := onStopName.String()
 		onStop.Set(reflect.ValueOf(func(ctx context.Context) error {
-			if err := wait(ctx, name); err != nil {
+			if err := wait(ctx, name, place); err != nil {
 				return errors.Join(err, stop(ctx))
 			}
 			return stop(ctx)
