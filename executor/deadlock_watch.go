@@ -24,7 +24,7 @@ const (
 type deadlockWatch struct {
 	blocked               list.List[blockedTask] // the tasks, of any pool, that wait for this one
 	recheckAt, briefUntil instant
-	wayOut                *runner // the worker that last showed a search that the pool moves; it is asked first
+	wayOut                *runner // see findDeadlock; guarded by blockedTasks.mu instead
 }
 
 func (w *deadlockWatch) nextCheck() instant {
@@ -78,13 +78,14 @@ func (p *Pool) endBriefWaitsLocked() {
 // recheck wakes a task to act on each deadlock that these are in.
 func recheck(blocked []*blockedTask) {
 	var latest deadlockSearch // that found one
+	moving := map[*blockedTask]bool{}
 	for _, b := range blocked {
 		blockedTasks.mu.Lock()
 		switch {
 		case b.supposed != nil:
 			chans.Notify(b.lookAgain)
-		case blockedTasks.byGoroutine[b.goroutine] == b && !latest.reached[b.goroutine]:
-			if search, why := b.findDeadlock(); why != "" {
+		case blockedTasks.byGoroutine[b.goroutine] == b && !latest.reached[b.goroutine] && !moving[b]:
+			if search, why := b.findDeadlock(moving); why != "" {
 				latest = search
 				chans.Notify(search.best.lookAgain)
 			}

@@ -101,11 +101,13 @@ func TestAStoredTasksRetryIsLeftToTheStore(t *testing.T) {
 		for attempt := 2; attempt <= 3; attempt++ {
 			ends.submit(pool, inside.Submission{Admission: inside.Stored, Attempt: attempt, Due: due, Task: func(ctx context.Context) error {
 				equal(t, "attempt and due time", []any{executor.Attempt(ctx), inside.DueAt(ctx).Equal(due)}, []any{attempt, true})
-				return errTask
+				return context.Canceled // from a call of its own, so an error like any other
 			}})
 			synctest.Wait()
 		}
-		equal(t, "outcomes", ends.atRest(), []inside.Outcome{{Kind: inside.RetryLater, Err: errTask, RetryIn: 3 * time.Second}, {Kind: inside.Failed, Err: errTask}})
+		equal(t, "outcomes", ends.atRest(), []inside.Outcome{
+			{Kind: inside.RetryLater, Err: context.Canceled, RetryIn: 3 * time.Second}, {Kind: inside.Failed, Err: context.Canceled},
+		})
 		equal(t, "failures handled", len(failures.atRest()), 1)
 		equal(t, "stats", statsAtRest(t, pool), executor.Stats{Workers: 1, LargestWorkers: 1, Accepted: 1, Failed: 1, Retried: 2})
 	})
