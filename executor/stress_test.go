@@ -52,6 +52,9 @@ func TestStress(t *testing.T) {
 		}
 
 		if soaking && (n+1)%shortStressRounds == 0 {
+			// Neither may keep a round, since those differ in size by more than allowedGrowth.
+			veteran.round.Store(nil)
+			inside.Of(veteran.Pool).FlushLog()
 			heap := liveHeap()
 			if warmHeap == 0 {
 				warmHeap = heap
