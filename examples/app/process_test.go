@@ -122,6 +122,10 @@ func TestDemonstrationReportsWhatHappened(t *testing.T) {
 	t.Parallel()
 	// However slow the machine, the burst fills this one.
 	tinyEmailPool := writeConfig(t, "core: 4\n      max: 16\n      queueCapacity: 500", "core: 1\n      max: 2\n      queueCapacity: 1")
+	// This one queues half a minute of mail, and runs out of time long before fx does.
+	slowEmailPool := writeConfig(t,
+		"core: 4\n      max: 16\n      queueCapacity: 500\n      threadNamePrefix: email-\n      awaitTermination: 15s",
+		"core: 1\n      queueCapacity: 1000\n      awaitTermination: 1s")
 	for name, test := range map[string]struct {
 		args []string
 		exit int
@@ -129,7 +133,7 @@ func TestDemonstrationReportsWhatHappened(t *testing.T) {
 	}{
 		"nothing lost":  {nil, 0, `(?s)with [1-9]\d* tasks still queued.*800 orders, 800 receipts, 800 audit records and 800 shipments`},
 		"full pool":     {[]string{"-config", tinyEmailPool}, 0, `email +1 +2 +800 +[1-9]\d* +0 +800 +0 +0 +40\n`},
-		"short drain":   {[]string{"-config", writeConfig(t, "gracePeriod: 30s", "gracePeriod: 1s")}, 1, `(?s)pool "email": \d+ failed after a stop hook.*accepted work was lost`},
+		"short drain":   {[]string{"-config", slowEmailPool}, 1, `(?s)pool "email": \d+ failed after a stop hook.*accepted work was lost`},
 		"missing pool":  {[]string{"-config", writeConfig(t, "quotes:", "prices:")}, 1, `unknown pool "quotes"`},
 		"bad setting":   {[]string{"-config", writeConfig(t, "max: 16", "max: 2")}, 1, `app.yaml:\d+:\d+: executors.pools.email`},
 		"missing file":  {[]string{"-config", "absent.yaml"}, 1, `absent.yaml`},
