@@ -62,8 +62,6 @@ func (set *joinSet) await(ctx context.Context, w wait) error {
 	if w.interruptible {
 		interrupt = ctx.Done()
 	}
-	_, hasDeadline := chosenDeadline(ctx)
-	givesUp := hasDeadline && w.interruptible
 	var asides []*runner
 	for p, stuck := set.pool, (deadlock{}); ; {
 		p.lock()
@@ -97,7 +95,8 @@ func (set *joinSet) await(ctx context.Context, w wait) error {
 		stuck = deadlock{}
 		p.scheduleAndUnlock()
 
-		if !givesUp || w.aside {
+		_, hasDeadline := chosenDeadline(ctx)
+		if givesUp := hasDeadline && w.interruptible; !givesUp || w.aside {
 			if goroutine := taskGoroutine(); goroutine != 0 {
 				stuck = (&blockedTask{
 					pool: p, goroutine: goroutine, joinSet: set, over: changed, interrupt: interrupt, cannotFail: w.mustOutlast, givesUp: givesUp,

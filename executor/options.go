@@ -80,10 +80,9 @@ func WithDecorator(decorate func(ctx context.Context, task TaskInfo, next Task) 
 }
 
 // WithContextFilter chooses the values that tasks see. Use it to hide those that
-// die with the request, such as a transaction. filter
-// runs on the submitter, and only the values of what it returns matter. A panic
-// in it fails the submission. It does not run again on the unchanged context of
-// one of the pool's own tasks.
+// die with the request, such as a transaction. filter runs on the submitter, and
+// only the values of what it returns matter. A panic in it fails the submission. It
+// does not run again on the unchanged context of one of the pool's own tasks.
 func WithContextFilter(filter func(submitter context.Context) context.Context) Option {
 	return newOption("WithContextFilter", filter == nil, func(h *hooks) { h.filters = append(h.filters, filter) })
 }

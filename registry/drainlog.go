@@ -22,6 +22,10 @@ func (l *drainLog) write(level zapcore.Level, message string, fields ...zap.Fiel
 	l.enqueue(func() { l.logger.Log(level, message, fields...) })
 }
 
+func (l *drainLog) workLost(pools, lost []string) {
+	l.write(zap.ErrorLevel, ErrWorkLost.Error(), zap.Strings("pools", pools), zap.Strings("lost", lost))
+}
+
 func (l *drainLog) enqueue(write func()) {
 	previous, written := l.written, make(chan struct{})
 	l.written = written

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"go.uber.org/zap"
-
 	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/inspect"
 )
@@ -59,7 +57,7 @@ func (d *drain) reportLoss() error {
 		return nil
 	}
 	if len(unlogged) > 0 {
-		d.log.write(zap.ErrorLevel, ErrWorkLost.Error(), zap.Strings("pools", unloggedPools), zap.Strings("lost", unlogged))
+		d.log.workLost(unloggedPools, unlogged)
 	}
 	err := fmt.Errorf("%w: %s", ErrWorkLost, strings.Join(summaries, "; "))
 	if cause := d.ctx.Err(); cause != nil {

@@ -235,7 +235,7 @@ func (w *hookWait) cancelSources(t *target) {
 				zap.String("schedule", run.Name), zap.String("pool", t.name))
 		}
 	} else if lost := nameRuns(t.name, runs); lost != "" {
-		w.log.write(zap.ErrorLevel, ErrWorkLost.Error(), zap.Strings("pools", []string{t.name}), zap.Strings("lost", []string{lost}))
+		w.log.workLost([]string{t.name}, []string{lost})
 		w.lost = append(w.lost, fmt.Errorf("%w: %s", ErrWorkLost, lost))
 	}
 }

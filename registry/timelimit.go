@@ -22,10 +22,9 @@ func (l timeLimit) cut(now time.Time, wait time.Duration) time.Duration {
 	if !l.set {
 		return wait
 	}
-	return min(wait, fourFifths(max(0, l.at.Sub(now))))
+	left := max(0, l.at.Sub(now))
+	return min(wait, left-left/5)
 }
-
-func fourFifths(d time.Duration) time.Duration { return d - d/5 }
 
 // halfLeft returns half the time from then to the limit, or fallback if there is no limit.
 func (l timeLimit) halfLeft(then time.Time, fallback time.Duration) time.Duration {

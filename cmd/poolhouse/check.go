@@ -51,13 +51,12 @@ func printSettings(w io.Writer, cfg *config.Config) {
 	fmt.Fprintln(w, "  pools:")
 	for _, name := range slices.Sorted(maps.Keys(cfg.Pools)) {
 		fmt.Fprintf(w, "    %s:\n", yamlfile.Quote(name))
-		settings := describe.Settings(cfg.Pools[name])
+		var derived []string
 		if inside.Of(cfg).IsDerived(cfg.Pools[name], poolkey.MaxBackoff) {
 			// Read back, it would count as chosen, and cut the backoff of executor.Retrying.
-			i := slices.IndexFunc(settings, func(s describe.Setting) bool { return s.Key == poolkey.MaxBackoff.Name })
-			settings[i].Key = strings.Replace(settings[i].Key, ".", ".# ", 1)
+			derived = append(derived, poolkey.MaxBackoff.Name)
 		}
-		printKeys(w, "      ", settings)
+		printKeys(w, "      ", describe.Settings(cfg.Pools[name]), derived...)
 	}
 	if len(cfg.Schedules) > 0 {
 		fmt.Fprintln(w, "  schedules:")
@@ -75,32 +74,35 @@ func printSettings(w io.Writer, cfg *config.Config) {
 	}
 }
 
-// printKeys nests dotted keys under their first part.
-func printKeys(w io.Writer, indent string, settings []describe.Setting) {
+// printKeys nests dotted keys under their first part. The derived keys are printed as
+// comments, so that they do not read back as chosen.
+func printKeys(w io.Writer, indent string, settings []describe.Setting, derived ...string) {
 	openParent := ""
 	for _, setting := range settings {
 		setting.Value = placeholder.Literal(setting.Value).String() // a ${ in a value must read back as text
+		comment := ""
+		if slices.Contains(derived, setting.Key) {
+			comment = "# "
+		}
 		parent, child, isNested := strings.Cut(setting.Key, ".")
 		if !isNested {
-			fmt.Fprintf(w, "%s%s: %s\n", indent, setting.Key, setting.Value)
+			fmt.Fprintf(w, "%s%s%s: %s\n", indent, comment, setting.Key, setting.Value)
 			continue
 		}
 		if parent != openParent {
 			fmt.Fprintf(w, "%s%s:\n", indent, parent)
 			openParent = parent
 		}
-		fmt.Fprintf(w, "%s  %s: %s\n", indent, child, setting.Value)
+		fmt.Fprintf(w, "%s  %s%s: %s\n", indent, comment, child, setting.Value)
 	}
 }
 
 func printSchedule(w io.Writer, indent string, schedule config.Schedule) {
-	settings := describe.ScheduleSettings(schedule)
-	for i, s := range settings {
-		if s.Key == poolkey.Zone.Name && schedule.Zone == nil && cron.ZoneOf(schedule.Cron) != nil {
-			settings[i].Key = "# " + s.Key // it is cron's own, and must not read back as a key
-		}
+	var derived []string
+	if schedule.Zone == nil && cron.ZoneOf(schedule.Cron) != nil {
+		derived = append(derived, poolkey.Zone.Name)
 	}
-	printKeys(w, indent, settings)
+	printKeys(w, indent, describe.ScheduleSettings(schedule), derived...)
 	label := "next"
 	if schedule.Disabled {
 		label = "next, if enabled"
