@@ -37,9 +37,6 @@ import (
 	"github.com/poolhouse/poolhouse/registry"
 )
 
-// largestArgs is the most JSON that a task may have as its arguments.
-const largestArgs = 1 << 20
-
 // Task is a kind of work with arguments of type Args. It comes from [Define].
 type Task[Args any] struct{ pool, name string }
 
@@ -56,7 +53,9 @@ func Define[Args any](pool, name string) Task[Args] { return Task[Args]{pool, na
 // task runs at least once or is kept as failed. An error is also logged. It means
 // that the task will not run, unless the database stored it and the reply was lost.
 //
-// The arguments may take up to 1 MiB as JSON.
+// The arguments may take up to 1 MiB as JSON. Run refuses what JSON would change: an
+// integer in an any that a float64 cannot hold, and a struct that is not zero and has
+// neither an exported field nor a marshaler.
 func (t Task[Args]) Run(ctx context.Context, args Args, options ...Option) error {
 	if ctx == nil {
 		return errors.New("durable: the context is nil")
@@ -84,13 +83,9 @@ func (t Task[Args]) run(ctx context.Context, pools *registry.Registry, args Args
 		return errors.New("the registry has no store: add durable.Module, or without fx call durable.Start; " +
 			"in a test, give the pools from asynctest their handlers with durabletest.Handle(t, pools, handlers...)")
 	}
-	// The pointer lets a MarshalJSON with a pointer receiver take part, as UnmarshalJSON will.
-	encoded, err := storage.Marshal(&args)
+	encoded, err := encodeArguments(args)
 	if err != nil {
-		return fmt.Errorf("its arguments do not encode as JSON: %w", err)
-	}
-	if len(encoded) > largestArgs {
-		return fmt.Errorf("its arguments take %d bytes as JSON, and the limit is 1 MiB; store the data elsewhere and pass its id", len(encoded))
+		return err
 	}
 	task := storage.Task{Pool: t.pool, Name: t.name, Args: encoded}
 	for _, option := range options {

@@ -1,0 +1,148 @@
+package durable
+
+import (
+	"bytes"
+	"encoding"
+	"encoding/json"
+	"fmt"
+	"math/big"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/poolhouse/poolhouse/internal/storage"
+)
+
+// largestArgs is the most JSON that a task may have as its arguments.
+const largestArgs = 1 << 20
+
+// encodeArguments refuses arguments that would not reach the handler as they were given.
+func encodeArguments[Args any](args Args) ([]byte, error) {
+	// The pointer lets a MarshalJSON with a pointer receiver take part, as UnmarshalJSON will.
+	encoded, err := storage.Marshal(&args)
+	if err != nil {
+		return nil, fmt.Errorf("its arguments do not encode as JSON: %w", err)
+	}
+	if len(encoded) > largestArgs {
+		return nil, fmt.Errorf("its arguments take %d bytes as JSON, and the limit is 1 MiB; store the data elsewhere and pass its id", len(encoded))
+	}
+	// Marshal has refused any cycle, so this walk ends.
+	if lost := findLoss(reflect.ValueOf(&args).Elem(), byType); lost != nil {
+		return nil, fmt.Errorf("args%s %s", lost.path, lost.why)
+	}
+	return encoded, nil
+}
+
+// loss is a part of a value that JSON would change without an error.
+type loss struct{ path, why string }
+
+// decoding is how the handler's side will read a part of the arguments.
+type decoding int
+
+const (
+	byType        decoding = iota // into the type that it has here
+	untyped                       // into an any, where every number becomes a float64
+	byUnmarshaler                 // as the user's own code decides
+)
+
+func findLoss(v reflect.Value, how decoding) *loss {
+	if v.Kind() == reflect.Interface && how == byType {
+		how = untyped
+	}
+	switch kind := v.Kind(); {
+	case kind == reflect.Interface || kind == reflect.Pointer:
+		if v.IsNil() {
+			return nil
+		}
+		return findLoss(v.Elem(), how)
+	case v.CanInt(), v.CanUint(), v.Type() == reflect.TypeFor[json.Number](), marshalsItself(v):
+		if how != untyped {
+			return nil
+		}
+		return findRounding(v)
+	case how == byType && reflect.PointerTo(v.Type()).Implements(reflect.TypeFor[json.Unmarshaler]()):
+		how = byUnmarshaler
+	}
+
+	switch v.Kind() {
+	case reflect.Struct:
+		lost, hasExported := findLossInFields(v, how)
+		if !hasExported && !v.IsZero() {
+			return &loss{why: fmt.Sprintf("would arrive empty, because %s has only unexported fields, which JSON leaves out; "+
+				"export them, or give the type MarshalJSON and UnmarshalJSON", v.Type())}
+		}
+		return lost
+	case reflect.Map:
+		for entry := v.MapRange(); entry.Next(); {
+			if lost := findLoss(entry.Value(), how); lost != nil {
+				return &loss{fmt.Sprintf("[%#v]%s", entry.Key(), lost.path), lost.why}
+			}
+		}
+	case reflect.Slice, reflect.Array:
+		if v.Type().Elem() == reflect.TypeFor[byte]() {
+			return nil // there may be a million, and none can be lost
+		}
+		for i := range v.Len() {
+			if lost := findLoss(v.Index(i), how); lost != nil {
+				return &loss{fmt.Sprintf("[%d]%s", i, lost.path), lost.why}
+			}
+		}
+	}
+	return nil
+}
+
+// findLossInFields takes an embedded struct's fields as v's own, as JSON does.
+func findLossInFields(v reflect.Value, how decoding) (lost *loss, hasExported bool) {
+	for field, value := range v.Fields() {
+		tag := field.Tag.Get("json")
+		name, options, _ := strings.Cut(tag, ",")
+		embedded, exported := reflect.Indirect(value), field.IsExported()
+		switch {
+		case tag == "-", slices.Contains(strings.Split(options, ","), "string") && (embedded.CanInt() || embedded.CanUint()):
+		case field.Anonymous && name == "" && embedded.Kind() == reflect.Struct:
+			lost, exported = findLossInFields(embedded, how)
+		case exported:
+			lost = findLoss(value, how)
+		}
+		if lost != nil {
+			return &loss{"." + field.Name + lost.path, lost.why}, true
+		}
+		hasExported = hasExported || exported
+	}
+	return nil, hasExported
+}
+
+// receiver returns the value whose methods JSON looks at.
+func receiver(v reflect.Value) reflect.Value {
+	if v.CanAddr() {
+		return v.Addr()
+	}
+	return v
+}
+
+func marshalsItself(v reflect.Value) bool {
+	t := receiver(v).Type()
+	return t.Implements(reflect.TypeFor[json.Marshaler]()) || t.Implements(reflect.TypeFor[encoding.TextMarshaler]())
+}
+
+// findRounding looks in v's JSON for an integer that no float64 holds.
+func findRounding(v reflect.Value) *loss {
+	encoded, _ := json.Marshal(receiver(v).Interface()) // it has been encoded once already
+	tokens := json.NewDecoder(bytes.NewReader(encoded))
+	tokens.UseNumber()
+	for token, err := tokens.Token(); err == nil; token, err = tokens.Token() {
+		const alwaysExact = 15 // digits
+		number, _ := token.(json.Number)
+		if len(number) <= alwaysExact {
+			continue
+		}
+		if integer, isInteger := new(big.Int).SetString(number.String(), 10); isInteger {
+			if rounded, accuracy := integer.Float64(); accuracy != big.Exact {
+				return &loss{why: fmt.Sprintf("has the integer %s, which would arrive as %s, because JSON makes every number in an any a float64; "+
+					"use a field of its own type, or a string", number, strconv.FormatFloat(rounded, 'f', 0, 64))}
+			}
+		}
+	}
+	return nil
+}
