@@ -39,8 +39,11 @@ soak:
 	go test -race ./executor -v -run 'TestStress' -timeout 0 -soak 2m -cpu 1,2,16
 
 # To repeat the faults of a run, pass the seed that it printed: make chaos SEED=7
+CHAOS = POOLHOUSE_REQUIRE_TOOLS=1 go test ./durable/internal/chaos -v -count 1 -timeout 30m -seed $(or $(SEED),0)
 chaos:
-	POOLHOUSE_REQUIRE_TOOLS=1 go test ./durable/internal/chaos -v -count 1 -timeout 30m -tasks 20000 -seed $(or $(SEED),0)
+	$(CHAOS) -tasks 20000
+	$(CHAOS) -tasks 6000 -pooled
+	$(CHAOS) -tasks 6000 -release $(RELEASE)
 
 bench:
 	go -C bench run .

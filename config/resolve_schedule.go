@@ -33,7 +33,7 @@ func (r *reader) resolveSchedule(cfg *Config, o owner) Schedule {
 	if settings.hasAny(poolkey.Zone) && s.Zone == nil && cron.ZoneOf(s.Cron) != nil {
 		s.Zone = time.Local // nil would pass for unset, and hide a conflict
 	}
-	if !settings.hasAny(poolkey.CatchUp) && s.Cron != "" && cfg.Pools[cmp.Or(s.Pool, cfg.Default)].Durable {
+	if !settings.hasAny(poolkey.CatchUp) && cfg.Pools[cmp.Or(s.Pool, cfg.Default)].Durable {
 		s.CatchUp = min(defaultCatchUp, cfg.KeepFinished)
 	}
 	for _, conflict := range cfg.scheduleConflicts(&s, r.pools.names) {
@@ -72,6 +72,9 @@ func dropReplacedTiming(settings section) {
 		dropEarlier(poolkey.InitialDelay)
 	}
 	if cronReplaced {
-		dropEarlier(poolkey.Zone, poolkey.CatchUp)
+		dropEarlier(poolkey.Zone)
+	}
+	if (cronReplaced || intervalReplaced) && settings.hasAny(poolkey.FixedDelay) {
+		dropEarlier(poolkey.CatchUp)
 	}
 }

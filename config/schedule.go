@@ -21,8 +21,8 @@ type Schedule struct {
 	FixedRate, FixedDelay, InitialDelay time.Duration
 	// Disabled keeps the schedule from firing. A file's cron: "-" sets it too.
 	Disabled bool
-	// CatchUp is for cron on a durable pool: a firing that no replica was up for is
-	// made up once, if it is younger than this. Zero makes up nothing.
+	// CatchUp is for a schedule on a durable pool: a firing that no replica was up for
+	// is made up once, if it is younger than this. Zero makes up nothing.
 	CatchUp time.Duration
 }
 

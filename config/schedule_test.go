@@ -22,7 +22,7 @@ func TestEveryKeyOfAScheduleReachesItsField(t *testing.T) {
 		oneSchedule("cron: '@daily'") + durable + "  keepFinished: 5m": {Cron: "@daily", CatchUp: 5 * time.Minute},
 		oneSchedule("cron: '@daily'", "catchUp: 1d") + durable:         {Cron: "@daily", CatchUp: 24 * time.Hour},
 		oneSchedule("cron: '@daily'", "catchUp: none") + durable:       {Cron: "@daily"},
-		oneSchedule("fixedRate: 1s") + durable:                         {FixedRate: time.Second},
+		oneSchedule("fixedRate: 1s") + durable:                         {FixedRate: time.Second, CatchUp: time.Hour},
 	} {
 		if got := mustParse(t, text).Schedules["job"]; got != want {
 			t.Errorf("%s\ngave %+v, want %+v", text, got, want)

@@ -54,7 +54,8 @@ func TestNoFaultShowsTheStoresPassword(t *testing.T) {
 	for _, line := range []string{
 		"store: mysql://u:s3cret@db/app",
 		"store: u:s3cret@tcp(db)/app",
-		"store: host=db password=s3cret",
+		"store: Host=db;Password=s3cret",
+		"default: password=s3cret host=db",
 		"store: ${TEST_UNSET:postgre://u:s3cret@db}",
 		"store: postgres://u:s3cret${@db",
 		"store: !url postgres://u:s3cret@db",

@@ -12,7 +12,6 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -52,7 +51,6 @@ func runChild(yaml string) {
 	must(err)
 	pools, err := registry.New(cfg)
 	must(err)
-	var running atomic.Int64
 	_, err = durable.Start(replica.WithTiming(context.Background(), timing), pools, storetest.Drivers(),
 		mail.Handle(func(ctx context.Context, _ int) error {
 			fmt.Println("started")
@@ -62,12 +60,9 @@ func runChild(yaml string) {
 		}),
 		poison.Handle(func(context.Context, int) error {
 			time.Sleep(aFewPolls)
-			fmt.Println("poison beside", running.Load())
 			return syscall.Kill(os.Getpid(), syscall.SIGKILL)
 		}),
 		neighbour.Handle(func(ctx context.Context, _ int) error {
-			running.Add(1)
-			defer running.Add(-1)
 			time.Sleep(3 * aFewPolls)
 			fmt.Println("neighbour ended attempt", executor.Attempt(ctx))
 			return nil
@@ -84,7 +79,7 @@ type child struct {
 }
 
 func twoPools(db storetest.Database) string {
-	return db.YAML("defaults: {durable: true, max: 2}, pools: {email: {}, other: {}}")
+	return db.YAML("defaults: {durable: true, max: 8}, pools: {email: {}, other: {}}")
 }
 
 func startChild(t *testing.T, db storetest.Database, lines *seen[string]) child {
@@ -128,7 +123,7 @@ func TestRealLeaseRestartsADeadReplicasTasksWithin30Seconds(t *testing.T) {
 }
 
 func TestKilledReplicasTaskRestartsAndALiveOnesNever(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		c := startChild(t, db, new(seen[string]))
 		var attempts seen[int]
 		s := newService(t, emailPool(db, "paused: true")).withShortLease().
@@ -147,7 +142,7 @@ func TestKilledReplicasTaskRestartsAndALiveOnesNever(t *testing.T) {
 }
 
 func TestFrozenReplicaCancelsItsLostTaskAndItsResultDoesNotCount(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		g, store, c := newGate(), db.Open(t), startChild(t, db, new(seen[string]))
 		s := start(t, db, "paused: true", mail.Handle(g.handle))
 		s.send(1)
@@ -169,15 +164,22 @@ func TestFrozenReplicaCancelsItsLostTaskAndItsResultDoesNotCount(t *testing.T) {
 		testkit.Equal(t, "the frozen replica's task", c.lines.await(t, 2)[1], "cancelled")
 		time.Sleep(2 * timing.Beat)
 		testkit.Equal(t, "after the late result", states(t, store), "[1 running 1]")
+		await(t, "the crash to be taken back", func() bool { return stored(t, store)[0].Crashes == 0 })
 		g.open()
 		awaitStored(t, store, 1, storage.Finished)
 	})
 }
 
-func TestTaskThatKillsItsProcessRunsAloneAndThenFails(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+func TestTaskThatKillsItsProcessFailsAndNoNeighbourWithIt(t *testing.T) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
+		const healthy = 50
 		store, s := db.Open(t), newService(t, twoPools(db)).start()
-		testkit.NoError(t, errors.Join(poison.Run(s.ctx, 1), neighbour.Run(s.ctx, 1), neighbour.Run(s.ctx, 2)))
+		for n := range healthy {
+			if n == 3 {
+				testkit.NoError(t, poison.Run(s.ctx, 1))
+			}
+			testkit.NoError(t, neighbour.Run(s.ctx, n))
+		}
 
 		var lines seen[string]
 		var dead []child
@@ -189,133 +191,84 @@ func TestTaskThatKillsItsProcessRunsAloneAndThenFails(t *testing.T) {
 			default:
 			}
 			ageHeartbeats(t, db, dead...)
-			return len(stored(t, store, storage.Failed, storage.Finished)) == 3
+			time.Sleep(aFewPolls)
+			return len(stored(t, store, storage.Failed, storage.Finished)) == healthy+1
 		})
 
 		failed := stored(t, store, storage.Failed)
-		testkit.Equal(t, "failed", fmt.Sprint(len(failed), failed[0].Name, failed[0].Crashes), "1poison5")
-		testkit.Mentions(t, errors.New(failed[0].LastError), "died under it 5 times")
-		poisons := slices.DeleteFunc(lines.await(t, 7), func(line string) bool { return line == "neighbour ended attempt 1" })
-		testkit.Equal(t, "the last runs", fmt.Sprint(poisons[2:]), "[poison beside 0 poison beside 0 poison beside 0]")
+		testkit.Equal(t, "failed", fmt.Sprint(len(failed), failed[0].Name, failed[0].Crashes, len(dead)), "1poison7 7")
+		testkit.Mentions(t, errors.New(failed[0].LastError), "died under it 7 times")
+		testkit.Equal(t, "a neighbour used an attempt", slices.Contains(lines.all(), "neighbour ended attempt 2"), false)
 	})
 }
 
-// sendSuspect stores a mail that has been through two crashes.
-func (s *service) sendSuspect(db storetest.Database, n int) {
+// sendSuspects stores mails with the numbers 1 to count, which have been through that many crashes.
+func (s *service) sendSuspects(db storetest.Database, count, crashes int) {
 	s.t.Helper()
-	testkit.NoError(s.t, mail.Run(s.ctx, n, durable.After(time.Hour)))
-	db.Exec(s.t, `UPDATE {schema}river_job SET metadata = '{"crashes": 2}', state = 'available', scheduled_at = created_at WHERE state = 'scheduled'`)
+	s.send(count)
+	db.Exec(s.t, fmt.Sprintf(`UPDATE {schema}river_job SET metadata = '{"crashes": %d}' WHERE attempt = 0`, crashes))
 }
 
-// suspectWaits returns how long the replica has been ready to keep a suspect, each time.
-func (s *service) suspectWaits() (waits []time.Duration) {
-	for _, line := range s.logs.FilterMessageSnippet("must run alone").All() {
-		waits = append(waits, line.ContextMap()["wait"].(time.Duration))
+func TestFewerSuspectsRunTogetherAfterEachCrashAndOtherTasksRunBesideThem(t *testing.T) {
+	for crashes, together := range map[int]int{1: 14, 2: 8, 3: 2, 4: 1} {
+		t.Run(fmt.Sprint(crashes), func(t *testing.T) {
+			storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
+				var others seen[int]
+				g, store, note := newGate(), db.Open(t), durable.Define[int]("email", "note")
+				s := start(t, db, "max: 16, paused: true", mail.Handle(g.handle), note.Handle(others.handle))
+				s.sendSuspects(db, 14, crashes)
+				for n := range 10 {
+					testkit.NoError(t, note.Run(s.ctx, n))
+				}
+				s.email().Resume()
+				others.await(t, 10)
+				awaitStored(t, store, 14-together, storage.Due) // where another replica can take them
+				testkit.Equal(t, "suspects that run", len(g.started.await(t, together)), together)
+				g.open()
+				awaitStored(t, store, 24, storage.Finished)
+			})
+		})
 	}
-	return waits
 }
 
-// startBusy starts a replica with room to spare, which runs mail n until the gate opens.
-func startBusy(t *testing.T, db storetest.Database, n int) (*service, *gate) {
-	t.Helper()
-	g := newGate()
-	s := start(t, db, "max: 4", mail.Handle(g.handle))
-	testkit.NoError(t, mail.Run(s.ctx, n))
-	g.started.await(t, 1)
-	return s, g
-}
-
-func TestBusyReplicaLeavesASuspectToAnIdleOneAndGoesOn(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
-		busy, g := startBusy(t, db, 1)
-		defer g.open()
+func TestIsolatedSuspectKeepsOutThoseOfOtherPools(t *testing.T) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		var ran seen[int]
-		idle := start(t, db, "paused: true", mail.Handle(ran.handle))
-		busy.sendSuspect(db, 2)
-		busy.awaitLog("must run alone")
-		idle.email().Resume()
-		testkit.Equal(t, "on the idle replica", ran.await(t, 1)[0], 2)
-		task := awaitStored(t, db.Open(t), 1, storage.Finished)[0]
-		testkit.Equal(t, "attempts and crashes", fmt.Sprint(task.Attempts, task.Crashes), "1 2")
-
-		idle.stop()
-		testkit.NoError(t, mail.Run(busy.ctx, 3))
-		testkit.Equal(t, "on the busy replica", fmt.Sprint(g.started.await(t, 2)), "[1 3]")
-	})
-}
-
-func TestLoneBusyReplicaKeepsASuspectForLongerEachTime(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
-		s, g := startBusy(t, db, 1)
-		s.sendSuspect(db, 2)
-		testkit.NoError(t, mail.Run(s.ctx, 3))
-		await(t, "a third wait", func() bool { return len(s.suspectWaits()) >= 3 })
-		testkit.Equal(t, "waits", fmt.Sprint(s.suspectWaits()[:3]), "[0s 4s 8s]")
-		g.open()
-		testkit.Equal(t, "started", fmt.Sprint(g.started.await(t, 3)), "[1 2 3]")
-	})
-}
-
-func TestSuspectRunsAloneAlthoughEveryReplicaIsKeptBusy(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
-		var beside seen[int64]
-		var replicas []*service
-		ended := make(chan struct{})
-		defer close(ended)
-		for range 2 {
-			var running atomic.Int64
-			s := newService(t, twoPools(db))
-			replicas = append(replicas, s.start(
-				mail.Handle(func(ctx context.Context, _ int) error { return beside.handle(ctx, running.Load()) }),
-				neighbour.Handle(func(context.Context, int) error {
-					running.Add(1)
-					defer running.Add(-1)
-					select {
-					case <-time.After(7 * time.Second): // longer than the first offer and wait together
-					case <-ended:
-					}
-					return nil
-				})))
-		}
-		for n := range 100 { // more than the replicas can finish before the test gives up
-			testkit.NoError(t, neighbour.Run(replicas[0].ctx, n))
-		}
-		awaitStored(t, db.Open(t), 4, storage.Running)
-		replicas[0].sendSuspect(db, 1)
-		testkit.Equal(t, "tasks beside the suspect", beside.await(t, 1)[0], 0)
-	})
-}
-
-func TestSuspectWaitsForItsNeighboursAndTheLogSaysWhyNothingIsFetched(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
-		s, g := startBusy(t, db, 1)
-		s.sendSuspect(db, 2)
-		s.awaitLog("must run alone")
-		testkit.NoError(t, mail.Run(s.ctx, 3))
-		time.Sleep(aFewPolls)
-		testkit.Equal(t, "started during the wait", fmt.Sprint(g.started.all()), "[1]")
-		g.open()
-		testkit.Equal(t, "started", fmt.Sprint(g.started.await(t, 3)), "[1 2 3]")
-	})
-}
-
-func TestSuspectThatWasStillWaitingIsNotBlamedForACrash(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
-		store, s, route := db.Open(t), start(t, db, "max: 1"), []storage.Route{{Pool: "email", Name: "mail"}}
-		s.send(1)
-		db.Exec(t, `UPDATE {schema}river_job SET metadata = '{"crashes": 4}'`)
-		_, err := store.Claim(t.Context(), "dead#1", route, 1)
+		g, web := newGate(), newService(t, twoPools(db)).start()
+		web.sendSuspects(db, 1, 4)
+		s := newService(t, twoPools(db)).start(mail.Handle(g.handle), neighbour.Handle(ran.handle))
+		g.started.await(t, 1)
+		other, err := s.pools.Get("other")
 		testkit.NoError(t, err)
-		testkit.Equal(t, "crashes", awaitStored(t, store, 1, storage.Due)[0].Crashes, 4)
+		other.Pause()
+		testkit.NoError(t, neighbour.Run(web.ctx, 1))
+		db.Exec(t, `UPDATE {schema}river_job SET metadata = '{"crashes": 2}' WHERE queue = 'other'`)
+		testkit.NoError(t, neighbour.Run(web.ctx, 2))
+		other.Resume()
+		testkit.Equal(t, "ran beside it", ran.await(t, 1)[0], 2)
+		time.Sleep(aFewPolls)
+		testkit.Equal(t, "tasks that ran beside it", len(ran.all()), 1)
+		g.open()
+		ran.await(t, 2)
+	})
+}
+
+func TestSuspectThatHadNotStartedIsNotBlamedForACrash(t *testing.T) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
+		store, s, route := db.Open(t), start(t, db, "max: 1"), []storage.Route{{Pool: "email", Name: "mail"}}
+		s.sendSuspects(db, 1, 6)
+		_, err := store.Claim(t.Context(), storetest.Fetch("dead#1", route, 1))
+		testkit.NoError(t, err)
+		testkit.Equal(t, "crashes", awaitStored(t, store, 1, storage.Due)[0].Crashes, 6)
 	})
 }
 
 func TestReplicaHandsBackATaskWhoseFetchItNeverHeardOf(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		store, s, route := db.Open(t), start(t, db, "max: 1"), []storage.Route{{Pool: "email", Name: "mail"}}
 		s.send(1)
 		id := s.logs.FilterFieldKey("replica").All()[0].ContextMap()["replica"].(string)
-		_, err := store.Claim(t.Context(), storage.Token(id, 99), route, 1)
+		_, err := store.Claim(t.Context(), storetest.Fetch(storage.Token(id, 99), route, 1))
 		testkit.NoError(t, err)
 		task := awaitStored(t, store, 1, storage.Due)[0]
 		testkit.Equal(t, "attempts and crashes", task.Attempts+task.Crashes, 0)

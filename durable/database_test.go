@@ -101,16 +101,22 @@ func TestBadPostgresURLIsExplainedWithoutItsPassword(t *testing.T) {
 	t.Parallel()
 	// None of these gets as far as a connection.
 	for url, want := range map[string]string{
-		"postgres://ada:hunter2/x@127.0.0.1/db":              "%2F",
-		"postgres://ada:12/hunter2@127.0.0.1/db":             "%2F",
-		"postgres://ada:12?hunter2@127.0.0.1/db":             "%3F",
-		"postgres://ada:12#hunter2@127.0.0.1/db":             "%23",
-		"postgres://ada:x@hunter2@127.0.0.1/db":              "%40",
-		"postgres://ada:hunter2%@127.0.0.1/db":               "%25",
-		"postgres:ada:hunter2@127.0.0.1/db":                  "not of the form",
-		"postgres://ada:hunter2@127.0.0.1/db?sslmode=x":      "sslmode",
-		"postgres://127.0.0.1/db?password=hunter2&sslmode=x": "sslmode",
-		"host=127.0.0.1 password=hunter2":                    "postgres://",
+		"postgres://ada:hunter2/x@127.0.0.1/db":                   "%2F",
+		"postgres://ada:12/hunter2@127.0.0.1/db":                  "%2F",
+		"postgres://ada:12?hunter2@127.0.0.1/db":                  "%3F",
+		"postgres://ada:12#hunter2@127.0.0.1/db":                  "%23",
+		"postgres://ada:x@hunter2@127.0.0.1/db":                   "%40",
+		"postgres://ada:hunter2%@127.0.0.1/db":                    "%25",
+		"postgres:ada:hunter2@127.0.0.1/db":                       "postgres://",
+		"postgres://ada:hunter2@127.0.0.1/db?sslmode=x":           "sslmode",
+		"postgres://127.0.0.1/db?password=hunter2&sslmode=x":      "sslmode",
+		"host=127.0.0.1 password=my hunter2":                      "not of the form",
+		"host=127.0.0.1 user= password=hunter2":                   "not of the form",
+		"host=127.0.0.1;password=hunter2":                         "not of the form",
+		"password=hunter2 host=db sslmode=sometimes":              "sslmode",
+		"postgres://127.0.0.1/db?password=x&hunter2":              "not of the form",
+		"postgres://ada:hunter2@127.0.0.1/db?pool_max_conns=lots": "pool_max_conns",
+		"postgres://ada:hunter2@127.0.0.1/db?sslaccept=strict":    "use sslmode",
 	} {
 		_, err := storage.Connect(&config.Config{Store: url}, []storage.Driver{storage.Driver(storetest.Drivers()[1])})
 		testkit.Mentions(t, err, want)
@@ -154,7 +160,7 @@ func TestFileThatCannotBeAStoreFailsTheStart(t *testing.T) {
 }
 
 func TestRunWithAnEndedContextStoresNothing(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		ctx, cancel := context.WithCancel(start(t, db, "max: 1").ctx)
 		cancel()
 		testkit.Equal(t, "cancelled", errors.Is(mail.Run(ctx, 1), context.Canceled), true)
@@ -164,9 +170,7 @@ func TestRunWithAnEndedContextStoresNothing(t *testing.T) {
 
 func TestNoErrorTextBlocksTheResultsOnADatabaseThatIsNotUTF8(t *testing.T) {
 	t.Parallel()
-	db := storetest.Postgres(t)
-	db.Exec(t, "CREATE DATABASE "+db.Schema+" TEMPLATE template0 ENCODING 'SQL_ASCII'") // the default under the C locale
-	db.URL = strings.Replace(db.URL, "/postgres?", "/"+db.Schema+"?", 1)
+	db := storetest.Postgres(t).OwnDatabase(t, "ENCODING 'SQL_ASCII'") // the default under the C locale
 	texts := []string{"cut at \xc3", "a\u2028b\u2029c", "a\x00b", "é <😀>"}
 	start(t, db, "max: 4", mail.Handle(func(_ context.Context, n int) error { return errors.New(texts[n-1]) })).send(len(texts))
 	testkit.Equal(t, "error", awaitStored(t, db.Open(t), len(texts), storage.Failed)[0].LastError, "é <😀>")
@@ -177,4 +181,44 @@ func TestURLGivenAsAnSQLitePathIsRefusedWithoutItsPassword(t *testing.T) {
 	err := failToStart(t, storetest.Database{URL: "sqlite:postgres://ada:hunter2@127.0.0.1/db"})
 	testkit.Mentions(t, err, "not another URL")
 	testkit.Equal(t, fmt.Sprintf("password shown by %q", err), strings.Contains(fmt.Sprint(err), "hunter2"), false)
+}
+
+func TestEncodingThatLosesTextRefusesANewStoreAndJamsNoOldOne(t *testing.T) {
+	for encoding, options := range map[string]string{"EUC_JP": "", "LATIN1": "&client_encoding=UTF8"} {
+		t.Run(encoding, func(t *testing.T) {
+			t.Parallel()
+			db := storetest.Postgres(t).OwnDatabase(t, "ENCODING '"+encoding+"'")
+			db.URL += options
+			testkit.Mentions(t, failToStart(t, db), encoding, "UTF8")
+
+			dump, err := os.ReadFile("testdata/format1.postgres.sql")
+			testkit.NoError(t, err)
+			db.Exec(t, strings.NewReplacer("fixture_schema", db.Schema, "é", "e").Replace(string(dump)))
+			texts := []string{"plain", "no 😀", "plain", "plain"}
+			s := start(t, db, "max: 4, paused: true", mail.Handle(func(_ context.Context, n int) error { return errors.New(texts[n-1]) }))
+			s.awaitLog("encoding is " + encoding)
+			s.send(len(texts))
+			s.email().Resume()
+			failed := awaitStored(t, db.Open(t), len(texts), storage.Failed)
+			testkit.Equal(t, "errors", failed[2].LastError+failed[3].LastError, `"no \U0001f600"plain`)
+		})
+	}
+}
+
+func TestResultThatTheDatabaseRefusesHoldsUpNoOther(t *testing.T) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
+		store, s := db.Open(t), start(t, db, "max: 4, paused: true", mail.Handle(new(seen[int]).handle))
+		s.send(8)
+		refuse := `CREATE TRIGGER picky BEFORE UPDATE ON river_job WHEN NEW.id = 2 AND NEW.state = 'completed' BEGIN SELECT RAISE(ABORT, 'picky'); END`
+		accept := `DROP TRIGGER picky`
+		if db.IsPostgres() {
+			refuse, accept = `ALTER TABLE {schema}river_job ADD CONSTRAINT picky CHECK (id <> 2 OR state <> 'completed')`, `ALTER TABLE {schema}river_job DROP CONSTRAINT picky`
+		}
+		db.Exec(t, refuse)
+		s.email().Resume()
+		awaitStored(t, store, 7, storage.Finished)
+		s.awaitLog("picky")
+		db.Exec(t, accept)
+		awaitStored(t, store, 8, storage.Finished)
+	})
 }

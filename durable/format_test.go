@@ -3,6 +3,7 @@ package durable_test
 import (
 	"compress/gzip"
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"io"
@@ -39,7 +40,7 @@ func restore(t *testing.T, db storetest.Database, fixture string) {
 }
 
 func TestStoreInFormat1IsWorkedOff(t *testing.T) {
-	storetest.OnBothEmpty(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEachEmpty(t, func(t *testing.T, db storetest.Database) {
 		restore(t, db, "format1")
 		var ran seen[string]
 		record := func(ctx context.Context, text string) error {
@@ -51,11 +52,11 @@ func TestStoreInFormat1IsWorkedOff(t *testing.T) {
 		testkit.NoError(t, note.Run(s.ctx, "duplicate", durable.Unique("key")))
 
 		firings := inside.Of(s.pools).Source(inside.Store).(extension.FiringStore)
-		last, err := firings.LastFiring(s.ctx, "digest")
+		past, err := firings.Announce(s.ctx, map[string]string{"digest": "1m0s"})
 		testkit.NoError(t, err)
-		result, err := firings.StoreFiring(s.ctx, "sendMail", "digest", last.Add(time.Minute))
+		skipped, err := firings.StoreFirings(s.ctx, []extension.Firing{{Pool: "sendMail", Schedule: "digest", Due: past["digest"].LastFiring.Add(time.Minute)}})
 		testkit.NoError(t, err)
-		testkit.Equal(t, "the next firing", result, extension.FiringSkipped)
+		testkit.Equal(t, "the last firing, and the next is skipped", fmt.Sprint(past["digest"].LastFiring.UTC(), skipped), "2026-01-02 07:00:00 +0000 UTC [true]")
 		firings.HandleFirings("sendMail", "digest", extension.FiringHandler{
 			Run:   func(ctx context.Context, due time.Time) error { return record(ctx, due.Format(time.RFC3339)) },
 			Ended: func(time.Time, error) {},
@@ -72,10 +73,42 @@ func TestStoreInFormat1IsWorkedOff(t *testing.T) {
 }
 
 func TestTaskInAnUnknownFormatFailsWithTheReason(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		start(t, db, "max: 1").send(1)
 		db.Exec(t, `UPDATE {schema}river_job SET args = '{"v": 2}'`)
 		start(t, db, "retry: 3", mail.Handle(new(seen[int]).handle))
 		testkit.Mentions(t, errors.New(awaitStored(t, db.Open(t), 1, storage.Failed)[0].LastError), "format 2")
 	})
+}
+
+func TestUpgradeHoldsUpNoInsertBesideOpenTransactions(t *testing.T) {
+	t.Parallel()
+	db := storetest.Postgres(t).OwnDatabase(t, "")
+	restore(t, db, "format1") // which also lacks an index
+	const insert = `INSERT INTO {schema}river_job (args, kind) VALUES ('{}', 'task:note')`
+	begin := func(statement string) *sql.Tx {
+		tx, err := db.SQL(t).BeginTx(t.Context(), nil)
+		testkit.NoError(t, err)
+		_, err = tx.ExecContext(t.Context(), strings.ReplaceAll(statement, "{schema}", db.Schema+"."))
+		testkit.NoError(t, err)
+		return tx
+	}
+	application, backup := begin(insert), begin(`SELECT FROM {schema}poolhouse_replica`)
+
+	// A statement that had to wait for either transaction would wait for ever.
+	store, upgraded := db.Connect(t), make(chan error, 1)
+	go func() { upgraded <- store.Migrate(t.Context()) }()
+	for range 10 {
+		time.Sleep(aFewPolls / 3)
+		db.Exec(t, insert+`; UPDATE {schema}poolhouse_replica SET seen_ms = 1`)
+	}
+	testkit.NoError(t, errors.Join(backup.Commit(), <-upgraded))
+	var ran seen[int]
+	s := start(t, db, "max: 1", mail.Handle(ran.handle))
+	go func() { upgraded <- store.Reindex(t.Context()) }()
+	time.Sleep(2 * timing.Beat)
+	s.send(3)
+	ran.await(t, 3)
+	testkit.NoError(t, errors.Join(application.Commit(), <-upgraded))
+	db.Exec(t, `DROP INDEX {schema}poolhouse_due`) // which fails if there is none
 }

@@ -21,7 +21,7 @@ import (
 // inEveryMode runs a test in memory and on both databases. yaml takes the keys of
 // executors, and its pools are durable unless the test is in memory.
 func inEveryMode(t *testing.T, test func(t *testing.T, yaml func(keys string) string)) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		test(t, func(keys string) string { return db.YAML("defaults: {durable: true}, " + keys) })
 	})
 	t.Run("memory", func(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	"github.com/poolhouse/poolhouse/durable"
 	"github.com/poolhouse/poolhouse/durable/internal/replica"
 	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/extension"
 	"github.com/poolhouse/poolhouse/internal/storage"
 	"github.com/poolhouse/poolhouse/internal/storetest"
 	"github.com/poolhouse/poolhouse/internal/testkit"
@@ -37,7 +38,7 @@ func recordDue(dues *seen[time.Time]) executor.Task {
 }
 
 func TestScheduleFiresOnceForAllReplicasThroughARestart(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		const period = 300 * time.Millisecond
 		var dues seen[time.Time]
 		yaml := withDigest(db, "max: 2", "fixedRate: 300ms")
@@ -59,7 +60,7 @@ func TestScheduleFiresOnceForAllReplicasThroughARestart(t *testing.T) {
 }
 
 func TestFiringIsSkippedWhileTheLastRunIsUnfinishedOnAnyReplica(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		g, yaml := newGate(), withDigest(db, "max: 2", "fixedRate: 100ms")
 		job := func(ctx context.Context) error { return g.handle(ctx, 0) }
 		startScheduled(t, yaml, job)
@@ -74,7 +75,7 @@ func TestFiringIsSkippedWhileTheLastRunIsUnfinishedOnAnyReplica(t *testing.T) {
 }
 
 func TestMissedCronFiringIsMadeUpOnce(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		missed := time.Now().UTC().Add(-10 * time.Minute).Truncate(time.Minute)
 		cron := fmt.Sprintf(`cron: "0 %d %d * * *", zone: UTC`, missed.Minute(), missed.Hour())
 		var dues seen[time.Time]
@@ -101,7 +102,7 @@ func TestMissedCronFiringIsMadeUpOnce(t *testing.T) {
 }
 
 func TestFiringIsRetriedAsAnyStoredTaskAndCountedOnce(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		s, scheduler := startScheduled(t, withDigest(db, "retry: {attempts: 2, backoff: 10ms}", `cron: "0 0 0 29 2 *"`),
 			func(ctx context.Context) error { return fmt.Errorf("attempt %d", executor.Attempt(ctx)) })
 		testkit.NoError(t, scheduler.RunNow("digest"))
@@ -113,7 +114,7 @@ func TestFiringIsRetriedAsAnyStoredTaskAndCountedOnce(t *testing.T) {
 }
 
 func TestInFxAFiringThatOutlastsTheDrainGoesBackWhicheverModuleIsFirst(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		modules := []fx.Option{durable.Module(storetest.Drivers()...), schedule.Module()}
 		for range 2 {
 			g := newGate()
@@ -132,9 +133,9 @@ func TestInFxAFiringThatOutlastsTheDrainGoesBackWhicheverModuleIsFirst(t *testin
 }
 
 func TestRunThatADeployLeftInAnotherPoolDoesNotStopItsSchedule(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		store, left := db.Open(t), time.Now().Add(-time.Minute).Truncate(time.Second)
-		_, err := store.InsertFiring(t.Context(), "former", "digest", left, time.Hour)
+		_, err := store.InsertFirings(t.Context(), []extension.Firing{{Pool: "former", Schedule: "digest", Due: left}})
 		testkit.NoError(t, err)
 
 		var dues seen[time.Time]

@@ -33,7 +33,7 @@ func states(t *testing.T, store storage.Engine) (text string) {
 }
 
 func TestDrainFinishesWhatItCanAndHandsBackTheRest(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		const finishes, endsEarly, outlasts, ignoresCancel, unstarted, followUp = 1, 2, 3, 4, 5, 6
 		var started seen[int]
 		store, s := db.Open(t), start(t, db, "max: 4, awaitTermination: 5s", mail.Handle(func(ctx context.Context, n int) error {
@@ -53,13 +53,70 @@ func TestDrainFinishesWhatItCanAndHandsBackTheRest(t *testing.T) {
 		s.send(unstarted)
 		started.await(t, 4)
 		s.stop()
-		testkit.Equal(t, "tasks", states(t, store), "[1 finished 1][2 due 0][3 due 0][4 due 0][5 due 0][6 due 0]")
+		testkit.Equal(t, "tasks", states(t, store), "[1 finished 1][2 due 0][3 due 0][4 running 1][5 due 0][6 due 0]")
 		s.expectNoLoss()
 	})
 }
 
+// startStubborn stops a replica whose mail ignores its cancellation, and returns when the gate opens.
+func startStubborn(t *testing.T, db storetest.Database, lease replica.Timing) *gate {
+	g, s := newGate(), newService(t, emailPool(db, "awaitTermination: 50ms"))
+	s.ctx = replica.WithTiming(s.ctx, lease)
+	s.start(mail.Handle(func(ctx context.Context, n int) error { return g.handle(context.WithoutCancel(ctx), n) })).send(1)
+	g.started.await(t, 1)
+	s.stop()
+	lines := s.logs.FilterMessageSnippet("has ignored its cancellation").All()
+	testkit.Equal(t, "the drain's line", fmt.Sprint(lines[0].ContextMap()), "map[id:1 pool:email task:mail]")
+	return g
+}
+
+func TestTaskThatIgnoresTheDrainStaysItsReplicasUntilItReturns(t *testing.T) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
+		var ran seen[int]
+		g := startStubborn(t, db, timing)
+		start(t, db, "max: 1", mail.Handle(ran.handle))
+		time.Sleep(timing.Patience + 2*timing.Beat)
+		g.open()
+		awaitStored(t, db.Open(t), 1, storage.Finished)
+		testkit.Equal(t, "runs on the other replica", len(ran.all()), 0)
+	})
+}
+
+func TestTaskThatIgnoresTheDrainGoesBackAfterTheLeaseWithoutACrash(t *testing.T) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
+		defer startStubborn(t, db, shortLease).open()
+		newService(t, emailPool(db, "max: 1")).withShortLease().start(mail.Handle(new(seen[int]).handle))
+		task := awaitStored(t, db.Open(t), 1, storage.Finished)[0]
+		testkit.Equal(t, "attempts and crashes", fmt.Sprint(task.Attempts, task.Crashes), "1 0")
+	})
+}
+
+func TestTaskThatOutlastsEveryDeployHoldsUpNoOtherAndIsNamed(t *testing.T) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
+		g := newGate()
+		var ran seen[int]
+		start(t, db, "max: 1").send(4)
+		for deploy := 1; deploy <= 3; deploy++ {
+			s := start(t, db, "max: 1, awaitTermination: 50ms", mail.Handle(func(ctx context.Context, n int) error {
+				if ran.add(n); n > 1 {
+					return nil
+				}
+				return g.handle(ctx, executor.Attempt(ctx))
+			}))
+			g.started.await(t, deploy)
+			s.stop()
+			if deploy == 3 {
+				s.awaitLog("keeps being interrupted, and may never finish; split it up, or raise its pool's awaitTermination map[id:1 interruptions:3")
+			} else {
+				testkit.Equal(t, "early warnings", s.logs.FilterMessageSnippet("interrupted").Len(), 0)
+			}
+		}
+		testkit.Equal(t, "starts, and the long task's attempts", fmt.Sprint(ran.all(), g.started.all()), "[1 2 3 4 1 1] [1 1 1]")
+	})
+}
+
 func TestDrainHandsBackAQueuedTaskAtOnce(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		first, second := newGate(), newGate()
 		store, s := db.Open(t), start(t, db, "max: 1, awaitTermination: 1m", mail.Handle(new(seen[int]).handle))
 		// Closures fill the pool and keep it moving, so the stored task is fetched and then waits.
@@ -100,7 +157,7 @@ func newApp(t *testing.T, yaml string, options ...fx.Option) *fx.App {
 }
 
 func TestInFxTasksRunOnlyWhileTheirDependenciesDo(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		m := new(mailer)
 		var pools *registry.Registry
 		app := newApp(t, emailPool(db, "max: 2, awaitTermination: 3s"),

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -152,7 +151,7 @@ func (s *source) Start(ctx context.Context) error {
 	}
 	engine, err := storage.Connect(cfg, s.drivers)
 	if err != nil {
-		return fmt.Errorf("durable: %w", err)
+		return fmt.Errorf("durable: executors.store: %w", err)
 	}
 	r := replica.New(engine, s.pools, replica.TimingOf(ctx), s.stopping, s.taskContext)
 	s.mu.Lock()
@@ -237,21 +236,21 @@ func (s *source) Describe(snapshot *observe.Snapshot) {
 }
 
 func (s *source) HandleFirings(pool, schedule string, handler extension.FiringHandler) {
-	if r := s.replica.Load(); r != nil { // otherwise StoreFiring reports that the store is not open
+	if r := s.replica.Load(); r != nil { // otherwise StoreFirings reports that the store is not open
 		r.HandleFirings(pool, schedule, handler)
 	}
 }
 
-func (s *source) StoreFiring(ctx context.Context, pool, schedule string, due time.Time) (extension.FiringResult, error) {
+func (s *source) StoreFirings(ctx context.Context, firings []extension.Firing) (skipped []bool, err error) {
 	if r := s.replica.Load(); r != nil {
-		return r.StoreFiring(ctx, pool, schedule, due)
+		return r.StoreFirings(ctx, firings)
 	}
-	return 0, errNotOpen
+	return nil, errNotOpen
 }
 
-func (s *source) LastFiring(ctx context.Context, schedule string) (time.Time, error) {
+func (s *source) Announce(ctx context.Context, beats map[string]string) (map[string]extension.History, error) {
 	if r := s.replica.Load(); r != nil {
-		return r.LastFiring(ctx, schedule)
+		return r.Announce(ctx, beats)
 	}
-	return time.Time{}, errNotOpen
+	return nil, errNotOpen
 }

@@ -24,7 +24,7 @@ import (
 )
 
 func TestBacklogIsNeverRefusedAndRunsInOrderOnAnotherReplica(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		const tight = "max: 1, queueCapacity: 1, queueTimeout: 1ms, policy: discard"
 		sender := start(t, db, tight)
 		sender.send(20)
@@ -39,7 +39,7 @@ func TestBacklogIsNeverRefusedAndRunsInOrderOnAnotherReplica(t *testing.T) {
 }
 
 func TestReplicasTakeOnlyWhatTheyCanStart(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		store, a, b := db.Open(t), newGate(), newGate()
 		start(t, db, "core: 1, max: 3, growth: queue-first", mail.Handle(a.handle)).send(20)
 		a.started.await(t, 3)
@@ -56,7 +56,7 @@ func TestReplicasTakeOnlyWhatTheyCanStart(t *testing.T) {
 }
 
 func TestReloadResizesThePool(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		store, started, finish := db.Open(t), new(seen[int]), make(chan struct{})
 		s := start(t, db, "max: 1", mail.Handle(func(_ context.Context, n int) error { started.add(n); <-finish; return nil }))
 		defer close(finish)
@@ -76,7 +76,7 @@ func TestReloadResizesThePool(t *testing.T) {
 }
 
 func TestPausedReplicaLeavesTasksToTheOthers(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		var here, there seen[int]
 		store, s := db.Open(t), start(t, db, "paused: true", mail.Handle(here.handle))
 		s.send(3)
@@ -94,7 +94,7 @@ func TestPausedReplicaLeavesTasksToTheOthers(t *testing.T) {
 }
 
 func TestRateLimitedReplicaHoldsNothingThatItCannotStartSoon(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		var ran seen[int]
 		store, s := db.Open(t), start(t, db, "max: 16, rateLimit: 1/m, rateBurst: 2", mail.Handle(ran.handle))
 		s.send(10)
@@ -110,7 +110,7 @@ func TestRateLimitedReplicaHoldsNothingThatItCannotStartSoon(t *testing.T) {
 }
 
 func TestClosuresShareADurablePoolAndStayInMemory(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		var ran seen[int]
 		g, store, s := newGate(), db.Open(t), start(t, db, "max: 1", mail.Handle(ran.handle))
 		testkit.NoError(t, async.RunContext(s.ctx, "email", func(ctx context.Context) error { return g.handle(ctx, 0) }))
@@ -136,7 +136,7 @@ func TestClosuresShareADurablePoolAndStayInMemory(t *testing.T) {
 }
 
 func TestWaitForARetrySurvivesARestartAndTheLastErrorIsKept(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		var starts seen[time.Time]
 		handler := mail.Handle(func(ctx context.Context, _ int) error {
 			starts.add(time.Now())
@@ -156,18 +156,8 @@ func TestWaitForARetrySurvivesARestartAndTheLastErrorIsKept(t *testing.T) {
 	})
 }
 
-func TestTaskBeyondTheNearFutureIsMadeAvailableByRiver(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
-		var ran seen[int]
-		s, began := start(t, db, "max: 1", mail.Handle(ran.handle)), time.Now()
-		s.send(1, durable.After(10500*time.Millisecond))
-		ran.await(t, 1)
-		testkit.Equal(t, "it waited", time.Since(began) >= 10500*time.Millisecond, true)
-	})
-}
-
 func TestInTxStoresTheTaskWithTheTransactionOrNotAtAll(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		var ran seen[int]
 		s, app := start(t, db, "max: 1", mail.Handle(ran.handle)), db.SQL(t)
 		for n, commit := range []bool{false, true} {
@@ -239,7 +229,7 @@ func TestPgxTransactionThatLocksOneTaskHoldsUpNoOther(t *testing.T) {
 }
 
 func TestTasksWithoutAHandlerAreLeftAloneAndWarnedOf(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		var mails, faxes seen[int]
 		fax := durable.Define[int]("email", "fax")
 		store, old := db.Open(t), start(t, db, "max: 1", mail.Handle(mails.handle))
@@ -259,7 +249,7 @@ func TestTasksWithoutAHandlerAreLeftAloneAndWarnedOf(t *testing.T) {
 }
 
 func TestTasksRunInOrderBehindALargeBacklogThatThisReplicaCannotHandle(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		var ran seen[int]
 		note := durable.Define[int]("email", "note")
 		s := start(t, db, "max: 1, paused: true", mail.Handle(ran.handle), note.Handle(ran.handle))
@@ -275,7 +265,7 @@ func TestTasksRunInOrderBehindALargeBacklogThatThisReplicaCannotHandle(t *testin
 }
 
 func TestSnapshotShowsTheBacklogOfDurablePools(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		s := newService(t, db.YAML("pools: {email: {durable: true}, idle: {durable: true}, plain: {}}")).
 			start(mail.Handle(func(context.Context, int) error { return errors.New("no") }))
 		s.send(1)
@@ -295,12 +285,12 @@ func TestSnapshotShowsTheBacklogOfDurablePools(t *testing.T) {
 }
 
 func TestCancellingARunningTaskCancelsItsContext(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		g := newGate()
 		store, s := db.Open(t), start(t, db, "retry: 3", mail.Handle(g.handle))
 		s.send(1)
 		g.started.await(t, 1)
-		_, err := store.Cancel(t.Context(), stored(t, store)[0].ID)
+		_, err := store.Cancel(t.Context(), storage.Filter{ID: stored(t, store)[0].ID})
 		testkit.NoError(t, err)
 		testkit.Mentions(t, g.cancelled.await(t, 1)[0], "poolhouse tasks cancel")
 		awaitStored(t, store, 1, storage.Cancelled)
@@ -308,22 +298,8 @@ func TestCancellingARunningTaskCancelsItsContext(t *testing.T) {
 	})
 }
 
-func TestEndedTasksAreDeletedAfterTheirTime(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
-		store := db.Open(t)
-		s := start(t, db, "max: 1", mail.Handle(func(_ context.Context, n int) error { return []error{nil, errors.New("no")}[n-1] }))
-		s.send(2)
-		awaitStored(t, store, 1, storage.Failed)
-		db.Exec(t, `UPDATE {schema}river_job SET finalized_at = '`+time.Now().Add(-2*time.Hour).UTC().Format(time.DateTime)+`Z'`)
-
-		testkit.NoError(t, s.pools.Apply(parse(t, db.YAML("keepFinished: 1h, keepFailed: 3h, pools: {email: {durable: true, max: 1}}"))))
-		awaitStored(t, store, 0, storage.Finished)
-		testkit.Equal(t, "failed tasks kept", len(stored(t, store, storage.Failed)), 1)
-	})
-}
-
 func TestPanicInADecoratorFailsTheStoredTask(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		broken := executor.WithDecorator(func(context.Context, executor.TaskInfo, executor.Task) executor.Task { panic("no tenant") })
 		s := newService(t, emailPool(db, "max: 1"), registry.WithPoolOptions(broken)).start(mail.Handle(new(seen[int]).handle))
 		s.send(1)
@@ -333,7 +309,7 @@ func TestPanicInADecoratorFailsTheStoredTask(t *testing.T) {
 }
 
 func TestGoexitInADecoratorFailsOneStoredTask(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		var once sync.Once
 		exits := executor.WithDecorator(func(_ context.Context, _ executor.TaskInfo, next executor.Task) executor.Task {
 			once.Do(runtime.Goexit)
@@ -367,7 +343,7 @@ func TestNoMoreThanMaxTasksHaveRunWithoutTheStoreKnowing(t *testing.T) {
 }
 
 func TestFinalFailureIsLoggedOnceWithTheTasksID(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		s := start(t, db, "max: 1, retry: 2", mail.Handle(func(_ context.Context, n int) error {
 			if n == 1 {
 				return nil

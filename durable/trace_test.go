@@ -28,7 +28,7 @@ func TestHandlerContinuesTheSubmittersTrace(t *testing.T) {
 }
 
 func TestTheStoredTraceIsTheParentOfAnotherReplicasSpan(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		store, untraced := db.Open(t), start(t, db, "max: 1")
 		testkit.NoError(t, mail.Run(trace.ContextWithSpanContext(untraced.ctx, submitter), 1))
 		testkit.NoError(t, mail.Run(untraced.ctx, 2))

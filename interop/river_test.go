@@ -73,3 +73,23 @@ func TestAnApplicationsOwnRiverSharesTheDatabaseAndATransaction(t *testing.T) {
 	testkit.Equal(t, "River's jobs", len(jobs.Jobs), 1)
 	testkit.Equal(t, "the store's tasks", db.Count(t, "river_job"), 1)
 }
+
+func TestNoStoreIsMadeInTheTablesOfTheApplicationsRiver(t *testing.T) {
+	db := storetest.Postgres(t).OwnDatabase(t, "")
+	db.Schema = "public"
+	connections, err := pgxpool.New(t.Context(), db.URL)
+	testkit.NoError(t, err)
+	t.Cleanup(connections.Close)
+	client := startRiver(t, connections, river.QueueDefault, make(chan int))
+	expectRefusal := func() {
+		pools, ctx := newPools(t, db.YAML("pools: {email: {durable: true}}"))
+		_, err = durable.Start(ctx, pools, storetest.Drivers())
+		testkit.Mentions(t, err, "River", "another file", "storeSchema")
+	}
+	expectRefusal() // its client runs, and has no job yet
+
+	_, err = client.Insert(t.Context(), invoice{1}, &river.InsertOpts{Queue: "idle"})
+	testkit.NoError(t, errors.Join(err, client.Stop(t.Context())))
+	db.Exec(t, "DELETE FROM river_queue")
+	expectRefusal() // only a job is left
+}

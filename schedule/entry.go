@@ -36,8 +36,8 @@ type entry struct {
 	fired       firedSpans
 
 	// For a shared schedule only.
-	offer        *offer // the firing that is on its way to the store
-	storeFailing bool   // a failure to store was logged, and nothing has been stored since
+	offers       [offerKinds]*offer // what is on its way to the store
+	storeFailing bool               // a failure to store was logged, and nothing has been stored since
 
 	figures observe.Schedule // the counters and times that Describe reports
 	skips   *throttle.Throttle[skip]

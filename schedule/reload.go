@@ -26,7 +26,9 @@ func (s *Scheduler) removeLocked(e *entry) {
 func (s *Scheduler) switchOffLocked(e *entry) {
 	s.agenda.plan(e, time.Time{})
 	s.withdrawLocked(s.underWay[e.name])
-	s.withdrawOfferLocked(e)
+	for kind := range offerKinds {
+		s.withdrawOfferLocked(e, kind)
+	}
 }
 
 // followLocked makes the entries match the configuration.
@@ -85,8 +87,11 @@ func (s *Scheduler) retimeLocked(e *entry, wanted timing, now moment) {
 		s.withdrawLocked(r) // or a full or paused pool would hold up a schedule that has left it
 	}
 	if e.sameBeat(wanted) {
+		becomesShared := wanted.shared && !e.shared
 		e.timing = wanted
-		s.handleStoredLocked(e)
+		if s.handleStoredLocked(e); becomesShared {
+			s.announceLocked(e, 0)
+		}
 		return
 	}
 	wasOn := !e.when.Disabled && e.when.Pool != "" // a fresh entry has no pool yet
@@ -101,6 +106,7 @@ func (s *Scheduler) retimeLocked(e *entry, wanted timing, now moment) {
 		wait = time.Nanosecond // replicas reload at different times, yet must agree on the firings
 	}
 	s.planFirstLocked(e, now, wait)
+	s.announceLocked(e, 0) // a reload makes up nothing
 
 	switch {
 	case wanted.when.Disabled && wasOn:
@@ -109,7 +115,6 @@ func (s *Scheduler) retimeLocked(e *entry, wanted timing, now moment) {
 	case wasOn:
 		s.logChangeLocked(e, "schedule retimed")
 	default:
-		s.catchUpLocked(e, now, 0) // a reload makes up nothing
 		s.logChangeLocked(e, "schedule enabled")
 	}
 }

@@ -198,8 +198,8 @@ func (s *Scheduler) storeNowLocked(e *entry, due time.Time) (submit func() error
 	return func() error {
 		ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
 		defer cancel()
-		result, err := store.StoreFiring(ctx, pool, e.name, due)
-		if err != nil || result == extension.FiringStored {
+		skipped, err := store.StoreFirings(ctx, []extension.Firing{{Pool: pool, Schedule: e.name, Due: due}})
+		if err != nil || !skipped[0] {
 			return err
 		}
 		s.mu.Lock()

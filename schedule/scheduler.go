@@ -122,7 +122,7 @@ func (s *Scheduler) start() error {
 	for _, e := range entries {
 		s.handleStoredLocked(e)
 		s.planFirstLocked(e, now, e.when.InitialDelay)
-		s.catchUpLocked(e, now, e.when.CatchUp)
+		s.catchUpLocked(e)
 		if e.runAtStart {
 			s.fireLocked(e, now.wall.In(e.zone()))
 		}

@@ -3,6 +3,9 @@ package schedule_test
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -28,13 +31,14 @@ const durablePool = "main: {durable: true}, memory: {}"
 
 // scriptedStore records the firings that it is offered, and answers as a test says.
 type scriptedStore struct {
-	last    time.Time
-	answer  func(ctx context.Context) (extension.FiringResult, error)
-	asked   atomic.Bool // for the last firing
-	stopped atomic.Bool // it has been told to stop fetching
-	mu      sync.Mutex
-	stored  []time.Time
-	handler *extension.FiringHandler
+	history   extension.History
+	answer    func(ctx context.Context) (skipped bool, err error)
+	stopped   atomic.Bool // it has been told to stop fetching
+	mu        sync.Mutex
+	stored    []time.Time
+	beats     []string // those of the schedule job that were announced
+	exchanges int
+	handler   *extension.FiringHandler
 }
 
 func (*scriptedStore) Apply(*config.Config)        {}
@@ -42,25 +46,31 @@ func (s *scriptedStore) StopFeeding()              { s.stopped.Store(true) }
 func (*scriptedStore) Close(context.Context) error { return nil }
 func (*scriptedStore) Describe(*observe.Snapshot)  {}
 
-func (s *scriptedStore) LastFiring(context.Context, string) (time.Time, error) {
-	s.asked.Store(true)
-	return s.last, nil
+func (s *scriptedStore) Announce(_ context.Context, beats map[string]string) (map[string]extension.History, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.exchanges++
+	s.beats = append(s.beats, beats["job"])
+	return map[string]extension.History{"job": s.history}, nil
 }
 
 func (s *scriptedStore) HandleFirings(_, _ string, handler extension.FiringHandler) {
 	s.handler = &handler
 }
 
-func (s *scriptedStore) StoreFiring(ctx context.Context, _, _ string, due time.Time) (extension.FiringResult, error) {
+func (s *scriptedStore) StoreFirings(ctx context.Context, firings []extension.Firing) ([]bool, error) {
 	if s.answer != nil {
-		if result, err := s.answer(ctx); err != nil || result != extension.FiringStored {
-			return result, err
+		if skipped, err := s.answer(ctx); err != nil || skipped {
+			return slices.Repeat([]bool{skipped}, len(firings)), err
 		}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.stored = append(s.stored, due)
-	return extension.FiringStored, nil
+	s.exchanges++
+	for _, firing := range firings {
+		s.stored = append(s.stored, firing.Due)
+	}
+	return make([]bool, len(firings)), nil
 }
 
 func (s *scriptedStore) has(t *testing.T, want string) {
@@ -112,17 +122,20 @@ func TestOnlyTheLastMissedFiringIsMadeUpAndOnlyIfItIsRecent(t *testing.T) {
 		want string
 	}{
 		"missed":            {"cron: '@daily'", longAgo, "0s"},
-		"many missed":       {"cron: '5/7 * * * * *'", longAgo, "29m54s"},
+		"many missed":       {"cron: '5/7 * * * * *'", longAgo.Add(5 * time.Second), "29m54s"},
 		"at the very start": {"cron: '* * * * * *'", longAgo, "30m"},
 		"not missed":        {"cron: '@daily'", midnight, ""},
 		"new schedule":      {"cron: '@daily'", time.Time{}, ""},
 		"just too old":      {"cron: '@daily', catchUp: 30m", longAgo, ""},
 		"none":              {"cron: '@daily', catchUp: none", longAgo, ""},
+		"fixed rate":        {"fixedRate: 20m", longAgo, "20m"},
+		"rate, too old":     {"fixedRate: 20m, catchUp: 5m", longAgo, ""},
+		"another beat's":    {"cron: '@daily'", midnight.Add(-time.Hour), ""},
 		"disabled":          {"cron: '@daily', enabled: false", longAgo, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				store := &scriptedStore{last: test.last}
+				store := &scriptedStore{history: extension.History{LastFiring: test.last}}
 				sleepUntil(30 * time.Minute)
 				startShared(t, store, "zone: UTC, "+test.when, (&probe{}).run)
 				synctest.Wait()
@@ -132,15 +145,73 @@ func TestOnlyTheLastMissedFiringIsMadeUpAndOnlyIfItIsRecent(t *testing.T) {
 	}
 }
 
+func TestAStartMakesUpOnlyATimeThatTheEarlierBeatHadToo(t *testing.T) {
+	longAgo := midnight.Add(-400 * day)
+	for name, test := range map[string]struct {
+		before string
+		since  time.Time
+		want   string
+	}{
+		"unchanged":                   {"UTC 10,20 0 * * *", longAgo, "20m"},
+		"changed by the last replica": {"UTC 10,20 0 * * *", midnight.Add(25 * time.Minute), ""},
+		"moved":                       {"UTC 5 0 * * *", longAgo, ""},
+		"extended":                    {"UTC 10 0 * * *", longAgo, "10m"},
+		"in another zone":             {"Asia/Tokyo 10,20 0 * * *", longAgo, ""},
+		"the same times there":        {"UTC+09:00 10,20 9 * * *", longAgo, "20m"},
+		"from a rate":                 {"20m0s", longAgo, "20m"},
+		"unreadable":                  {"Mars/Olympus 10,20 0 * * *", longAgo, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				store := &scriptedStore{history: extension.History{Beat: test.before, Since: test.since, LastFiring: longAgo}}
+				sleepUntil(30 * time.Minute)
+				startShared(t, store, "zone: UTC, cron: '10,20 0 * * *'", (&probe{}).run)
+				synctest.Wait()
+				store.has(t, test.want)
+			})
+		})
+	}
+}
+
+func TestAMissedFiringIsMadeUpWhenTheInitialDelayEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := &scriptedStore{history: extension.History{LastFiring: midnight}}
+		sleepUntil(59 * time.Minute)
+		startShared(t, store, "fixedRate: 1h, initialDelay: 5m", (&probe{}).run)
+		sleepUntil(63 * time.Minute)
+		store.has(t, "")
+		sleepUntil(2 * time.Hour)
+		store.has(t, "1h 2h")
+	})
+}
+
+func TestThousandsOfFiringsGoToTheStoreTogether(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const count = 1200
+		var schedules []string
+		store, all := &scriptedStore{}, jobs{}
+		for i := range count {
+			schedules, all[fmt.Sprint("job", i)] = append(schedules, fmt.Sprintf("job%d: {cron: '* * * * *'}", i)), (&probe{}).run
+		}
+		s := newService(t, durablePool, strings.Join(schedules, ", "))
+		testkit.NoError(t, store.attach(s.pools))
+		s.start(all)
+		sleepUntil(time.Minute)
+		testkit.Equal(t, "firings, and exchanges for the start and for them", fmt.Sprint(len(store.stored), store.exchanges), fmt.Sprint(count, 3+3))
+	})
+}
+
 func TestEnablingASharedScheduleMakesItKnownAndMakesUpNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store := &scriptedStore{last: midnight.Add(-day)}
+		store := &scriptedStore{history: extension.History{LastFiring: midnight.Add(-day)}}
 		s := startShared(t, store, "cron: '* * * * *', enabled: false", (&probe{}).run)
 		sleepUntil(90 * time.Second)
 		s.reload("job: {cron: '* * * * *'}")
 		sleepUntil(2 * time.Minute)
+		s.reload("job: {fixedRate: 7h}")
+		synctest.Wait()
 		store.has(t, "2m")
-		testkit.Equal(t, "known to the store", store.asked.Load(), true)
+		testkit.Equal(t, "known to the store", fmt.Sprintf("%q", store.beats), `["Local * * * * *" "7h0m0s"]`)
 	})
 }
 
@@ -151,11 +222,11 @@ func TestAFiringOutlastsAnOutageUnlessTheNextReplacesIt(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				store := &scriptedStore{answer: func(ctx context.Context) (extension.FiringResult, error) {
+				store := &scriptedStore{answer: func(ctx context.Context) (bool, error) {
 					if time.Since(midnight) < 150*time.Second {
-						return 0, fail(ctx)
+						return false, fail(ctx)
 					}
-					return extension.FiringStored, nil
+					return false, nil
 				}}
 				s := startShared(t, store, "cron: '* * * * *'", (&probe{}).run)
 				sleepUntil(125 * time.Second)
@@ -176,8 +247,8 @@ func TestAShutdownWaitsBrieflyForAFiringAndReportsOneThatIsNotStored(t *testing.
 		skipped     uint64
 	}{500 * time.Millisecond: {"1m", "1m0.5s", 0}, time.Hour: {"", "1m1s", 1}} {
 		synctest.Test(t, func(t *testing.T) {
-			store := &scriptedStore{answer: func(ctx context.Context) (extension.FiringResult, error) {
-				return extension.FiringStored, (&probe{takes: latency}).run(ctx)
+			store := &scriptedStore{answer: func(ctx context.Context) (bool, error) {
+				return false, (&probe{takes: latency}).run(ctx)
 			}}
 			s := startShared(t, store, "cron: '* * * * *'", (&probe{}).run)
 			sleepUntil(time.Minute)
@@ -191,7 +262,7 @@ func TestAShutdownWaitsBrieflyForAFiringAndReportsOneThatIsNotStored(t *testing.
 
 func TestTheStoresSkipsAndOutcomesAreCounted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store := &scriptedStore{answer: func(context.Context) (extension.FiringResult, error) { return extension.FiringSkipped, nil }}
+		store := &scriptedStore{answer: func(context.Context) (bool, error) { return true, nil }}
 		job := &probe{err: errors.New("disk full")}
 		s := startShared(t, store, "cron: '* * * * *', zone: Asia/Tokyo", job.run)
 		sleepUntil(time.Minute)

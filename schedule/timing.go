@@ -3,9 +3,12 @@ package schedule
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/poolhouse/poolhouse/config"
+	"github.com/poolhouse/poolhouse/internal/cron"
+	"github.com/poolhouse/poolhouse/internal/extension"
 )
 
 // timing is the arithmetic of when a schedule fires.
@@ -57,8 +60,51 @@ func (t timing) latest(from, until time.Time) (found time.Time) {
 	return found
 }
 
-// mostCounted bounds the work of counting the cron firings that were missed.
+// mostCounted bounds the work of going through the firings that were missed.
 const mostCounted = 100
+
+// beat is the text under which the store remembers when a shared schedule fires.
+func (t timing) beat() string {
+	if t.when.Cron == "" {
+		return t.when.FixedRate.String()
+	}
+	return t.zone().String() + " " + t.when.Cron
+}
+
+// firesAt reports whether the beat has a firing at that time. One that cannot be read has none.
+func firesAt(beat string, at time.Time) bool {
+	var t timing
+	var err error
+	if zone, expression, isCron := strings.Cut(beat, " "); isCron {
+		t.when.Cron = expression
+		t.when.Zone, err = cron.LoadZone(zone)
+	} else if t.when.FixedRate, err = time.ParseDuration(beat); t.when.FixedRate <= 0 {
+		return false
+	}
+	return err == nil && t.after(at.Add(-time.Nanosecond)).Equal(at)
+}
+
+// missed returns the last firing after oldest and not after now that no replica was up
+// for, or the zero time. If the beat has changed, the earlier one was in force at the
+// time, so the firing must be one of that too.
+func (t timing) missed(past extension.History, oldest, now time.Time) time.Time {
+	if past == (extension.History{}) {
+		return time.Time{} // a new schedule has missed nothing
+	}
+	earlier := past.Beat
+	if earlier == "" && (past.LastFiring.IsZero() || firesAt(t.beat(), past.LastFiring)) {
+		earlier = t.beat() // 747164e recorded none, so its last firing is all there is to go by
+	}
+	from := slices.MaxFunc([]time.Time{oldest, past.Since, past.LastFiring}, time.Time.Compare)
+	for range mostCounted {
+		due := t.latest(from, now)
+		if due.IsZero() || earlier == t.beat() || firesAt(earlier, due) {
+			return due
+		}
+		now = due.Add(-time.Nanosecond)
+	}
+	return time.Time{}
+}
 
 // countBetween counts the firings from first up to, but not including, last.
 func (t timing) countBetween(first, last time.Time) (count int) {

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -18,6 +19,8 @@ import (
 type engine struct {
 	name   string
 	newURL func() (string, error)
+	// pooled returns a database's URL through PgBouncer. It is nil for SQLite.
+	pooled func(url string) string
 	close  func() error
 }
 
@@ -30,14 +33,18 @@ func startEngine(name string) (*engine, error) {
 			files++
 			return "sqlite:" + filepath.Join(dir, fmt.Sprint(files, ".db")), nil
 		}
-		return &engine{"SQLite", newURL, func() error { return os.RemoveAll(dir) }}, err
+		return &engine{"SQLite", newURL, nil, func() error { return os.RemoveAll(dir) }}, err
 	case "postgres":
 		// Filling a backlog would otherwise start a checkpoint that runs on into the measurements.
 		server, err := pgtest.Start("max_wal_size=4GB", "checkpoint_timeout=1h")
 		if err != nil {
 			return nil, err
 		}
-		return &engine{"PostgreSQL", server.NewDatabase, server.Close}, nil
+		pooler, err := server.StartPooler(20)
+		if err != nil {
+			return nil, errors.Join(err, server.Close())
+		}
+		return &engine{"PostgreSQL", server.NewDatabase, func(url string) string { return pgtest.Via(url, pooler) }, server.Close}, nil
 	}
 	return nil, fmt.Errorf("%q is neither sqlite nor postgres", name)
 }

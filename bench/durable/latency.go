@@ -17,6 +17,7 @@ type probe struct {
 	contender contender
 	// elsewhere has a second service store the tasks, as another replica would.
 	elsewhere bool
+	pooled    bool // through PgBouncer
 
 	producer     *service
 	started      chan time.Time
@@ -26,22 +27,26 @@ type probe struct {
 // compareLatency samples all contenders at once, each on a database of its own. They
 // are idle nearly all the time, so they hardly disturb each other.
 func compareLatency(ctx context.Context, o options, engines []*engine) (err error) {
-	var probes []*probe
+	var groups [][]*probe
 	for _, e := range engines {
 		for _, elsewhere := range []bool{false, true} {
-			for _, c := range []contender{poolhouse, tunedRiver, defaultRiver} {
-				p := &probe{engine: e, contender: c, elsewhere: elsewhere, started: make(chan time.Time, 1)}
+			rivals := []*probe{{contender: poolhouse}, {contender: tunedRiver}, {contender: defaultRiver}}
+			if e.pooled != nil {
+				rivals = append(rivals, &probe{contender: contender{"poolhouse through PgBouncer", poolhouse.start}, pooled: true})
+			}
+			groups = append(groups, rivals)
+			for _, p := range rivals {
+				p.engine, p.elsewhere, p.started = e, elsewhere, make(chan time.Time, 1)
 				stop, startErr := p.start(ctx)
 				if startErr != nil {
 					return startErr
 				}
 				defer func() { err = errors.Join(err, stop()) }()
-				probes = append(probes, p)
 			}
 		}
 	}
 	sampling, samplingCtx := errgroup.WithContext(ctx)
-	for i, p := range probes {
+	for i, p := range slices.Concat(groups...) {
 		sampling.Go(func() error { return p.sample(samplingCtx, o.idle, rand.New(rand.NewPCG(1, uint64(i)))) })
 	}
 	if err := sampling.Wait(); err != nil {
@@ -51,7 +56,7 @@ func compareLatency(ctx context.Context, o options, engines []*engine) (err erro
 	printHeader("Milliseconds until an idle pool starts a task. The target is 150 at the 99th percentile.",
 		"database", "stored by", "contender", "samples", "median", "99th percentile", "÷ tuned River's")
 	storedBy := map[bool]string{false: "the same replica", true: "another replica"}
-	for rivals := range slices.Chunk(probes, 3) {
+	for _, rivals := range groups {
 		tuned := percentile(rivals[1].milliseconds, 99)
 		for _, p := range rivals {
 			slow := percentile(p.milliseconds, 99)
@@ -66,6 +71,9 @@ func (p *probe) start(ctx context.Context) (stop func() error, err error) {
 	url, err := p.engine.newURL()
 	if err != nil {
 		return nil, err
+	}
+	if p.pooled {
+		url = p.engine.pooled(url)
 	}
 	worker, err := p.contender.start(ctx, url, 8, func() { p.started <- time.Now() })
 	if err != nil {

@@ -11,8 +11,9 @@ const throughputBacklog = 100_000
 
 // compareThroughput has each contender work off a backlog of tasks that do nothing.
 func compareThroughput(ctx context.Context, o options, engines []*engine) error {
-	printHeader("Tasks finished a second. The targets are 0.8× tuned River and, with 8 workers, 5× River's defaults.",
-		"database", "workers", poolhouse.name, tunedRiver.name, defaultRiver.name, "÷ tuned", "÷ defaults")
+	printHeader("Tasks finished a second. The targets are 0.8× tuned River and, with 8 workers, 5× River's defaults.\n"+
+		"Through PgBouncer, the target is 0.6× the direct rate.",
+		"database", "workers", poolhouse.name, tunedRiver.name, defaultRiver.name, "÷ tuned", "÷ defaults", "through PgBouncer", "÷ direct")
 	for _, e := range engines {
 		if err := compareThroughputOn(ctx, o, e); err != nil {
 			return err
@@ -34,6 +35,9 @@ func compareThroughputOn(ctx context.Context, o options, e *engine) error {
 	defer rivers.Close()
 
 	contenders, databases := []contender{poolhouse, tunedRiver, defaultRiver}, []*database{ours, rivers, rivers}
+	if e.pooled != nil {
+		contenders, databases = append(contenders, poolhouse), append(databases, &database{DB: ours.DB, url: e.pooled(ours.url)})
+	}
 	for _, workers := range []int{8, 100} {
 		rates, err := interleave(o.rounds, len(contenders), func(i int) (float64, error) {
 			return throughput(ctx, o, contenders[i], databases[i], workers)
@@ -42,7 +46,11 @@ func compareThroughputOn(ctx context.Context, o options, e *engine) error {
 			return err
 		}
 		pool, tuned, defaults := median(rates[0]), median(rates[1]), median(rates[2])
-		fmt.Printf("| %s | %d | %.0f | %.0f | %.0f | %.2f× | %.1f× |\n", e.name, workers, pool, tuned, defaults, pool/tuned, pool/defaults)
+		pooled := "|"
+		if e.pooled != nil {
+			pooled = fmt.Sprintf("%.0f | %.2f×", median(rates[3]), median(rates[3])/pool)
+		}
+		fmt.Printf("| %s | %d | %.0f | %.0f | %.0f | %.2f× | %.1f× | %s |\n", e.name, workers, pool, tuned, defaults, pool/tuned, pool/defaults, pooled)
 	}
 	return nil
 }

@@ -29,21 +29,40 @@ var checkCommand = command{
 			if len(files) == 0 {
 				return misuse("name a file to check")
 			}
-			cfg, err := config.Load(files...)
+			cfg, warnings, err := check(files)
 			if *asJSON {
-				return printReport(stdout, cfg, err)
+				return printReport(stdout, cfg, warnings, err)
 			}
 			if err == nil {
-				printSettings(stdout, cfg)
+				printSettings(stdout, cfg, warnings)
 			}
 			return err
 		}
 	},
 }
 
+// check finds what a start would, short of connecting to the store.
+func check(files []string) (_ *config.Config, warnings []describe.Warning, _ error) {
+	cfg, err := config.Load(files...)
+	if err != nil {
+		return nil, nil, err
+	}
+	if slices.ContainsFunc(slices.Collect(maps.Values(cfg.Pools)), func(pool config.Pool) bool { return pool.Durable }) {
+		store, err := connect(cfg)
+		if err != nil {
+			return nil, nil, err
+		}
+		defer store.Close()
+		for _, message := range store.Warnings() {
+			warnings = append(warnings, describe.Warning{Message: "store: " + message})
+		}
+	}
+	return cfg, append(warnings, describe.Warnings(cfg)...), nil
+}
+
 // printSettings prints YAML that reads back as the same configuration, but for
 // the store's password.
-func printSettings(w io.Writer, cfg *config.Config) {
+func printSettings(w io.Writer, cfg *config.Config, warnings []describe.Warning) {
 	fmt.Fprintln(w, "executors:")
 	printKeys(w, "  ", slices.DeleteFunc(describe.ServiceSettings(cfg), func(s describe.Setting) bool {
 		return s.Key == poolkey.Default.Name && cfg.Default == ""
@@ -65,7 +84,7 @@ func printSettings(w io.Writer, cfg *config.Config) {
 		fmt.Fprintf(w, "    %s:\n", yamlfile.Quote(name))
 		printSchedule(w, "      ", cfg.Schedules[name])
 	}
-	for _, warning := range describe.Warnings(cfg) {
+	for _, warning := range warnings {
 		if warning.Pool == "" {
 			fmt.Fprintf(w, "# warning: %s\n", warning.Message)
 		} else {

@@ -2,10 +2,14 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
+	"fmt"
 	"reflect"
 	"strings"
 	"testing"
 	"testing/synctest"
+
+	"github.com/poolhouse/poolhouse/internal/testkit"
 )
 
 const scheduledService = `executors:
@@ -76,7 +80,7 @@ func TestCheckPrintsRetriesAndSchedulesAsJSON(t *testing.T) {
 }
 
 func TestCheckNeverPrintsTheStoresPassword(t *testing.T) {
-	path := fileWith(t, "executors: {pools: {a: {durable: true}}}")
+	path := fileWith(t, "executors: {pools: {a: {}}}") // with a durable pool, some of these would be faults
 	for url, want := range map[string]string{
 		"postgres://app:s3cret@db:5432/app":                "postgres://app:xxxxx@db:5432/app",
 		"postgres://app@corp:s3cret/#?@s3cret@db/app":      "postgres://app@corp:xxxxx@db/app",
@@ -92,5 +96,25 @@ func TestCheckNeverPrintsTheStoresPassword(t *testing.T) {
 				t.Errorf("%s gave:\n%.200s%s", url, stdout, stderr)
 			}
 		}
+	}
+}
+
+func TestCheckRefusesAStoreThatTheStartWould(t *testing.T) {
+	withStore := func(url string) string {
+		return fileWith(t, fmt.Sprintf("executors: {store: %q, pools: {email: {durable: true}}}", url))
+	}
+	for url, want := range map[string]string{
+		"sqlite::memory:": "in memory", "postgres://u:s3cret@db/app?sslmode=sometimes": "sslmode", "password=s3cret pool_max_conns=lots": "pool_max_conns",
+	} {
+		_, stderr := invoke(t, exitFailed, "check", withStore(url))
+		report, _ := invoke(t, exitFailed, "check", "--json", withStore(url))
+		testkit.Mentions(t, errors.New(stderr), "executors.store: ", want)
+		testkit.Mentions(t, errors.New(report), `"path": "executors.store"`, want)
+		testkit.Equal(t, "password shown", strings.Contains(stderr+report, "s3cret"), false)
+	}
+	for url, want := range map[string]string{"sqlite:///orders.db": "SQLAlchemy", "password=s3cret schema=public": "storeSchema"} {
+		stdout, _ := invoke(t, exitOK, "check", withStore(url))
+		testkit.Mentions(t, errors.New(stdout), "# warning: store: ", want)
+		testkit.Equal(t, "password shown", strings.Contains(stdout, "s3cret"), false)
 	}
 }

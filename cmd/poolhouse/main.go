@@ -6,6 +6,7 @@
 //	poolhouse size --usual RATE [--peak RATE] --time DURATION --wait DURATION
 //	poolhouse size --kind cpu|io ...
 //	poolhouse import [--profile NAMES] FILE_OR_FOLDER...
+//	poolhouse migrate FILE...
 //	poolhouse tasks list|retry|cancel ... FILE...
 //
 // It exits with 0 on success, 1 if the input has faults, and 2 if it was
@@ -40,7 +41,7 @@ type command struct {
 	setUp func(*flag.FlagSet) action
 }
 
-var commands = []command{checkCommand, sizeCommand, importCommand, tasksCommand}
+var commands = []command{checkCommand, sizeCommand, importCommand, migrateCommand, tasksCommand}
 
 // usageError is a mistake in the command line rather than in a file.
 type usageError struct{ error }

@@ -60,8 +60,8 @@ func scalar(value string) any {
 	return value
 }
 
-// printReport prints the outcome of [config.Load].
-func printReport(w io.Writer, cfg *config.Config, loadErr error) error {
+// printReport prints the outcome of [check].
+func printReport(w io.Writer, cfg *config.Config, warnings []describe.Warning, loadErr error) error {
 	r := report{
 		Settings: object{}, Pools: map[string]object{}, Schedules: map[string]object{},
 		Warnings: []warning{}, Faults: []fault.Fault{},
@@ -71,7 +71,7 @@ func printReport(w io.Writer, cfg *config.Config, loadErr error) error {
 	} else if loadErr != nil {
 		return loadErr
 	} else {
-		r.describe(cfg)
+		r.describe(cfg, warnings)
 	}
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
@@ -82,7 +82,7 @@ func printReport(w io.Writer, cfg *config.Config, loadErr error) error {
 	return errReported
 }
 
-func (r *report) describe(cfg *config.Config) {
+func (r *report) describe(cfg *config.Config, warnings []describe.Warning) {
 	r.OK, r.Default = true, cfg.Default
 	r.Settings = newObject(describe.ServiceSettings(cfg))
 	for name, pool := range cfg.Pools {
@@ -92,7 +92,7 @@ func (r *report) describe(cfg *config.Config) {
 		r.Schedules[name] = newObject(describe.ScheduleSettings(schedule))
 		r.Schedules[name]["next"] = nextFirings(schedule)
 	}
-	for _, w := range describe.Warnings(cfg) {
+	for _, w := range warnings {
 		r.Warnings = append(r.Warnings, warning(w))
 	}
 }

@@ -14,8 +14,6 @@ import (
 	"strings"
 
 	"github.com/poolhouse/poolhouse/config"
-	"github.com/poolhouse/poolhouse/durable/postgres"
-	"github.com/poolhouse/poolhouse/durable/sqlite"
 	"github.com/poolhouse/poolhouse/internal/storage"
 	"github.com/poolhouse/poolhouse/internal/yaml/fault"
 	"github.com/poolhouse/poolhouse/internal/yaml/spelling"
@@ -108,9 +106,9 @@ func (r *tasksRequest) run(ctx context.Context, stdout, stderr io.Writer) error 
 	if err != nil {
 		return err
 	}
-	store, err := storage.Connect(cfg, []storage.Driver{storage.Driver(sqlite.Driver()), storage.Driver(postgres.Driver())})
+	store, err := connect(cfg)
 	if err != nil {
-		return fmt.Errorf("poolhouse tasks: %w", err)
+		return err
 	}
 	defer store.Close()
 	if err := store.Check(ctx); err != nil {

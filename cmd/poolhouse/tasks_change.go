@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/poolhouse/poolhouse/internal/storage"
 )
@@ -25,9 +26,10 @@ type changeRefusal struct {
 // change reruns or cancels the selected tasks. One that cannot be changed does not stop the rest.
 func (r *tasksRequest) change(ctx context.Context, store storage.Engine, stdout, stderr io.Writer) error {
 	report := changeReport{Changed: []int64{}, Stopping: []int64{}, Refused: []changeRefusal{}}
-	err := r.eachSelected(ctx, store, func(task storage.Record) {
+	err := r.eachSelected(ctx, store, func(task storage.Filter) {
 		state, err := r.changeOne(ctx, store, task)
 		switch {
+		case r.all && errors.Is(err, storage.ErrNotFound): // it has moved on since it was listed
 		case err != nil:
 			report.Refused = append(report.Refused, changeRefusal{task.ID, err.Error()})
 		case state == storage.Running:
@@ -57,11 +59,11 @@ func (r *tasksRequest) change(ctx context.Context, store storage.Engine, stdout,
 	return err
 }
 
-func (r *tasksRequest) changeOne(ctx context.Context, store storage.Engine, task storage.Record) (storage.State, error) {
+func (r *tasksRequest) changeOne(ctx context.Context, store storage.Engine, task storage.Filter) (storage.State, error) {
 	if r.verb == "retry" {
-		return storage.Due, store.Rerun(ctx, task.ID)
+		return storage.Due, store.Rerun(ctx, task)
 	}
-	state, err := store.Cancel(ctx, task.ID)
+	state, err := store.Cancel(ctx, task)
 	if err == nil && state != storage.Cancelled && state != storage.Running {
 		err = fmt.Errorf("it has %s", state)
 	}
@@ -69,16 +71,18 @@ func (r *tasksRequest) changeOne(ctx context.Context, store storage.Engine, task
 }
 
 // eachSelected visits each task once, from the newest, and reads them a page at a time.
-func (r *tasksRequest) eachSelected(ctx context.Context, store storage.Engine, visit func(storage.Record)) error {
+// visit gets the filter that selects just that task, for as long as the command line does.
+func (r *tasksRequest) eachSelected(ctx context.Context, store storage.Engine, visit func(storage.Filter)) error {
+	filter, began := r.filter, time.Now()
 	if !r.all {
 		tasks, err := r.byID(ctx, store)
 		for _, task := range tasks {
-			visit(task)
+			filter.ID = task.ID
+			visit(filter)
 		}
 		return err
 	}
 
-	filter := r.filter
 	if len(filter.States) == 0 && r.verb == "retry" {
 		filter.States = []storage.State{storage.Failed}
 	} else if len(filter.States) == 0 {
@@ -91,7 +95,10 @@ func (r *tasksRequest) eachSelected(ctx context.Context, store storage.Engine, v
 			return err
 		}
 		for _, task := range page {
-			visit(task)
+			// One that has failed again since another command reran it is left alone.
+			one := filter
+			one.ID, one.EndedAgo = task.ID, time.Since(began)
+			visit(one)
 		}
 		filter.Before = page[len(page)-1].ID
 	}

@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -59,7 +61,7 @@ func withTasks(t *testing.T, db storetest.Database) (tasksCLI, storage.Engine) {
 		task := storage.Task{Pool: "email", Name: "mail", Args: []byte(`{"to":"<a>"}`), Unique: new(fmt.Sprint(i + 1))}
 		testkit.NoError(t, store.Insert(t.Context(), task))
 	}
-	claims, err := store.Claim(t.Context(), "a#1", route, 3)
+	claims, err := store.Claim(t.Context(), storetest.Fetch("a#1", route, 3))
 	testkit.NoError(t, err)
 	_, err = store.Settle(t.Context(), []storage.Result{claims[0].Failed(errors.New("no such\nmailbox\x1b[2J")), claims[1].Succeeded()})
 	testkit.NoError(t, err)
@@ -69,7 +71,7 @@ func withTasks(t *testing.T, db storetest.Database) (tasksCLI, storage.Engine) {
 }
 
 func TestTasksListSelectsByPoolNameAndState(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		cli, _ := withTasks(t, db)
 		for flags, want := range map[string]string{
 			"":                          "5 delayed 0, 4 due 0, 3 running 1, 2 finished 1, 1 failed 1",
@@ -92,7 +94,7 @@ func TestTasksListSelectsByPoolNameAndState(t *testing.T) {
 }
 
 func TestTasksRetryStartsAFailedTaskAfresh(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		cli, store := withTasks(t, db)
 		cli.expect("retry 1 99", exitFailed, "no task 99")
 		cli.expect("retry --all", exitOK, "due again: 1")
@@ -105,7 +107,7 @@ func TestTasksRetryStartsAFailedTaskAfresh(t *testing.T) {
 }
 
 func TestTasksCancelEndsWaitingTasksAndAsksRunningOnesToStop(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		cli, _ := withTasks(t, db)
 		cli.expect("cancel --all --pool email", exitOK, "cancelled: 1", "asked to stop: 1")
 		testkit.Equal(t, "tasks", cli.listed(""), "5 delayed 0, 4 cancelled 0, 3 running 1, 2 finished 1, 1 failed 1")
@@ -115,7 +117,7 @@ func TestTasksCancelEndsWaitingTasksAndAsksRunningOnesToStop(t *testing.T) {
 }
 
 func TestTasksCreatesNoStore(t *testing.T) {
-	storetest.OnBothEmpty(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEachEmpty(t, func(t *testing.T, db storetest.Database) {
 		for range 2 {
 			if cli := newTasksCLI(t, db); db.IsPostgres() {
 				cli.expect("list", exitFailed, "postgres://postgres@127.0.0.1", "no tables of poolhouse")
@@ -139,4 +141,54 @@ func TestTasksExplainsAWrongCommandLine(t *testing.T) {
 	} {
 		cli.expect(line, exitUsage, want)
 	}
+}
+
+// work ends the due mails with the result until the test stops it, and counts their runs.
+func work(t *testing.T, store storage.Engine, end func(storage.Claim) storage.Result) (stop func() (runs int)) {
+	var stopping atomic.Bool
+	var worker sync.WaitGroup
+	runs := 0
+	worker.Go(func() {
+		for {
+			last := stopping.Load()
+			tasks, err := store.Claim(t.Context(), storetest.Fetch("a#1", []storage.Route{{Pool: "email", Name: "mail"}}, 4))
+			for _, task := range tasks {
+				for written := []storage.ClaimID(nil); len(written) == 0 && err == nil; { // a command may have the row locked
+					written, err = store.Settle(t.Context(), []storage.Result{end(task.Claim)})
+				}
+			}
+			if runs += len(tasks); err != nil {
+				t.Error(err)
+			}
+			if last && len(tasks) == 0 {
+				return
+			}
+			time.Sleep(5 * time.Millisecond) // SQLite's writers do not queue
+		}
+	})
+	return func() int { stopping.Store(true); worker.Wait(); return runs }
+}
+
+func TestChangesToAllTasksRaceNeitherEachOtherNorAWorker(t *testing.T) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
+		const count = 40
+		cli, store := newTasksCLI(t, db), db.Open(t)
+		for range count {
+			testkit.NoError(t, store.Insert(t.Context(), storage.Task{Pool: "email", Name: "mail", Args: []byte(`1`)}))
+		}
+		work(t, store, func(task storage.Claim) storage.Result { return task.Failed(errors.New("no")) })()
+
+		stop := work(t, store, storage.Claim.Succeeded)
+		var commands sync.WaitGroup
+		for range 2 {
+			commands.Go(func() { cli.expect("retry --all", exitOK) })
+		}
+		commands.Wait()
+		testkit.Equal(t, "reruns", stop(), count)
+
+		cli.expect("retry --all --state finished", exitOK, fmt.Sprint("due again: ", count))
+		stop = work(t, store, storage.Claim.Succeeded)
+		cli.expect("cancel --all", exitOK)
+		stop()
+	})
 }

@@ -1,71 +1,129 @@
 package postgres
 
-import "github.com/poolhouse/poolhouse/durable/internal/sqlengine"
+import (
+	"crypto/sha256"
+	"fmt"
+	"strings"
 
-var dialect = sqlengine.Dialect{
-	Name:       "postgres",
-	Migrations: []sqlengine.Migration{sqlengine.CreateTables, sqlengine.CreateDueIndex},
+	"github.com/poolhouse/poolhouse/durable/internal/sqlengine"
+)
 
-	Now:         `now()`,
-	Millis:      `(extract(epoch FROM %s) * 1000)::bigint`,
-	Token:       `attempted_by[cardinality(attempted_by)]`,
-	LastError:   `errors[cardinality(errors)] ->> 'error'`,
-	Args:        `args`,
-	AskToCancel: `metadata || jsonb_build_object('cancel_attempted_at', now())`,
+// name is the kind of database, as a transaction is told.
+const name = "postgres"
 
-	Exists: `SELECT to_regclass('{schema}' || $1::text) IS NOT NULL`,
-	// The bits are River's for the states in which a key is taken: all before the end.
-	// max_attempts is the most there can be, since the pool's retry setting decides.
-	Insert: `
-		INSERT INTO {schema}river_job (queue, kind, args, state, scheduled_at, unique_key, unique_states, max_attempts)
-		VALUES ($1, $2, $3::text::jsonb, $4::text::{schema}river_job_state, coalesce(nullif($5::text, '')::timestamp AT TIME ZONE 'UTC', now()),
-			decode(nullif($6::text, ''), 'hex'), CASE WHEN $6 <> '' THEN B'11110001' END, 32767)
-		ON CONFLICT (unique_key)
-			WHERE unique_key IS NOT NULL AND unique_states IS NOT NULL AND {schema}river_job_state_in_bitmask(unique_states, state)`,
-	// Each kind is looked up in poolhouse_due, so tasks without a handler cost nothing. Only
-	// the kinds with the oldest heads can have one of the oldest tasks, so only theirs are
-	// read. This skips the rows that another replica or an application's transaction has
-	// locked, and keeps the latest five tokens.
-	Claim: `
-		WITH oldest AS (
-			SELECT wanted.kind FROM jsonb_array_elements_text($3::jsonb) AS wanted(kind),
-				LATERAL (` + dueOf("wanted.kind") + ` LIMIT 1 FOR UPDATE SKIP LOCKED) AS head
-			ORDER BY head.scheduled_at, head.id LIMIT $4
-		)
-		UPDATE {schema}river_job SET
-			state = 'running', attempt = attempt + 1, attempted_at = now(),
-			attempted_by = array_append(attempted_by[cardinality(attempted_by) - 3:], $1::text)
-		WHERE id = ANY (ARRAY(
-			SELECT due.id FROM oldest, LATERAL (` + dueOf("oldest.kind") + ` LIMIT $4 FOR UPDATE SKIP LOCKED) AS due
-			ORDER BY due.scheduled_at, due.id LIMIT $4))
-		RETURNING id, kind, attempt, {crashes}, {due_ms}, {args}`,
-	// The lateral subquery finds each task by its id, whatever the table's statistics
-	// say. It skips a locked row: an application's transaction can hold one for as
-	// long as it likes, and must not hold up the other results.
-	Settle: `
-		WITH owned AS (
-			SELECT result.*,
-				CASE WHEN result.state IN ('available', 'retryable') AND job.metadata ->> 'cancel_attempted_at' IS NOT NULL
-					THEN 'cancelled' ELSE result.state END AS next_state
-			FROM jsonb_to_recordset($1::jsonb)
-				AS result(id bigint, token text, state text, attempts integer, wait_ms bigint, error jsonb, notes jsonb),
-			LATERAL (SELECT state, attempted_by, metadata FROM {schema}river_job WHERE id = result.id OFFSET 0 FOR UPDATE SKIP LOCKED) AS job
-			WHERE job.state = 'running' AND {token} = result.token
-		)
-		UPDATE {schema}river_job AS job SET
-			state = next_state::{schema}river_job_state,
-			attempt = owned.attempts,
-			finalized_at = CASE WHEN next_state IN ('cancelled', 'completed', 'discarded') THEN now() END,
-			scheduled_at = coalesce(now() + wait_ms * interval '1 millisecond', scheduled_at),
-			errors = CASE WHEN owned.error IS NULL THEN errors ELSE ARRAY[owned.error] END,
-			metadata = metadata || notes
-		FROM owned WHERE job.id = owned.id
-		RETURNING job.id, owned.token`,
+func newDialect(schema string) sqlengine.Dialect {
+	d := sqlengine.Dialect{
+		Name: name,
+
+		Now:         `now()`,
+		Ago:         `(now() - %s::bigint * interval '1 millisecond')`,
+		Millis:      `(extract(epoch FROM %s) * 1000)::bigint`,
+		Token:       `attempted_by[cardinality(attempted_by)]`,
+		LastError:   `errors[cardinality(errors)] ->> 'error'`,
+		Args:        `args::text`,
+		Notes:       `metadata::text`,
+		AskToCancel: `metadata || jsonb_build_object('cancel_attempted_at', now())`,
+		Each:        `jsonb_array_elements($1::jsonb)`,
+		SkipLocked:  `FOR UPDATE SKIP LOCKED`,
+
+		Exists: `SELECT CASE WHEN $2::text = '' THEN to_regclass('{schema}' || $1::text) IS NOT NULL OR to_regproc('{schema}' || $1) IS NOT NULL
+			ELSE EXISTS (SELECT FROM pg_attribute WHERE attrelid = to_regclass('{schema}' || $1) AND attname = $2) END`,
+		// max_attempts is the most there can be, since the pool's retry setting decides.
+		Insert: `
+			INSERT INTO {schema}river_job (queue, kind, args, scheduled_at, unique_key, unique_states, max_attempts)
+			VALUES ($1, $2, $3::text::jsonb, coalesce(nullif($4::text, '')::timestamp AT TIME ZONE 'UTC', now()),
+				decode(nullif($5::text, ''), 'hex'), CASE WHEN $5 <> '' THEN ` + untilTheEnd + ` END, 32767)` + onTakenKey,
+		// The firing goes in first, since that is where a second replica waits for the first.
+		InsertRuns: []string{`
+			WITH offer AS (SELECT * FROM {each}), first AS (
+				INSERT INTO {schema}poolhouse_firing SELECT value ->> 'schedule', (value ->> 'due_ns')::bigint, true FROM offer
+				ON CONFLICT DO NOTHING RETURNING schedule)
+			INSERT INTO {schema}river_job (queue, kind, args, unique_key, unique_states, max_attempts)
+			SELECT value ->> 'queue', value ->> 'kind', (value ->> 'envelope')::jsonb, decode(value ->> 'key', 'hex'), ` + untilTheEnd + `, 32767
+			FROM offer WHERE value ->> 'schedule' = ANY (ARRAY(SELECT schedule FROM first))` + onTakenKey + sqlengine.OnDuplicate},
+		Acquit: `UPDATE {schema}river_job SET metadata = metadata || (value - 'id') FROM {each}
+			WHERE id = (value ->> 'id')::bigint AND metadata -> 'crashes' > value -> 'crashes'`,
+	}
+	d.Heads = define(&d, schema, "heads", "jsonb", "queue text, kind text, waited bigint", sqlengine.DueHeads)
+	d.Claim = define(&d, schema, "claim", "text, text, jsonb, integer, jsonb, integer",
+		"id bigint, kind text, attempt smallint, notes text, due bigint, size integer, args text", claim)
+	d.Settle = define(&d, schema, "settle", "jsonb", "id bigint, token text", settle)
+	return d
 }
 
-// dueOf selects the due tasks of that kind in the queue $2, oldest first.
-func dueOf(kind string) string {
-	return `SELECT id, scheduled_at FROM {schema}river_job
-		WHERE state = 'available' AND finalized_at IS NULL AND queue = $2 AND kind = ` + kind + ` AND scheduled_at <= now()
-		ORDER BY scheduled_at, id`
+// define makes a frequent query a function, and returns the call. The server keeps a function's
+// plan, which it cannot do for a prepared statement behind a pooler. The name has a hash of the
+// text, so replicas of two releases each have their own.
+func define(d *sqlengine.Dialect, schema, job, parameters, columns, query string) (call string) {
+	definition := d.Expander(schema).Replace(fmt.Sprintf(`(%s) RETURNS TABLE (%s) LANGUAGE plpgsql
+		SET plan_cache_mode = force_generic_plan SET %s = off AS $$
+		#variable_conflict use_column
+		BEGIN RETURN QUERY %s; END $$`, parameters, columns, strings.Join(turnedOff, " = off SET "), query))
+	sum := sha256.Sum256([]byte(definition))
+	function := fmt.Sprintf("poolhouse_%s_%x", job, sum[:4])
+	d.Migrations = append(d.Migrations, sqlengine.Migration{Name: function, SQL: `CREATE FUNCTION {schema}` + function + definition})
+
+	var arguments []string
+	for range strings.SplitSeq(parameters, ",") {
+		arguments = append(arguments, fmt.Sprint("$", len(arguments)+1))
+	}
+	return fmt.Sprintf(`SELECT * FROM {schema}%s(%s)`, function, strings.Join(arguments, ", "))
 }
+
+const (
+	// untilTheEnd has River's bits for the states in which a key is taken.
+	untilTheEnd = `B'11110001'`
+	onTakenKey  = ` ON CONFLICT (unique_key)
+		WHERE unique_key IS NOT NULL AND unique_states IS NOT NULL AND {schema}river_job_state_in_bitmask(unique_states, state)`
+)
+
+// The due tasks of the queue $2 with at most $5 crashes: all of them through River's index,
+// and those of one kind through poolhouse_due.
+const (
+	due = `SELECT id, kind, scheduled_at FROM {schema}river_job
+		WHERE state = 'available' AND queue = $2 AND scheduled_at <= now() AND coalesce(metadata -> 'crashes' <= $5, true)`
+	dueInQueue  = due + ` AND priority = 1`
+	dueOfKind   = due + ` AND finalized_at IS NULL AND kind = wanted.kind`
+	oldestFirst = ` ORDER BY scheduled_at, id`
+)
+
+// claim takes the front of the queue if the replica handles all of that. Otherwise it looks
+// up each kind, so that tasks without a handler cost nothing. Only the kinds with the oldest
+// heads can have one of the oldest tasks, so only theirs are read. It skips the rows that another
+// replica or an application's transaction has locked, and keeps the latest five tokens.
+const claim = `
+	UPDATE {schema}river_job SET
+		state = 'running', attempt = attempt + 1, attempted_at = now(),
+		attempted_by = array_append(attempted_by[cardinality(attempted_by) - 3:], $1)
+	WHERE id = ANY (CASE WHEN NOT EXISTS (SELECT FROM (` + dueInQueue + oldestFirst + ` LIMIT $4) AS front WHERE NOT $3 ? kind)
+		THEN ARRAY(SELECT id FROM (` + dueInQueue + ` AND $3 ? kind` + oldestFirst + ` LIMIT $4 {skip_locked}) AS front)
+		ELSE ARRAY(
+			SELECT task.id FROM (
+				SELECT wanted.kind FROM jsonb_array_elements_text($3) AS wanted(kind),
+					LATERAL (` + dueOfKind + oldestFirst + ` LIMIT 1 {skip_locked}) AS head` + oldestFirst + ` LIMIT $4
+			) AS wanted, LATERAL (` + dueOfKind + oldestFirst + ` LIMIT $4 {skip_locked}) AS task` + oldestFirst + ` LIMIT $4)
+		END)
+	RETURNING id, kind, attempt, {notes}, {due_ms}, octet_length({args}), CASE WHEN octet_length({args}) <= $6 THEN {args} END`
+
+// The lateral subquery of settle finds each task by its id, whatever the table's statistics
+// say. It skips a locked row: an application's transaction can hold one for as long as it
+// likes, and must not hold up the other results.
+const settle = `
+	WITH owned AS (
+		SELECT result.*,
+			CASE WHEN result.state = 'available' AND job.metadata ->> 'cancel_attempted_at' IS NOT NULL
+				THEN 'cancelled' ELSE result.state END AS next_state
+		FROM jsonb_to_recordset($1)
+			AS result(id bigint, token text, state text, attempts integer, wait_ms bigint, error jsonb, notes jsonb),
+		LATERAL (SELECT state, attempted_by, metadata FROM {schema}river_job WHERE id = result.id OFFSET 0 {skip_locked}) AS job
+		WHERE job.state = 'running' AND {token} = result.token
+	)
+	UPDATE {schema}river_job AS job SET
+		state = next_state::{schema}river_job_state,
+		attempt = owned.attempts,
+		finalized_at = CASE WHEN next_state IN ('cancelled', 'completed', 'discarded') THEN now() END,
+		scheduled_at = coalesce(now() + wait_ms * interval '1 millisecond', scheduled_at),
+		errors = CASE WHEN owned.error IS NULL THEN errors ELSE ARRAY[owned.error] END,
+		metadata = metadata || notes
+	FROM owned WHERE job.id = owned.id
+	RETURNING job.id, owned.token`

@@ -5,80 +5,52 @@
 //
 // The store's URL is sqlite: and a path, as in sqlite:poolhouse.db or
 // sqlite:/var/lib/shop/tasks.db.
+//
+// On Linux, importing this package makes modernc.org/sqlite use open file description
+// locks, so that another driver in the process can share a file with it.
 package sqlite
 
 import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
 	"net/url"
-	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
-	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/riverdriver/riversqlite"
 	"github.com/riverqueue/river/rivermigrate"
-	_ "modernc.org/sqlite" // registers the driver "sqlite"
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/poolhouse/poolhouse/durable"
 	"github.com/poolhouse/poolhouse/durable/internal/sqlengine"
 	"github.com/poolhouse/poolhouse/internal/storage"
 )
 
-// Driver opens stores whose URL starts with sqlite:.
-func Driver() durable.Driver { return durable.Driver(storage.NewDriver(connect, "sqlite")) }
+// Driver opens stores whose URL starts with sqlite:, sqlite3: or file:.
+func Driver() durable.Driver { return durable.Driver(storage.NewDriver(dialect.Name, connect)) }
 
 func connect(storeURL, _ string) (storage.Engine, error) {
-	path, err := pathOf(storeURL)
+	path, warnings, err := pathOf(storeURL)
 	if err != nil {
 		return nil, err
 	}
 	// A write-ahead log lets readers go on beside the writer. Transactions take the
 	// write lock at once, because SQLite cannot wait for it halfway through one.
-	tasks, err := open(path, "_pragma=journal_mode(WAL)&_txlock=immediate")
-	if err != nil {
-		return nil, err
+	tasks, tasksErr := open(path, "_pragma=journal_mode(WAL)&_txlock=immediate")
+	reports, reportsErr := open(path, "_pragma=query_only(true)")
+	anchor, anchorErr := open(path, "_pragma=query_only(true)")
+	if err := errors.Join(tasksErr, reportsErr, anchorErr); err != nil {
+		return nil, err // they differ only in constants, so all have failed
 	}
-	reports, err := open(path, "_pragma=query_only(true)")
-	if err != nil {
-		return nil, errors.Join(err, tasks.Close())
-	}
-	return sqlengine.New(sqlengine.Database{
-		Location: "sqlite:" + path, File: path,
-		Tasks: tasks, Leases: tasks, Reports: reports,
+	return anchored{path: path, anchor: anchor, Engine: sqlengine.New(sqlengine.Database{
+		Location: "sqlite:" + path, Warnings: warnings, File: path, Dialect: dialect,
+		Tasks: tasks, Leases: tasks, Reports: reports, Run: run, Classify: classify, CheckTx: checkTx,
 		NewMigrator: func(cfg *rivermigrate.Config) (*rivermigrate.Migrator[*sql.Tx], error) {
 			return rivermigrate.New(riversqlite.New(tasks), cfg)
 		},
-		NewClient: func(cfg *river.Config) (*river.Client[*sql.Tx], error) {
-			return river.NewClient(riversqlite.New(tasks), cfg)
-		},
-		Dialect: dialect,
-		Exclusively: func(ctx context.Context, migrate func(context.Context) error) error {
-			if _, err := os.Stat(filepath.Dir(path)); err != nil {
-				return fmt.Errorf("its directory must exist: %w", err)
-			}
-			return migrateAmongOthers(ctx, migrate)
-		},
-	}), nil
-}
-
-func pathOf(storeURL string) (string, error) {
-	_, path, _ := strings.Cut(storeURL, ":")
-	path = strings.TrimPrefix(path, "//")
-	switch {
-	case path == "":
-		return "", errors.New("sqlite: needs a path, as in sqlite:poolhouse.db")
-	case path == ":memory:":
-		return "", errors.New("a database in memory would not survive a crash: give a path, or leave out durable: true")
-	case strings.Contains(path, "://"): // the path is logged, and this one may hold a password
-		return "", errors.New("sqlite: takes a path, not another URL")
-	case strings.Contains(path, "?"):
-		return "", errors.New("sqlite: takes a path without options after it, since poolhouse sets the ones that it needs")
-	}
-	return filepath.Abs(path)
+	})}, nil
 }
 
 // open returns a single connection. SQLite has one writer at a time, and goroutines
@@ -96,20 +68,49 @@ func open(path, options string) (*sql.DB, error) {
 	return db, err
 }
 
-// migrateAmongOthers tries again after a failure. Each migration is a
-// transaction, so the process that loses a race for one fails cleanly, and finds it
-// done the next time.
-func migrateAmongOthers(ctx context.Context, migrate func(context.Context) error) error {
-	const tries, pause = 20, 50 * time.Millisecond
-	for try := 1; ; try++ {
-		err := migrate(ctx)
-		if err == nil || try == tries {
-			return err
-		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+// run is [sqlengine.Database.Run].
+func run(ctx context.Context, db *sql.DB, statements []sqlengine.Statement) error {
+	if len(statements) == 1 {
+		return query(ctx, db.QueryContext, statements[0])
+	}
+	tx, err := db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = tx.Rollback() }() // the first error says more
+	for _, statement := range statements {
+		if err := query(ctx, tx.QueryContext, statement); err != nil {
 			return err
 		}
 	}
+	return tx.Commit()
+}
+
+// query reads to the end, which is when a statement outside a transaction commits.
+func query(ctx context.Context, start func(context.Context, string, ...any) (*sql.Rows, error), statement sqlengine.Statement) error {
+	rows, err := start(ctx, statement.SQL, statement.Args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if statement.Scan != nil {
+			if err := statement.Scan(rows); err != nil {
+				return err
+			}
+		}
+	}
+	return rows.Err()
+}
+
+func classify(err error) sqlengine.Failure {
+	if failure, fromSQLite := errors.AsType[*sqlite.Error](err); fromSQLite {
+		switch primaryCode := failure.Code() & 0xff; primaryCode {
+		case sqlite3.SQLITE_BUSY:
+			return sqlengine.Busy
+		case sqlite3.SQLITE_CONSTRAINT:
+			return sqlengine.Refused
+		}
+	}
+	return 0
 }

@@ -86,7 +86,7 @@ func TestWarningsBeyondOnePool(t *testing.T) {
 		"store: 'sqlite:a.db'":                                               "no pool is durable",
 		"store: 'sqlite:a.db', defaults.durable: true":                       "",
 		"schedules.s: {fixedRate: 1s, zone: UTC}":                            "schedule s: zone has no effect",
-		"schedules.s: {fixedRate: 1s, catchUp: 1m}":                          "catchUp has no effect without cron",
+		"schedules.s: {fixedRate: 1s, catchUp: 1m}":                          "only the store remembers",
 		"schedules.s: {cron: '@daily', catchUp: 1m}":                         "set durable: true",
 		"schedules.s: {cron: '@daily', catchUp: 1m}, defaults.durable: true": "",
 		"schedules.s.cron: '* */5 * * * *'":                                  "fires every second",

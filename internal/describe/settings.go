@@ -23,7 +23,7 @@ func ScheduleSettings(schedule config.Schedule) []Setting {
 	s := (*poolkey.Schedule)(&schedule)
 	s.Zone = cmp.Or(s.Zone, cron.ZoneOf(s.Cron))
 	return format(slices.DeleteFunc(slices.Clone(poolkey.ScheduleKeys.Keys), func(key *poolkey.Key) bool {
-		return !s.IsSet(key) && key != poolkey.Enabled && (s.Cron == "" || key != poolkey.Zone && key != poolkey.CatchUp)
+		return !s.IsSet(key) && key != poolkey.Enabled && (s.Cron == "" || key != poolkey.Zone) && (s.FixedDelay > 0 || key != poolkey.CatchUp)
 	}), s)
 }
 

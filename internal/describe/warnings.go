@@ -62,8 +62,7 @@ func serviceSurprises(cfg *config.Config) (m messages) {
 func scheduleSurprises(cfg *config.Config, s config.Schedule) messages {
 	m := messages(cron.Surprises(s.Cron))
 	m.addIf(s.Zone != nil && s.Cron == "", "zone has no effect without cron; remove it")
-	m.addIf(s.CatchUp > 0 && s.Cron == "", "catchUp has no effect without cron; remove it")
-	m.addIf(s.CatchUp > 0 && s.Cron != "" && !cfg.Pools[cmp.Or(s.Pool, cfg.Default)].Durable,
+	m.addIf(s.CatchUp > 0 && !cfg.Pools[cmp.Or(s.Pool, cfg.Default)].Durable,
 		"catchUp has no effect, because only the store remembers past firings; set durable: true on its pool, or remove catchUp")
 	return m
 }

@@ -13,12 +13,12 @@ import (
 type FiringStore interface {
 	// HandleFirings lets this replica run the schedule's stored firings.
 	HandleFirings(pool, schedule string, handler FiringHandler)
-	// StoreFiring stores the firing for that time, unless a replica has done so or
-	// the schedule's last run is unfinished. It waits for the database.
-	StoreFiring(ctx context.Context, pool, schedule string, due time.Time) (FiringResult, error)
-	// LastFiring returns the latest time that any replica has offered for the
-	// schedule, or the zero time for a new schedule. It waits for the database.
-	LastFiring(ctx context.Context, schedule string) (time.Time, error)
+	// StoreFirings stores each firing, unless a replica has done so. One is skipped if its
+	// schedule's last run is unfinished. The schedules all differ. It waits for the database.
+	StoreFirings(ctx context.Context, firings []Firing) (skipped []bool, err error)
+	// Announce records the beat of each schedule, which is a text that says when it fires,
+	// and returns what the store knew of each before. It waits for the database.
+	Announce(ctx context.Context, beats map[string]string) (map[string]History, error)
 }
 
 // FiringHandler runs a schedule's stored firings on one replica.
@@ -29,12 +29,17 @@ type FiringHandler struct {
 	Ended func(due time.Time, err error)
 }
 
-// FiringResult is what became of a firing that was offered to the store.
-type FiringResult int
+// Firing is one due time of a schedule.
+type Firing struct {
+	Pool, Schedule string
+	Due            time.Time
+}
 
-const (
-	// FiringStored means that the firing is in the store, from this replica or another.
-	FiringStored FiringResult = iota
-	// FiringSkipped means that it will not run, because the last run was unfinished.
-	FiringSkipped
-)
+// History is what the store knows of a schedule. It is zero for a new one.
+type History struct {
+	// Beat is the last that was announced, if any was. Since is when it first was.
+	Beat  string
+	Since time.Time
+	// LastFiring is the latest time that any replica has offered.
+	LastFiring time.Time
+}

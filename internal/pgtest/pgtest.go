@@ -15,10 +15,10 @@ import (
 	"testing"
 )
 
-// ErrNotInstalled means that the machine has no PostgreSQL server to start.
-var ErrNotInstalled = errors.New("PostgreSQL is not installed (on Debian: apt-get install postgresql)")
+// ErrNotInstalled means that the machine has no PostgreSQL server or no PgBouncer to start.
+var ErrNotInstalled = errors.New("PostgreSQL or PgBouncer is not installed (on Debian: apt-get install postgresql pgbouncer)")
 
-// Server is a private server. Its methods may be called concurrently.
+// Server is a private server. Its methods may be called concurrently, but for StartPooler.
 type Server struct {
 	// Password is that of the superuser, postgres.
 	Password string
@@ -27,6 +27,7 @@ type Server struct {
 	port          int
 	settings      []string
 	databases     atomic.Int64
+	poolers       []*exec.Cmd
 }
 
 // Start creates a server and waits until it accepts connections. Each setting is a
@@ -99,12 +100,7 @@ func (s *Server) create() error {
 	if err != nil {
 		return err
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return err
-	}
-	s.port = listener.Addr().(*net.TCPAddr).Port
-	if err := listener.Close(); err != nil {
+	if s.port, err = freePort(); err != nil {
 		return err
 	}
 	conf := fmt.Sprintf("listen_addresses='127.0.0.1'\nport=%d\nunix_socket_directories='%s'\nmax_connections=300\n%s\n",
@@ -116,14 +112,27 @@ func (s *Server) create() error {
 	return s.Resume()
 }
 
-// run runs one of the server's programs. They refuse to run as root.
-func (s *Server) run(program string, args ...string) error {
-	line := append([]string{filepath.Join(s.programs, program)}, args...)
+func freePort() (int, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return 0, err
+	}
+	return listener.Addr().(*net.TCPAddr).Port, listener.Close()
+}
+
+// command is for the server's programs and PgBouncer, which refuse to run as root.
+func (s *Server) command(line ...string) *exec.Cmd {
 	if os.Geteuid() == 0 {
 		line = append([]string{"setpriv", "--reuid=postgres", "--regid=postgres", "--init-groups"}, line...)
 	}
 	command := exec.Command(line[0], line[1:]...)
 	command.Dir = s.dir
+	return command
+}
+
+// run runs one of the server's programs.
+func (s *Server) run(program string, args ...string) error {
+	command := s.command(append([]string{filepath.Join(s.programs, program)}, args...)...)
 	if output, err := command.CombinedOutput(); err != nil {
 		log, _ := os.ReadFile(filepath.Join(s.dir, "log")) // there is none before the first start
 		return fmt.Errorf("%s: %w\n%s%s", program, err, output, log[max(len(log)-2000, 0):])
@@ -158,8 +167,11 @@ func (s *Server) Restart() error {
 	return s.Resume()
 }
 
-// Close stops the server if it runs, and deletes its data.
+// Close stops the poolers and the server, and deletes its data.
 func (s *Server) Close() error {
+	for _, pooler := range s.poolers {
+		_, _ = pooler.Process.Kill(), pooler.Wait() // Wait reports the kill
+	}
 	if _, err := os.Stat(filepath.Join(s.dir, "data", "postmaster.pid")); err == nil {
 		if err := s.Stop(); err != nil {
 			return err

@@ -23,26 +23,55 @@ func (c ClaimID) Replica() string { return c.Token[:max(strings.LastIndexByte(c.
 type Claim struct {
 	ClaimID
 	Route
-	// Attempt counts from 1. Crashes counts the replicas that died holding the task.
-	Attempt, Crashes int
+	// Attempt counts from 1. Crashes counts the replicas that died holding the task, and
+	// Interruptions the runs that a stop or a lost lease cut short.
+	Attempt, Crashes, Interruptions int
+}
+
+// Fetch asks for due tasks.
+type Fetch struct {
+	Token string
+	// Routes are those of one pool.
+	Routes []Route
+	Limit  int
+	// MostCrashes leaves the tasks that have been through more where they are.
+	MostCrashes int
 }
 
 // Fetched is a new claim, with what it takes to run the task.
 type Fetched struct {
 	Claim
 	// Due is when this attempt became due.
-	Due   time.Time
+	Due time.Time
+	// Payload is nil if it is too large to come with the claim. [Engine.Load] then reads
+	// it, which takes Size bytes.
+	*Payload
+	Size int
+}
+
+// Payload is what a task's handler is given.
+type Payload struct {
 	Args  []byte
 	Trace map[string]string
 	// Unreadable, if not nil, is why there are no Args and Trace.
 	Unreadable error
 }
 
+// Mark is what a replica records of a claim that it keeps, for whoever rescues the task.
+type Mark int
+
+const (
+	// Started means that the task is about to run, so that a crash may be its doing.
+	Started Mark = iota + 1
+	// Abandoned means that the replica is stopping, and the task has not returned.
+	Abandoned
+)
+
 // Claimed is a claim as the store has it now.
 type Claimed struct {
 	Claim
-	// StartedAlone is true if [Claim.StartingAlone] was written under this claim.
-	StartedAlone bool
+	// Mark is the last that was written under this claim, or 0.
+	Mark Mark
 	// Cancelled is true if an operator has asked to cancel the task.
 	Cancelled bool
 }
@@ -51,11 +80,14 @@ type Claimed struct {
 type Result struct {
 	ClaimID
 	// State is the task's next one. Due keeps its place in line, and Delayed makes it due
-	// after Wait. Running keeps the claim, and records that the task has started alone.
+	// after Wait. Running keeps the claim, and writes the Mark.
 	State State
 	Wait  time.Duration
-	// Attempts is how many the task has used, and Crashes how many it has been through.
-	Attempts, Crashes int
+	Mark  Mark
+	// Attempts is how many the task has used.
+	Attempts int
+	// Crashes and Interruptions, if not 0, replace the task's counts.
+	Crashes, Interruptions int
 	// Error, if not nil, replaces the task's last error.
 	Error *string
 }
@@ -76,20 +108,32 @@ func (c Claim) RetryIn(wait time.Duration, err error) Result {
 // HandedBack returns the task to its place in line, without using the attempt.
 func (c Claim) HandedBack() Result { return c.result(Due, c.Attempt-1, nil) }
 
-// StartingAlone keeps the claim, and records that no other task runs beside this one.
-func (c Claim) StartingAlone() Result { return c.result(Running, c.Attempt, nil) }
+// Interrupted is HandedBack for a task that had started. It goes behind those that wait,
+// or one that outlasts every deploy would keep them from ever running.
+func (c Claim) Interrupted() Result {
+	result := c.result(Delayed, c.Attempt-1, nil)
+	result.Interruptions = c.Interruptions + 1
+	return result
+}
+
+// Marked keeps the claim.
+func (c Claim) Marked(mark Mark) Result {
+	result := c.result(Running, c.Attempt, nil)
+	result.Mark = mark
+	return result
+}
 
 // Crashed is HandedBack with one more crash on record. With an error, it fails the task instead.
 func (c Claim) Crashed(err error) Result {
 	result := c.result(Due, c.Attempt-1, err)
-	if result.Crashes++; err != nil {
+	if result.Crashes = c.Crashes + 1; err != nil {
 		result.State = Failed
 	}
 	return result
 }
 
 func (c Claim) result(state State, attempts int, err error) Result {
-	result := Result{ClaimID: c.ClaimID, State: state, Attempts: attempts, Crashes: c.Crashes}
+	result := Result{ClaimID: c.ClaimID, State: state, Attempts: attempts}
 	if err != nil {
 		result.Error = new(storableText(err))
 	}
@@ -101,10 +145,9 @@ const longestError = 4000
 
 var unstorable = strings.NewReplacer("\x00", `\0`, "\u2028", "\n", "\u2029", "\n")
 
-// storableText shortens an error, and replaces what PostgreSQL might refuse, which
-// would fail all the results that are written with it. It refuses a NUL in JSON. If
-// the database is not in UTF-8, it also refuses the escapes that encoding/json writes
-// for invalid bytes and for Unicode's two line separators.
+// storableText shortens an error, and replaces what PostgreSQL would refuse: a NUL in
+// JSON. If the database is not in UTF-8, it also refuses the escapes that encoding/json
+// writes for invalid bytes and for Unicode's two line separators.
 func storableText(err error) string {
 	text := fmt.Sprintf("%.*s", longestError, fmt.Sprint(err))
 	return unstorable.Replace(strings.ToValidUTF8(text, "\uFFFD"))

@@ -3,6 +3,7 @@ package storage_test
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -10,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/poolhouse/poolhouse/internal/extension"
 	"github.com/poolhouse/poolhouse/internal/observe"
 	"github.com/poolhouse/poolhouse/internal/storage"
 	"github.com/poolhouse/poolhouse/internal/storetest"
@@ -23,11 +25,12 @@ func TestMain(m *testing.M) { storetest.Main(m) }
 // onEveryEngine runs the test on a new store of each kind. Each call of open is another
 // replica's engine for that store.
 func onEveryEngine(t *testing.T, test func(t *testing.T, open func() storage.Engine)) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) { test(t, func() storage.Engine { return db.Open(t) }) })
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) { test(t, func() storage.Engine { return db.Open(t) }) })
 }
 
 var (
 	mail      = storage.Task{Pool: "email", Name: "mail", Args: []byte(`1`)}
+	aDay      = storage.Retention{Failed: 24 * time.Hour, Finished: time.Hour}
 	mailRoute = storage.Route{Pool: "email", Name: "mail"}
 )
 
@@ -38,7 +41,7 @@ func insert(t *testing.T, store storage.Engine, task storage.Task) {
 
 func fetch(t *testing.T, store storage.Engine, token string, route storage.Route, want int) []storage.Fetched {
 	t.Helper()
-	fetched, err := store.Claim(t.Context(), token, []storage.Route{route}, 100)
+	fetched, err := store.Claim(t.Context(), storetest.Fetch(token, []storage.Route{route}, 100))
 	testkit.NoError(t, err)
 	if len(fetched) != want {
 		t.Fatalf("fetched %d tasks, want %d", len(fetched), want)
@@ -99,7 +102,7 @@ func TestResultsSetTheAttemptsTheErrorAndThePlaceInLine(t *testing.T) {
 		testkit.Equal(t, "error", got.LastError, "a\\0\"b\uFFFD"+strings.Repeat("é", 3995))
 		fetch(t, store, "a#3", first.Route, 0)
 
-		testkit.NoError(t, store.Rerun(t.Context(), first.ID))
+		testkit.NoError(t, store.Rerun(t.Context(), storage.Filter{ID: first.ID}))
 		testkit.Equal(t, "attempt after a rerun of a delayed task", fetchMail(t, store, "a#4").Attempt, 2)
 	})
 }
@@ -116,13 +119,15 @@ func TestClaimsShowWhatAReplicaMustCheck(t *testing.T) {
 		for n := range uint64(8) { // more tokens than a row keeps
 			task := fetchMail(t, store, storage.Token("host#1", n))
 			testkit.Equal(t, "claim", running(), storage.Claimed{Claim: task.Claim})
-			settle(t, store, task.StartingAlone())
-			testkit.Equal(t, "alone", running().StartedAlone, true)
+			for _, mark := range []storage.Mark{storage.Started, storage.Abandoned} {
+				settle(t, store, task.Marked(mark))
+				testkit.Equal(t, "mark", running().Mark, mark)
+			}
 			settle(t, store, task.Crashed(nil))
 		}
 		task := fetchMail(t, store, "host#1#9")
 		testkit.Equal(t, "replica", task.Replica(), "host#1")
-		state, err := store.Cancel(t.Context(), task.ID)
+		state, err := store.Cancel(t.Context(), storage.Filter{ID: task.ID})
 		testkit.NoError(t, err)
 		testkit.Equal(t, "state", state, storage.Running)
 		testkit.Equal(t, "cancelled", running().Cancelled, true)
@@ -154,7 +159,7 @@ func TestBacklogsCountByStateAndNameWhatNobodyHandles(t *testing.T) {
 		for _, wait := range []time.Duration{9 * time.Second, time.Hour} {
 			insert(t, store, storage.Task{Pool: "email", Name: "later", Args: mail.Args, Due: time.Now().Add(wait)})
 		}
-		testkit.NoError(t, store.Heartbeat(t.Context(), "a", []storage.Route{mailRoute}))
+		testkit.NoError(t, store.Heartbeat(t.Context(), "a", []storage.Route{mailRoute}, aDay))
 		time.Sleep(20 * time.Millisecond)
 
 		backlog := func(lease, patience time.Duration) observe.Backlog {
@@ -182,8 +187,8 @@ func TestEachFiringIsStoredOnceAndSkippedWhileTheLastRunIsUnfinished(t *testing.
 			var replicas sync.WaitGroup
 			for _, store := range stores {
 				replicas.Go(func() {
-					got, err := store.InsertFiring(t.Context(), "email", "digest", start.Add(time.Duration(second)*time.Second), time.Hour)
-					if err != nil || got != wantSkipped {
+					got, err := store.InsertFirings(t.Context(), []extension.Firing{{Pool: "email", Schedule: "digest", Due: start.Add(time.Duration(second) * time.Second)}})
+					if err != nil || got[0] != wantSkipped {
 						t.Errorf("firing %d: got %v and %v, want skipped: %v", second, got, err, wantSkipped)
 					}
 				})
@@ -200,21 +205,158 @@ func TestEachFiringIsStoredOnceAndSkippedWhileTheLastRunIsUnfinished(t *testing.
 		offer(0, stored) // which may have a firing that the others started too late for
 		fetch(t, store, "a#3", route, 1)
 
-		last, err := store.LastFiring(t.Context(), "digest")
-		testkit.NoError(t, err)
-		testkit.Equal(t, "last firing", last.Sub(start), 2*time.Second)
+		testkit.Equal(t, "last firing", announce(t, store, "digest", "1s").LastFiring.Sub(start), 2*time.Second)
 	})
 }
 
-func TestScheduleIsNewOnlyOnce(t *testing.T) {
+func announce(t *testing.T, store storage.Engine, schedule, beat string) extension.History {
+	t.Helper()
+	histories, err := store.Announce(t.Context(), map[string]string{schedule: beat})
+	testkit.NoError(t, err)
+	return histories[schedule]
+}
+
+func TestStoreKnowsSinceWhenAScheduleHasHadItsBeat(t *testing.T) {
 	onEveryEngine(t, func(t *testing.T, open func() storage.Engine) {
-		store, before := open(), time.Now()
-		first, err := store.LastFiring(t.Context(), "digest")
+		store, name, before := open(), strings.Repeat("é", 300), time.Now()
+		testkit.Equal(t, "new", announce(t, store, name, "1h"), extension.History{})
+		known := announce(t, store, name, "1h")
+		testkit.Equal(t, "known since the first call", known.Beat == "1h" && !known.Since.Before(before) && !known.Since.After(time.Now()), true)
+		testkit.Equal(t, "before a change", announce(t, store, name, "2h"), known)
+		changed := announce(t, store, name, "2h")
+		testkit.Equal(t, "after it", changed.Beat == "2h" && changed.Since.After(known.Since), true)
+	})
+}
+
+func TestReplicasOfferManyFiringsTogetherInAnyOrder(t *testing.T) {
+	onEveryEngine(t, func(t *testing.T, open func() storage.Engine) {
+		stores, firings, due := []storage.Engine{open(), open(), open()}, make([]extension.Firing, 60), time.Now()
+		for i := range firings {
+			firings[i] = extension.Firing{Pool: "email", Schedule: fmt.Sprint(i), Due: due}
+		}
+		_, err := stores[0].InsertFirings(t.Context(), []extension.Firing{{Pool: "email", Schedule: "7", Due: due.Add(-time.Minute)}})
 		testkit.NoError(t, err)
-		testkit.Equal(t, "new", first.IsZero(), true)
-		second, err := store.LastFiring(t.Context(), "digest")
+		var replicas sync.WaitGroup
+		for seed, store := range stores {
+			mine := slices.Clone(firings)
+			rand.New(rand.NewPCG(uint64(seed), 0)).Shuffle(len(mine), func(i, j int) { mine[i], mine[j] = mine[j], mine[i] })
+			replicas.Go(func() {
+				skipped, err := store.InsertFirings(t.Context(), mine)
+				for i, firing := range mine {
+					if err != nil || skipped[i] != (firing.Schedule == "7") {
+						t.Errorf("schedule %s: %v, or the wrong answer", firing.Schedule, err)
+					}
+				}
+			})
+		}
+		replicas.Wait()
+		runs, err := stores[0].List(t.Context(), storage.Filter{}, 999)
 		testkit.NoError(t, err)
-		testkit.Equal(t, "known since the first call", !second.Before(before) && !second.After(time.Now()), true)
+		testkit.Equal(t, "runs", len(runs), len(firings))
+	})
+}
+
+func TestInterruptedTaskGoesBehindTheOthersAndUsesNoAttempt(t *testing.T) {
+	onEveryEngine(t, func(t *testing.T, open func() storage.Engine) {
+		store := open()
+		insert(t, store, mail)
+		first := fetchMail(t, store, "a#1")
+		insert(t, store, mail)
+		time.Sleep(2 * time.Millisecond) // so that the due times differ
+		settle(t, store, first.Interrupted())
+		time.Sleep(2 * time.Millisecond)
+		last := fetch(t, store, "a#2", mailRoute, 2)[1]
+		testkit.Equal(t, "id, attempt and interruptions", fmt.Sprint(last.ID, last.Attempt, last.Interruptions), fmt.Sprint(first.ID, 1, 1))
+	})
+}
+
+func TestFetchLeavesTasksWithTooManyCrashesAndAnAcquittalLasts(t *testing.T) {
+	onEveryEngine(t, func(t *testing.T, open func() storage.Engine) {
+		store := open()
+		insert(t, store, mail)
+		settle(t, store, fetchMail(t, store, "a#1").Crashed(nil))
+		cutOff := fetchMail(t, store, "b#1")
+		settle(t, store, cutOff.Crashed(nil))
+		for _, name := range []string{"mail", "unhandled", "mail"} { // the second fetch goes by name
+			insert(t, store, storage.Task{Pool: "email", Name: name, Args: mail.Args})
+		}
+		for range 2 {
+			tasks, err := store.Claim(t.Context(), storage.Fetch{Token: "c#1", Routes: []storage.Route{mailRoute}, Limit: 1, MostCrashes: 1})
+			testkit.NoError(t, err)
+			testkit.Equal(t, "crashes", tasks[0].Crashes, 0)
+		}
+
+		rescued := fetchMail(t, store, "c#2")
+		for range 2 {
+			testkit.NoError(t, store.Acquit(t.Context(), []storage.Claim{cutOff.Claim}))
+		}
+		settle(t, store, rescued.HandedBack())
+		testkit.Equal(t, "crashes before and after", fmt.Sprint(rescued.Crashes, record(t, store, cutOff.ID).Crashes), "2 1")
+	})
+}
+
+func TestLargeArgumentsAreLoadedAfterTheClaim(t *testing.T) {
+	onEveryEngine(t, func(t *testing.T, open func() storage.Engine) {
+		store, large := open(), mail
+		large.Args = fmt.Appendf(nil, "%q", strings.Repeat("é", 50_000))
+		insert(t, store, large)
+		task := fetchMail(t, store, "a#1")
+		testkit.Equal(t, "left out, with its size", task.Payload == nil && task.Size > 100_000, true)
+		payloads, err := store.Load(t.Context(), []int64{999, task.ID})
+		testkit.NoError(t, err)
+		testkit.Mentions(t, payloads[0].Unreadable, "deleted")
+		testkit.Equal(t, "unchanged", string(payloads[1].Args) == string(large.Args), true)
+	})
+}
+
+func TestHasDueCountsOnlyTheDueTasksOfTheRoutes(t *testing.T) {
+	onEveryEngine(t, func(t *testing.T, open func() storage.Engine) {
+		store, long := open(), strings.Repeat("é", 300)
+		for _, task := range []storage.Task{
+			{Pool: "a", Name: "fax"}, {Pool: "a", Name: "mail"}, {Pool: "b", Name: "fax"},
+			{Pool: "c", Name: "mail", Due: time.Now().Add(time.Hour)}, {Pool: long, Name: "mail"},
+		} {
+			insert(t, store, task)
+		}
+		var pools [][]storage.Route
+		for _, pool := range []string{"a", "b", "c", "d", long} {
+			pools = append(pools, []storage.Route{{Pool: pool, Name: "other"}, {Pool: pool, Name: "mail"}})
+		}
+		found, err := store.HasDue(t.Context(), pools)
+		testkit.NoError(t, err)
+		testkit.Equal(t, "found", fmt.Sprint(found), "[true false false false true]")
+	})
+}
+
+func TestChangeLeavesATaskThatItsFilterNoLongerSelects(t *testing.T) {
+	onEveryEngine(t, func(t *testing.T, open func() storage.Engine) {
+		store := open()
+		failed := storage.Filter{ID: inState(t, store, storage.Failed).ID, States: []storage.State{storage.Failed}, EndedAgo: time.Hour}
+		testkit.Equal(t, "one that has only just failed", store.Rerun(t.Context(), failed), storage.ErrNotFound)
+		failed.EndedAgo = 0
+		testkit.NoError(t, store.Rerun(t.Context(), failed))
+		testkit.Equal(t, "a second rerun", store.Rerun(t.Context(), failed), storage.ErrNotFound)
+		_, err := store.Cancel(t.Context(), failed)
+		testkit.Equal(t, "a cancellation", err, storage.ErrNotFound)
+	})
+}
+
+func TestMaintainDeletesEachKindOfEndedTaskAfterItsTime(t *testing.T) {
+	onEveryEngine(t, func(t *testing.T, open func() storage.Engine) {
+		store := open()
+		for _, state := range storage.States {
+			inState(t, store, state)
+		}
+		time.Sleep(5 * time.Millisecond)
+		for _, step := range []struct {
+			keep storage.Retention
+			left int
+		}{{storage.Retention{}, 6}, {aDay, 6}, {storage.Retention{Failed: time.Hour, Finished: 1}, 4}, {storage.Retention{Failed: 1, Finished: 1}, 3}} {
+			more, err := store.Maintain(t.Context(), step.keep)
+			records, listErr := store.List(t.Context(), storage.Filter{}, 9)
+			testkit.NoError(t, errors.Join(err, listErr))
+			testkit.Equal(t, fmt.Sprint("with ", step.keep), fmt.Sprint(len(records), more), fmt.Sprint(step.left, false))
+		}
 	})
 }
 
@@ -256,12 +398,12 @@ func TestClaimTakesTheOldestDueTasksOfItsRoutes(t *testing.T) {
 		}
 		insert(t, store, storage.Task{Pool: "other", Name: "mail", Args: mail.Args})
 		insert(t, store, storage.Task{Pool: "email", Name: "mail", Args: mail.Args, Due: time.Now().Add(time.Hour)})
-		_, err := store.InsertFiring(t.Context(), "email", "mail", time.Now(), time.Hour) // a schedule is not the task of its name
+		_, err := store.InsertFirings(t.Context(), []extension.Firing{{Pool: "email", Schedule: "mail", Due: time.Now()}}) // a schedule is not the task of its name
 		testkit.NoError(t, err)
 
 		want := []string{`mail "é\u00001" mail 1`, `fax "é\u00002" fax 1`, `mail "é\u00003" mail 1`, `fax "é\u00005" fax 1`}
 		for limit := 6; limit > 0; limit-- {
-			tasks, err := store.Claim(t.Context(), storage.Token("a", uint64(limit)), routes, limit)
+			tasks, err := store.Claim(t.Context(), storetest.Fetch(storage.Token("a", uint64(limit)), routes, limit))
 			testkit.NoError(t, err)
 			var got []string
 			for _, task := range tasks {
@@ -285,7 +427,7 @@ func TestReplicasNeverShareATask(t *testing.T) {
 		for _, store := range stores {
 			replicas.Go(func() {
 				for {
-					tasks, err := store.Claim(t.Context(), "a#1", routes, 7)
+					tasks, err := store.Claim(t.Context(), storetest.Fetch("a#1", routes, 7))
 					if err != nil {
 						t.Error(err)
 					}
@@ -315,7 +457,7 @@ func TestUniqueKeyIsTakenUntilItsTaskHasEnded(t *testing.T) {
 		settle(t, store, first.Failed(errors.New("no")))
 		insert(t, store, task)
 		second := fetchMail(t, store, "a#3")
-		testkit.Mentions(t, store.Rerun(t.Context(), first.ID), fmt.Sprintf("task %d has the same unique key", second.ID))
+		testkit.Mentions(t, store.Rerun(t.Context(), storage.Filter{ID: first.ID}), fmt.Sprintf("task %d has the same unique key", second.ID))
 	})
 }
 
@@ -329,7 +471,7 @@ func inState(t *testing.T, store storage.Engine, state storage.State) storage.Re
 	switch state {
 	case storage.Due:
 		settle(t, store, task.RetryIn(time.Hour, failure))
-		testkit.NoError(t, store.Rerun(t.Context(), task.ID))
+		testkit.NoError(t, store.Rerun(t.Context(), storage.Filter{ID: task.ID}))
 	case storage.Delayed:
 		settle(t, store, task.RetryIn(time.Hour, failure))
 	case storage.Failed:
@@ -337,7 +479,7 @@ func inState(t *testing.T, store storage.Engine, state storage.State) storage.Re
 	case storage.Finished:
 		settle(t, store, task.Succeeded())
 	case storage.Cancelled:
-		_, err := store.Cancel(t.Context(), task.ID)
+		_, err := store.Cancel(t.Context(), storage.Filter{ID: task.ID})
 		testkit.NoError(t, err)
 		settle(t, store, task.RetryIn(0, failure))
 	}
@@ -357,7 +499,7 @@ func TestRerunInEveryState(t *testing.T) {
 		} {
 			before := inState(t, store, state)
 			time.Sleep(2 * time.Millisecond) // so that a new due time would show
-			err := store.Rerun(t.Context(), before.ID)
+			err := store.Rerun(t.Context(), storage.Filter{ID: before.ID})
 			after := record(t, store, before.ID)
 			testkit.Equal(t, "from "+string(state), fmt.Sprintf("%v %s %d %d", err, after.State, after.Attempts, after.Crashes), want)
 			testkit.Equal(t, "has ended", after.Ended.IsZero(), true)
@@ -365,7 +507,7 @@ func TestRerunInEveryState(t *testing.T) {
 		}
 		settle(t, store, fetch(t, store, "a#3", storage.Route{Pool: "email", Name: "cancelled"}, 1)[0].HandedBack())
 		fetch(t, store, "a#4", storage.Route{Pool: "email", Name: "cancelled"}, 1) // the cancellation is forgotten
-		testkit.Equal(t, "an unknown task", store.Rerun(t.Context(), 999), storage.ErrNotFound)
+		testkit.Equal(t, "an unknown task", store.Rerun(t.Context(), storage.Filter{ID: 999}), storage.ErrNotFound)
 	})
 }
 
@@ -378,12 +520,12 @@ func TestCancelInEveryState(t *testing.T) {
 				want = state
 			}
 			id := inState(t, store, state).ID
-			got, err := store.Cancel(t.Context(), id)
+			got, err := store.Cancel(t.Context(), storage.Filter{ID: id})
 			testkit.NoError(t, err)
 			after := record(t, store, id)
 			testkit.Equal(t, "from "+string(state), fmt.Sprint(got, " ", after.State, " ", after.Ended.IsZero()), fmt.Sprint(want, " ", want, " ", want == storage.Running))
 		}
-		_, err := store.Cancel(t.Context(), 999)
+		_, err := store.Cancel(t.Context(), storage.Filter{ID: 999})
 		testkit.Equal(t, "an unknown task", err, storage.ErrNotFound)
 	})
 }
@@ -418,16 +560,16 @@ func TestReplicaIsLiveFromItsHeartbeatUntilItsLeaseEndsOrItLeaves(t *testing.T) 
 			testkit.NoError(t, err)
 			return fmt.Sprint(replicas)
 		}
-		testkit.NoError(t, errors.Join(store.Heartbeat(t.Context(), "a", nil), store.Heartbeat(t.Context(), "b", nil), store.Leave(t.Context(), "b")))
+		testkit.NoError(t, errors.Join(store.Heartbeat(t.Context(), "a", nil, aDay), store.Heartbeat(t.Context(), "b", nil, aDay), store.Leave(t.Context(), "b")))
 		time.Sleep(20 * time.Millisecond)
-		testkit.Equal(t, "live", live(time.Hour)+live(time.Millisecond), "[a][]")
+		testkit.Equal(t, "live", live(time.Hour)+live(time.Millisecond), "map[a:{24h0m0s 1h0m0s}]map[]")
 	})
 }
 
 func TestLastSuccessOfEachScheduleIsKept(t *testing.T) {
 	onEveryEngine(t, func(t *testing.T, open func() storage.Engine) {
 		store, long, at := open(), strings.Repeat("é", 300), time.Unix(1_800_000_000, 1)
-		testkit.NoError(t, errors.Join(store.RecordSuccess(t.Context(), long, at.Add(-time.Hour)), store.RecordSuccess(t.Context(), long, at)))
+		testkit.NoError(t, errors.Join(store.RecordSuccesses(t.Context(), []string{long, long}, at.Add(-time.Hour)), store.RecordSuccesses(t.Context(), []string{long, long}, at)))
 		successes, err := store.LastSuccesses(t.Context(), []string{long, "never"})
 		testkit.NoError(t, err)
 		testkit.Equal(t, "one success, the last", len(successes) == 1 && successes[long].Equal(at), true)

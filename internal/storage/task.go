@@ -81,6 +81,8 @@ type Filter struct {
 	States     []State
 	// ID selects one task, and Before those with a smaller id.
 	ID, Before int64
+	// EndedAgo leaves out the tasks that have ended more recently than that.
+	EndedAgo time.Duration
 }
 
 // Record is a stored task as operators see it. Its JSON is the poolhouse command's output.

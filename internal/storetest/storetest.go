@@ -1,4 +1,4 @@
-// Package storetest runs one test on both of the store's databases.
+// Package storetest runs one test on each of the store's databases.
 package storetest
 
 import (
@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -26,6 +27,10 @@ var server struct {
 	once sync.Once
 	*pgtest.Server
 	err error
+
+	poolerOnce sync.Once
+	pooler     string // its address
+	poolerErr  error
 }
 
 // Main is for TestMain. It runs the tests, and then stops the shared server.
@@ -58,18 +63,38 @@ func Postgres(t *testing.T) Database {
 	return Database{URL: server.URL(), Schema: "test_" + strings.ToLower(rand.Text())}
 }
 
-// OnBoth runs the test once on each database, in parallel with other such tests.
+// Pooled is Postgres through PgBouncer in transaction mode.
+func Pooled(t *testing.T) Database {
+	t.Helper()
+	db := Postgres(t)
+	server.poolerOnce.Do(func() { server.pooler, server.poolerErr = server.StartPooler(20) })
+	pgtest.Require(t, server.poolerErr)
+	return db.Via(server.pooler)
+}
+
+// OwnDatabase returns a store on the same server, in a new database that has the schema's name.
+func (d Database) OwnDatabase(t *testing.T, options string) Database {
+	t.Helper()
+	d.Exec(t, "CREATE DATABASE "+d.Schema+" TEMPLATE template0 "+options)
+	return Database{strings.Replace(d.URL, "/postgres?", "/"+d.Schema+"?", 1), d.Schema}
+}
+
+// Via returns the same store on PostgreSQL, at another address.
+func (d Database) Via(address string) Database { return Database{pgtest.Via(d.URL, address), d.Schema} }
+
+// OnEach runs the test on SQLite, on PostgreSQL and through PgBouncer, in parallel with other such tests.
 // The SQLite file has its tables already, because under the race detector creating
 // them takes longer than most tests do.
-func OnBoth(t *testing.T, test func(*testing.T, Database)) { onEach(t, migratedSQLite, test) }
+func OnEach(t *testing.T, test func(*testing.T, Database)) { onEach(t, migratedSQLite, test) }
 
-// OnBothEmpty is OnBoth for a test that needs a store without tables.
-func OnBothEmpty(t *testing.T, test func(*testing.T, Database)) { onEach(t, SQLite, test) }
+// OnEachEmpty is OnEach for a test that needs a store without tables.
+func OnEachEmpty(t *testing.T, test func(*testing.T, Database)) { onEach(t, SQLite, test) }
 
 func onEach(t *testing.T, newSQLite func(*testing.T) Database, test func(*testing.T, Database)) {
 	t.Parallel()
 	t.Run("sqlite", func(t *testing.T) { t.Parallel(); test(t, newSQLite(t)) })
 	t.Run("postgres", func(t *testing.T) { t.Parallel(); test(t, Postgres(t)) })
+	t.Run("pgbouncer", func(t *testing.T) { t.Parallel(); test(t, Pooled(t)) })
 }
 
 // template is the content of an SQLite file with empty tables.
@@ -129,7 +154,7 @@ func (d Database) Open(t *testing.T) storage.Engine {
 // SQL returns connections such as an application has to the same database.
 func (d Database) SQL(t *testing.T) *sql.DB {
 	t.Helper()
-	driver, source := "pgx", d.URL
+	driver, source := "pgx", d.URL+"&default_query_exec_mode=exec"
 	if !d.IsPostgres() {
 		driver, source = "sqlite", d.File()+"?_pragma=busy_timeout(60000)&_txlock=immediate"
 	}
@@ -161,4 +186,9 @@ func (d Database) prefix() string {
 		return d.Schema + "."
 	}
 	return ""
+}
+
+// Fetch is that of a replica without suspects.
+func Fetch(token string, routes []storage.Route, limit int) storage.Fetch {
+	return storage.Fetch{Token: token, Routes: routes, Limit: limit, MostCrashes: math.MaxInt32}
 }

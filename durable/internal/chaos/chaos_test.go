@@ -19,8 +19,10 @@ import (
 )
 
 var (
-	tasks = flag.Int("tasks", tasksPerRound, "how many tasks to store; each 1,500 bring a round of faults")
-	seed  = flag.Uint64("seed", 1, "the seed of the faults, or 0 for a random one")
+	tasks   = flag.Int("tasks", tasksPerRound, "how many tasks to store; each 1,500 bring a round of faults")
+	seed    = flag.Uint64("seed", 1, "the seed of the faults, or 0 for a random one")
+	pooled  = flag.Bool("pooled", false, "connect the replicas through PgBouncer")
+	release = flag.String("release", "", "begin with replicas built from this commit, and replace all but one of them")
 )
 
 const (
@@ -39,7 +41,12 @@ func TestThePromiseHoldsThroughEveryFault(t *testing.T) {
 		*seed = rand.Uint64()
 	}
 	t.Logf("-tasks %d -seed %d", *tasks, *seed)
+	current := c.program
+	if *release != "" {
+		c.program = c.buildRelease(*release)
+	}
 	c.start(replicas)
+	c.program = current
 	began := time.Now()
 
 	s := saboteur{c, rand.New(rand.NewPCG(*seed, 0))}
@@ -48,6 +55,9 @@ func TestThePromiseHoldsThroughEveryFault(t *testing.T) {
 		var storing sync.WaitGroup
 		storing.Go(func() { c.storeUpTo(t.Context(), target) })
 		t.Cleanup(storing.Wait)
+		if *release != "" && target <= tasksPerRound {
+			s.deploy()
+		}
 		s.round()
 		c.await(fmt.Sprint(target, " tasks to be stored"), func(h *history) bool { return len(h.stored) >= target })
 		storing.Wait()

@@ -25,6 +25,8 @@ const patience = 90 * time.Second
 type cluster struct {
 	t        *testing.T
 	database *pgtest.Server
+	store    string // the replicas' URL for it
+	program  string // what the next replica runs
 	logs     string // a directory, which go test -artifacts keeps
 	launched int
 	offered  int // tasks; only storeUpTo uses it
@@ -37,6 +39,7 @@ type cluster struct {
 
 type replica struct {
 	number   int
+	program  string
 	process  *os.Process
 	commands *os.File
 	exited   chan struct{}
@@ -44,7 +47,27 @@ type replica struct {
 }
 
 func newCluster(t *testing.T) *cluster {
-	return &cluster{t: t, database: pgtest.New(t), logs: t.ArtifactDir(), history: history{runs: map[work][]run{}}}
+	c := &cluster{t: t, database: pgtest.New(t), logs: t.ArtifactDir(), history: history{runs: map[work][]run{}}}
+	var err error
+	c.program, err = os.Executable()
+	c.check(err)
+	if c.store = c.database.URL(); *pooled {
+		pooler, err := c.database.StartPooler(10)
+		pgtest.Require(t, err)
+		c.store = pgtest.Via(c.store, pooler)
+	}
+	return c
+}
+
+// buildRelease returns a program that is this package's replica, on the library of that commit.
+func (c *cluster) buildRelease(commit string) (program string) {
+	tree := c.t.TempDir()
+	const script = `git -C ../../.. archive "$1" | tar -x -C "$2" && cp replica_test.go "$2/durable/internal/chaos" &&
+		go -C "$2" test -c -o replica ./durable/internal/chaos`
+	if output, err := exec.CommandContext(c.t.Context(), "sh", "-c", script, "sh", commit, tree).CombinedOutput(); err != nil {
+		c.t.Fatalf("building %s: %v\n%s", commit, err, output)
+	}
+	return filepath.Join(tree, "replica")
 }
 
 func (c *cluster) check(err error) {
@@ -68,11 +91,15 @@ func (c *cluster) start(count int) {
 	}
 }
 
+// replace starts another replica of the same release, so that the releases stay mixed.
+func (c *cluster) replace(r *replica) {
+	c.program = r.program
+	c.start(1)
+}
+
 func (c *cluster) launch() *replica {
 	c.launched++
-	r := &replica{number: c.launched, exited: make(chan struct{})}
-	program, err := os.Executable()
-	c.check(err)
+	r := &replica{number: c.launched, program: c.program, exited: make(chan struct{})}
 	log, err := os.Create(c.logOf(r))
 	c.check(err)
 	defer log.Close()
@@ -80,8 +107,8 @@ func (c *cluster) launch() *replica {
 	c.check(err)
 	defer input.Close()
 
-	cmd := exec.Command(program)
-	cmd.Env = append(os.Environ(), storeVariable+"="+c.database.URL(), testkit.QuickExit+" halt_on_error=1")
+	cmd := exec.Command(r.program)
+	cmd.Env = append(os.Environ(), storeVariable+"="+c.store, testkit.QuickExit+" halt_on_error=1")
 	cmd.Stdin, cmd.Stderr = input, log
 	output, err := cmd.StdoutPipe()
 	c.check(err)

@@ -38,19 +38,29 @@ func (s saboteur) round() {
 	s.serve(frozen)
 }
 
+// deploy replaces all but one of the replicas, one at a time.
+func (s saboteur) deploy() {
+	for range replicas - 1 {
+		s.pause(2*time.Second, 4*time.Second)
+		s.start(1)
+		r := s.withdraw(0)
+		s.record(terminate, r.number, func() { s.terminate(r) })
+	}
+}
+
 func (s saboteur) kill() {
 	r := s.victim()
 	s.record(kill, r.number, func() {
 		s.signal(r, syscall.SIGKILL)
 		<-r.exited
 	})
-	s.start(1)
+	s.replace(r)
 }
 
 func (s saboteur) terminateAndReplace() {
 	r := s.victim()
 	s.record(terminate, r.number, func() { s.terminate(r) })
-	s.start(1)
+	s.replace(r)
 }
 
 func (s saboteur) resize() {

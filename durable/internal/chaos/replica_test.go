@@ -94,7 +94,11 @@ func obey(pools *registry.Registry) {
 			continue
 		}
 		go func() {
-			if numberedTask.Run(context.Background(), numbered{c.Store, time.Now()}) == nil {
+			var delay time.Duration
+			if c.Store%100 == 7 {
+				delay = 11 * time.Second // which 747164e leaves to River's scheduler
+			}
+			if numberedTask.Run(context.Background(), numbered{c.Store, time.Now()}, durable.After(delay)) == nil {
 				report(event{Kind: stored, Work: work{Task: c.Store}})
 			}
 		}()
@@ -107,7 +111,7 @@ func runTask(ctx context.Context, task numbered) error {
 	switch {
 	case number%tasksPerRound == 500:
 		// Its first run outlasts a lease. If every run did, faults would come too often
-		// for it to end, and after five crashes it would rightly be failed.
+		// for it to end, and after seven crashes it would rightly be failed.
 		takes = max(takes, time.Until(task.Stored.Add(20*time.Second)))
 	case number%50 == 0:
 		takes = 3 * time.Second // outlasts awaitTermination

@@ -58,10 +58,10 @@ func (r *Replica) countOnce() (err error) {
 	if found.successes, err = r.store.LastSuccesses(ctx, slices.Collect(maps.Keys(cfg.Schedules))); err != nil {
 		return err
 	}
+	steady := r.isSteady()
 	r.mu.Lock()
 	before := r.figures
-	// After an outage, the others' heartbeats are as old as the outage.
-	if time.Since(r.lease.steadySince) < r.timing.Patience || !r.holdsLeaseLocked() {
+	if !steady {
 		for pool, backlog := range found.backlogs {
 			backlog.Unhandled = before.backlogs[pool].Unhandled
 			found.backlogs[pool] = backlog

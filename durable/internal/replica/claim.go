@@ -3,6 +3,7 @@ package replica
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -29,8 +30,7 @@ type claim struct {
 	fetcher *fetcher
 	handler *Handler
 
-	// waitingSince is when a suspect began to wait for its neighbours. Only its fetcher uses it.
-	waitingSince time.Time
+	started atomic.Bool // the handler has been called
 
 	// Replica.mu guards these.
 	submitted bool
@@ -38,7 +38,7 @@ type claim struct {
 	cancelled error           // why the task should stop, or nil
 	lost      bool            // the store no longer has this claim
 	result    *storage.Result // nil until the task has ended
-	// announce, if not nil, tells the handler of the result once that is written.
+	// announce, if not nil, tells of the result once that is written.
 	announce func()
 }
 
@@ -59,6 +59,7 @@ func (r *Replica) submit(c *claim) {
 			if c.Unreadable != nil {
 				return executor.Permanent(c.Unreadable) // from inside the pool, so that its handlers hear of it
 			}
+			c.started.Store(true)
 			return c.handler.run(ctx, c.Args)
 		},
 		Ended: func(outcome inside.Outcome) { r.attemptEnded(c, outcome) },
@@ -80,28 +81,45 @@ func (r *Replica) submit(c *claim) {
 	}
 }
 
-// logFailure gives the id that `poolhouse tasks retry` needs, which the task's pool and
-// its error handlers do not know.
+// fieldsOf gives the id that `poolhouse tasks` needs, which the task's pool and its error
+// handlers do not know.
+func fieldsOf(task storage.Claim) []zap.Field {
+	return []zap.Field{zap.String("pool", task.Pool), zap.String("task", task.Name), zap.Int64("id", task.ID)}
+}
+
 func (r *Replica) logFailure(task storage.Claim, err error) {
-	r.log.Error("a stored task has failed for good",
-		zap.String("pool", task.Pool), zap.String("task", task.Name), zap.Int64("id", task.ID), zap.Error(err))
+	r.log.Error("a stored task has failed for good", append(fieldsOf(task), zap.Error(err))...)
+}
+
+// logInterruption is for a task that has just been interrupted. Once or twice is part of deploying.
+func (r *Replica) logInterruption(task storage.Claim) {
+	if count := task.Interruptions + 1; count >= 3 {
+		r.log.Warn("a stored task keeps being interrupted, and may never finish; split it up, or raise its pool's awaitTermination",
+			append(fieldsOf(task), zap.Int("interruptions", count))...)
+	}
 }
 
 func (r *Replica) attemptEnded(c *claim, outcome inside.Outcome) {
-	result, forGood := c.HandedBack(), false
-	switch outcome.Kind {
-	case inside.Succeeded:
-		result, forGood = c.Succeeded(), true
-	case inside.Failed:
-		result, forGood = c.Failed(outcome.Err), true
+	result := c.HandedBack()
+	switch {
+	case outcome.Kind == inside.Succeeded:
+		result = c.Succeeded()
+	case outcome.Kind == inside.Failed:
+		result = c.Failed(outcome.Err)
 		r.logFailure(c.Claim, outcome.Err)
-	case inside.RetryLater:
+	case outcome.Kind == inside.RetryLater:
 		result = c.RetryIn(outcome.RetryIn, outcome.Err)
+	case c.started.Load():
+		result = c.Interrupted()
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if forGood && c.handler.ended != nil && c.result == nil {
+	switch forGood := result.State == storage.Finished || result.State == storage.Failed; {
+	case c.result != nil:
+	case forGood && c.handler.ended != nil:
 		c.announce = func() { c.handler.ended(c.Args, outcome.Err) }
+	case result.Interruptions > 0 && !errors.Is(c.cancelled, errTaskCancelled):
+		c.announce = func() { r.logInterruption(c.Claim) }
 	}
 	r.endLocked(c, result)
 }
@@ -138,15 +156,11 @@ func (r *Replica) passOnLocked(f *fetcher) {
 // releaseLocked makes room for another task.
 func (r *Replica) releaseLocked(c *claim) {
 	delete(r.claims, c.ClaimID)
+	delete(r.suspects, c)
 	if c.submitted {
 		c.fetcher.atRisk--
 	}
 	chans.Notify(c.fetcher.wake)
-	if r.suspect == c {
-		r.suspect = nil
-	} else if r.suspect != nil {
-		chans.Notify(r.suspect.fetcher.wake)
-	}
 }
 
 // cancel stops the claims that chosen returns true for, and returns how many it
@@ -195,95 +209,4 @@ func (r *Replica) withdrawUnstarted(f *fetcher) {
 	for _, handle := range handles {
 		handle.Withdraw()
 	}
-}
-
-// writeResults writes each result as soon as it can. Those that come during one
-// write go together in the next.
-func (r *Replica) writeResults() {
-	var again <-chan time.Time
-	for {
-		select {
-		case <-r.resultsWaiting:
-		case <-again:
-		case <-r.background.Done():
-			return
-		}
-		// Close does not cancel a write, or it could not tell which results are left.
-		ctx, cancel := context.WithTimeout(context.Background(), r.timing.Query)
-		left, err := r.writeOnce(ctx)
-		cancel()
-		again = nil
-		if left > 0 {
-			again = time.After(pollEvery)
-		}
-		if err != nil {
-			r.noteFailure("writing results", err)
-			r.sleep(afterFailure)
-		}
-	}
-}
-
-// writeOnce writes the results that are waiting, and returns how many it had to keep.
-// The store leaves out one whose row is locked, or whose claim is gone. It is kept
-// until it is written, or until the heartbeat finds that the claim is lost.
-func (r *Replica) writeOnce(ctx context.Context) (left int, err error) {
-	var batch []*claim
-	var results []storage.Result
-	r.mu.Lock()
-	for _, c := range r.unwritten {
-		if c.lost {
-			r.releaseLocked(c)
-		} else {
-			batch, results = append(batch, c), append(results, *c.result)
-		}
-	}
-	r.unwritten = nil
-	r.mu.Unlock()
-	if len(batch) == 0 {
-		return 0, nil
-	}
-
-	written, err := r.store.Settle(ctx, results)
-
-	var announcements []func()
-	r.mu.Lock()
-	for _, id := range written {
-		c := r.claims[id]
-		r.releaseLocked(c)
-		if c.announce != nil {
-			announcements = append(announcements, c.announce)
-		}
-	}
-	for _, c := range batch {
-		if r.claims[c.ClaimID] != nil {
-			r.unwritten = append(r.unwritten, c)
-			left++
-		}
-	}
-	r.mu.Unlock()
-	for _, announce := range announcements {
-		announce()
-	}
-	return left, err
-}
-
-// writeLastResults also hands back the tasks that have ignored their cancellation,
-// since the process is about to end under them.
-func (r *Replica) writeLastResults(ctx context.Context) (left int, err error) {
-	r.mu.Lock()
-	for _, c := range r.claims {
-		r.endLocked(c, c.HandedBack())
-	}
-	r.mu.Unlock()
-	const tries = 4 // the first may meet a connection that broke while it was idle
-	for range tries {
-		if left, err = r.writeOnce(ctx); left == 0 {
-			return 0, nil
-		}
-		time.Sleep(pollEvery)
-	}
-	if err == nil {
-		err = errors.New("their rows are locked, or another replica has taken them")
-	}
-	return left, err
 }

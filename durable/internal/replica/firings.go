@@ -8,7 +8,6 @@ import (
 
 	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/internal/extension"
-	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/storage"
 )
 
@@ -26,9 +25,6 @@ func (r *Replica) HandleFirings(pool, schedule string, handler extension.FiringH
 		ended: func(args []byte, err error) {
 			due, _ := dueOf(args) // if it does not decode, err says so
 			handler.Ended(due, err)
-			if err == nil {
-				r.recordSuccess(schedule)
-			}
 		},
 	})
 }
@@ -40,27 +36,16 @@ func dueOf(args []byte) (due time.Time, err error) {
 	return due, nil
 }
 
-func (r *Replica) recordSuccess(schedule string) {
-	ctx, cancel := context.WithTimeout(context.Background(), r.timing.Query)
-	defer cancel()
-	if err := r.store.RecordSuccess(ctx, schedule, time.Now()); err != nil {
-		r.noteFailure("recording a schedule's success", err)
+// StoreFirings implements [extension.FiringStore].
+func (r *Replica) StoreFirings(ctx context.Context, firings []extension.Firing) (skipped []bool, err error) {
+	skipped, err = r.store.InsertFirings(ctx, firings)
+	for _, firing := range firings {
+		r.wakeFetcher(firing.Pool)
 	}
+	return skipped, err
 }
 
-// StoreFiring implements [extension.FiringStore].
-func (r *Replica) StoreFiring(ctx context.Context, pool, schedule string, due time.Time) (extension.FiringResult, error) {
-	// A firing is remembered for as long as a replica might still offer it.
-	keep := max(storage.RetentionOf(inside.Of(r.pools).Config()).Finished, time.Hour)
-	skipped, err := r.store.InsertFiring(ctx, pool, schedule, due, keep)
-	r.wakeFetcher(pool)
-	if skipped {
-		return extension.FiringSkipped, err
-	}
-	return extension.FiringStored, err
-}
-
-// LastFiring implements [extension.FiringStore].
-func (r *Replica) LastFiring(ctx context.Context, schedule string) (time.Time, error) {
-	return r.store.LastFiring(ctx, schedule)
+// Announce implements [extension.FiringStore].
+func (r *Replica) Announce(ctx context.Context, beats map[string]string) (map[string]extension.History, error) {
+	return r.store.Announce(ctx, beats)
 }

@@ -28,6 +28,20 @@ type lease struct {
 
 func (r *Replica) holdsLeaseLocked() bool { return time.Since(r.lease.renewed) < r.timing.safeFor() }
 
+func (r *Replica) holdsLease() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.holdsLeaseLocked()
+}
+
+// isSteady reports whether the other replicas have had time to show that they are alive.
+// After an outage, their heartbeats are as old as the outage.
+func (r *Replica) isSteady() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return time.Since(r.lease.steadySince) >= r.timing.Patience && r.lease.outage == nil && r.holdsLeaseLocked()
+}
+
 // keepLease sends the heartbeats, and compares the claims with the store's after each.
 func (r *Replica) keepLease() {
 	for r.sleep(r.timing.Beat) {
@@ -47,7 +61,7 @@ func (r *Replica) keepLease() {
 
 func (r *Replica) renewLease(ctx context.Context) error {
 	sent := time.Now()
-	if err := r.store.Heartbeat(ctx, r.id, r.routes()); err != nil {
+	if err := r.store.Heartbeat(ctx, r.id, r.routes(), r.retention()); err != nil {
 		return err
 	}
 	r.mu.Lock()
@@ -117,7 +131,6 @@ func (r *Replica) reconcile(ctx context.Context) error {
 	// older claims can be found lost.
 	r.mu.Lock()
 	missing := maps.Clone(r.claims)
-	steady := time.Since(r.lease.steadySince) >= r.timing.Patience
 	r.mu.Unlock()
 	running, err := r.store.Claims(ctx)
 	if err != nil {
@@ -126,6 +139,7 @@ func (r *Replica) reconcile(ctx context.Context) error {
 
 	var others []storage.Claimed
 	var orphans []storage.Result
+	var lost []storage.Claim
 	cancelled := map[storage.ClaimID]bool{}
 	r.mu.Lock()
 	for _, task := range running {
@@ -142,21 +156,34 @@ func (r *Replica) reconcile(ctx context.Context) error {
 			orphans = append(orphans, task.HandedBack())
 		}
 	}
-	for _, c := range missing {
-		c.lost = true // or its result has just been written, and the mark does no harm
+	for id, c := range missing {
+		if r.claims[id] != nil && !c.lost {
+			lost = append(lost, c.Claim) // or its result has just been written, and what follows does no harm
+		}
 	}
 	r.mu.Unlock()
 
-	if count := r.cancel(errTaskLost, func(c *claim) bool { return c.lost }); count > 0 {
+	if count := r.cancel(errTaskLost, func(c *claim) bool { return missing[c.ClaimID] != nil }); count > 0 {
 		r.log.Warn("stored tasks were given to other replicas while this one was silent; it cancels them", zap.Int("tasks", count))
 	}
 	r.cancel(errTaskCancelled, func(c *claim) bool { return cancelled[c.ClaimID] })
+	if len(lost) > 0 {
+		// Their rescuer took this replica for dead. The claims stay until that is put right.
+		if err := r.store.Acquit(ctx, lost); err != nil {
+			return err
+		}
+		r.mu.Lock()
+		for _, task := range lost {
+			missing[task.ClaimID].lost = true
+		}
+		r.mu.Unlock()
+	}
 	if len(orphans) > 0 {
 		if _, err := r.store.Settle(ctx, orphans); err != nil {
 			return err
 		}
 	}
-	if !steady || len(others) == 0 {
+	if len(others) == 0 || !r.isSteady() {
 		return nil
 	}
 	return r.rescue(ctx, others)
@@ -170,14 +197,10 @@ func (r *Replica) rescue(ctx context.Context, tasks []storage.Claimed) error {
 		return err
 	}
 	var results []storage.Result
-	failing := map[storage.ClaimID]storage.Claim{}
+	byClaim := map[storage.ClaimID]storage.Claimed{}
 	for _, task := range tasks {
-		if slices.Contains(live, task.Replica()) {
-			continue
-		}
-		result, fails := afterCrash(task)
-		if results = append(results, result); fails {
-			failing[task.ClaimID] = task.Claim
+		if _, isLive := live[task.Replica()]; !isLive {
+			results, byClaim[task.ClaimID] = append(results, afterLease(task)), task
 		}
 	}
 	if len(results) == 0 {
@@ -187,9 +210,12 @@ func (r *Replica) rescue(ctx context.Context, tasks []storage.Claimed) error {
 	written, err := r.store.Settle(ctx, results) // another replica may get there first
 	rescued := map[string]int{}
 	for _, id := range written {
-		if task, failed := failing[id]; failed {
-			r.logFailure(task, errKeepsCrashing)
-		} else {
+		switch task := byClaim[id]; {
+		case task.Mark == storage.Abandoned:
+			r.logInterruption(task.Claim)
+		case afterLease(task).State == storage.Failed:
+			r.logFailure(task.Claim, errKeepsCrashing)
+		default:
 			rescued[id.Replica()]++
 		}
 	}

@@ -2,8 +2,8 @@
 // pools can start, runs it there, and writes the results. It also keeps a lease,
 // and takes back the tasks of replicas whose leases have run out.
 //
-// Its goroutines are a fetcher for each pool, the writer of results, the heartbeat, the
-// counting of the backlog, and the engine's maintenance. It knows only [storage.Engine].
+// Its goroutines are a fetcher for each pool, the poll for all of them, the writer of results,
+// the heartbeat, the counting of the backlog, and the upkeep. It knows only [storage.Engine].
 package replica
 
 import (
@@ -11,6 +11,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -43,6 +44,7 @@ type Replica struct {
 	stopBackground context.CancelFunc
 	loops          sync.WaitGroup
 	resultsWaiting chan struct{}
+	loading        chan struct{} // has a value for each load of large arguments that is under way
 	closeOnce      sync.Once
 
 	mu       sync.Mutex
@@ -56,11 +58,11 @@ type Replica struct {
 	inFlight map[string]struct{}
 	// unwritten has the claims whose results the writer has yet to take.
 	unwritten []*claim
-	// suspect is the claim that runs alone, or waits to. No fetcher fetches meanwhile.
-	suspect *claim
-	offers  offers
-	lease   lease
-	figures figures
+	// suspects has the claims that may have killed a replica, and that this one has let in.
+	// The value is how many of them may run together, as far as that one is concerned.
+	suspects map[*claim]int
+	lease    lease
+	figures  figures
 }
 
 // New returns a replica that has started nothing. It fetches nothing once stopping has
@@ -71,8 +73,8 @@ func New(store storage.Engine, pools *registry.Registry, timing Timing, stopping
 		id:    fmt.Sprintf("%s-%d-%.8s", host, os.Getpid(), rand.Text()),
 		store: store, pools: pools, log: inside.Of(pools).Logger(), taskContext: taskContext, timing: timing, stopping: stopping,
 		resultsWaiting: make(chan struct{}, 1),
-		offers:         offers{count: map[suspectID]int{}},
-		fetchers:       map[string]*fetcher{}, claims: map[storage.ClaimID]*claim{}, inFlight: map[string]struct{}{},
+		loading:        make(chan struct{}, loadsAtOnce), suspects: map[*claim]int{},
+		fetchers: map[string]*fetcher{}, claims: map[storage.ClaimID]*claim{}, inFlight: map[string]struct{}{},
 	}
 	r.failures = throttle.New(func(count int, latest error) {
 		r.log.Warn("queries to the store failed, and are tried again", zap.Int("count", count), zap.Error(latest))
@@ -90,10 +92,17 @@ func (r *Replica) Open(ctx context.Context) error {
 	if err := r.store.Migrate(ctx); err != nil {
 		return err
 	}
+	hazards, err := r.store.Hazards(ctx)
+	if err != nil {
+		return err
+	}
+	for _, warning := range slices.Concat(r.store.Warnings(), hazards) {
+		r.log.Warn("executors.store: "+warning, zap.String("store", r.store.Location()))
+	}
 	if err := r.renewLease(ctx); err != nil {
 		return err
 	}
-	for _, loop := range []func(){r.writeResults, r.keepLease, r.countBacklogs, r.maintain} {
+	for _, loop := range []func(){r.poll, r.writeResults, r.keepLease, r.countBacklogs, r.maintain, r.reindex} {
 		r.loops.Go(loop)
 	}
 	return nil
@@ -122,53 +131,6 @@ func (r *Replica) Insert(ctx context.Context, task storage.Task) error {
 	return nil
 }
 
-// Close hands back the tasks that the replica still has, and closes the database.
-// It waits until ctx ends at most, and the work then finishes in the background.
-func (r *Replica) Close(ctx context.Context) {
-	r.closeOnce.Do(func() {
-		r.mu.Lock()
-		r.closed = true
-		r.mu.Unlock()
-		r.stopBackground()
-
-		closed := make(chan struct{})
-		go func() {
-			defer close(closed)
-			r.leave()
-		}()
-		// Even a stop that has run out of time is worth a moment, because tasks that are
-		// not handed back wait out the lease.
-		select {
-		case <-closed:
-		case <-time.After(lateReply):
-			select {
-			case <-closed:
-			case <-ctx.Done():
-			case <-time.After(r.timing.Close):
-			}
-		}
-	})
-}
-
-func (r *Replica) leave() {
-	ctx, cancel := context.WithTimeout(context.Background(), r.timing.Close)
-	defer cancel()
-	r.loops.Wait()
-	if left, err := r.writeLastResults(ctx); err != nil {
-		r.log.Warn("the store did not get this replica's last results; those tasks run again once its lease has run out",
-			zap.Int("tasks", left), zap.Error(err))
-	} else if err := r.store.Leave(ctx, r.id); err != nil {
-		r.log.Debug("the replica could not give up its lease", zap.Error(err))
-	}
-	r.failures.Close()
-	r.mu.Lock()
-	r.lease.expiry.Stop()
-	r.mu.Unlock()
-	if err := r.store.Close(); err != nil {
-		r.log.Debug("the store did not close cleanly", zap.Error(err))
-	}
-}
-
 // noteFailure logs a failed query, unless an outage or Close explains it.
 func (r *Replica) noteFailure(doing string, err error) {
 	r.mu.Lock()
@@ -186,31 +148,6 @@ func (r *Replica) sleep(d time.Duration) bool {
 		return true
 	case <-r.background.Done():
 		return false
-	}
-}
-
-// maintain runs the engine's maintenance, and restarts it when a reload changes how
-// long tasks are kept.
-func (r *Replica) maintain() {
-	retention := func() storage.Retention { return storage.RetentionOf(inside.Of(r.pools).Config()) }
-	failed := func(err error) { r.noteFailure("maintaining the store", err) }
-	for r.background.Err() == nil {
-		keep := retention()
-		ctx, stop := context.WithCancel(r.background)
-		var running sync.WaitGroup
-		running.Go(func() {
-			if err := r.store.Maintain(ctx, keep, failed); err != nil {
-				failed(err)
-				stop()
-			}
-		})
-		for r.sleep(r.timing.Beat) {
-			if keep != retention() || ctx.Err() != nil {
-				break
-			}
-		}
-		stop()
-		running.Wait()
 	}
 }
 

@@ -3,118 +3,110 @@ package replica
 import (
 	"context"
 	"fmt"
-	"time"
+	"math"
+	"slices"
 
 	"go.uber.org/zap"
 
 	"github.com/poolhouse/poolhouse/internal/storage"
 )
 
-// A task that kills its process takes its neighbours with it, and each of them gets
-// a crash on record. So a task with a few crashes is a suspect: it runs alone, and
-// from then on only a crash while it ran alone counts against it.
+// A task that kills its process takes its neighbours with it, and each of them gets a
+// crash on record. So a task with a few crashes is a suspect. After each further crash,
+// a replica runs fewer suspects together, until the guilty one is the only one that it
+// takes down. Other tasks run beside suspects all along, and are not held up by them.
 const (
-	crashesToRunAlone = 2
-	crashesToFail     = 5
+	crashesToSuspect = 2
+	crashesToIsolate = 4
+	// A task that is no suspect yet can add two crashes to an isolated one. The third is its own.
+	crashesToFail = crashesToIsolate + crashesToSuspect + 1
 )
 
-// offerFor is how long a busy replica leaves a suspect to the others. It fetches
-// nothing meanwhile, because the suspect is first in line and would come straight back.
-const offerFor = 2 * time.Second
+var errKeepsCrashing = fmt.Errorf("its replica died under it %d times, and the last %d times no other task under suspicion was running there",
+	crashesToFail, crashesToFail-crashesToIsolate)
 
-// offers is what a replica remembers of the suspects that it was too busy to start.
-type offers struct {
-	until time.Time // when the latest offer ends
-	count map[suspectID]int
-}
-
-// suspectID changes with each crash, so that each restart begins with an offer.
-type suspectID struct {
-	task    int64
-	crashes int
-}
-
-// patience is how long the replica keeps the suspect while its other tasks run. It is
-// zero at first, so that the suspect passes quickly through the busy replicas to an
-// idle one. Then it doubles with each offer, so that in the end it outlasts any task.
-func (o *offers) patience(c *claim) time.Duration {
-	if count := o.count[suspectID{c.ID, c.Crashes}]; count > 0 {
-		return offerFor << count
-	}
-	return 0
-}
-
-var errKeepsCrashing = fmt.Errorf("its replica died under it %d times, and the last %d times it was the only stored task running there",
-	crashesToFail, crashesToFail-crashesToRunAlone)
-
-func (c *claim) isSuspect() bool { return c.Crashes >= crashesToRunAlone }
-
-// afterCrash returns what becomes of a dead replica's task, and whether it fails.
-func afterCrash(task storage.Claimed) (result storage.Result, fails bool) {
+// together returns how many suspects a replica may run if one has that many crashes,
+// and its pool has that limit.
+func together(crashes, limit int) int {
 	switch {
-	case task.Crashes >= crashesToRunAlone && !task.StartedAlone:
-		return task.HandedBack(), false // it was still waiting for its neighbours to end
-	case task.Crashes+1 >= crashesToFail:
-		return task.Crashed(errKeepsCrashing), true
+	case crashes >= crashesToIsolate:
+		return 1
+	case crashes > crashesToSuspect:
+		return max(2, limit/8)
 	}
-	return task.Crashed(nil), false
+	return max(4, limit/2)
 }
 
-// startSuspect submits the fetcher's suspect, once the replica has no other task. If
-// that takes too long, it offers the suspect to the other replicas.
-func (r *Replica) startSuspect(f *fetcher) error {
-	r.mu.Lock()
-	c := r.suspect
-	if c == nil || c.fetcher != f || c.submitted || c.result != nil {
-		r.mu.Unlock()
-		return nil
+// mostCrashesLocked returns how many a task may have, for the fetcher to start it now.
+// The others stay in the store, at the front of the line, for whichever replica has room first.
+func (r *Replica) mostCrashesLocked(f *fetcher) int {
+	if len(r.suspects) == 0 {
+		return math.MaxInt32
 	}
-	alone, patience := len(r.claims) == 1 && len(r.inFlight) == 0, r.offers.patience(c)
-	r.mu.Unlock()
-	if c.waitingSince.IsZero() {
-		// The pools look idle during the wait, so the log says why.
-		c.waitingSince = time.Now()
-		r.log.Warn("a stored task must run alone, because replicas have died under it; this replica stops fetching, "+
-			"and offers the task to the others if its own outlast the wait",
-			zap.String("pool", c.Pool), zap.String("task", c.Name), zap.Int64("id", c.ID), zap.Int("crashes", c.Crashes),
-			zap.Duration("wait", patience))
-	}
-	if !alone {
-		if time.Since(c.waitingSince) >= patience {
-			r.offerIfBusy(c)
+	most, wanted := crashesToSuspect-1, len(r.suspects)+1
+	for _, allowed := range r.suspects {
+		if wanted > allowed {
+			return most
 		}
+	}
+	for wanted <= together(most+1, f.demand.Limit) {
+		most++
+	}
+	return most
+}
+
+// admitLocked reports whether the claim may run beside the replica's suspects.
+func (r *Replica) admitLocked(c *claim) bool {
+	if c.Crashes < crashesToSuspect {
+		return true
+	}
+	if c.Crashes > r.mostCrashesLocked(c.fetcher) {
+		return false
+	}
+	r.suspects[c] = together(c.Crashes, c.fetcher.demand.Limit)
+	return true
+}
+
+// markSuspects records that those among the claims are starting. One that the replica has
+// fetched and could not let in has no such mark, and so is not blamed for a crash.
+func (r *Replica) markSuspects(claims []*claim) error {
+	var marks []storage.Result
+	for _, c := range claims {
+		if c.Crashes >= crashesToSuspect {
+			marks = append(marks, c.Marked(storage.Started))
+		}
+	}
+	if len(marks) == 0 {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(r.background, r.timing.Query)
 	defer cancel()
-	written, err := r.store.Settle(ctx, []storage.Result{c.StartingAlone()})
-	if len(written) == 0 {
-		return err // the next poll tries again, until the heartbeat finds the claim lost
+	written, err := r.store.Settle(ctx, marks)
+	if err != nil {
+		return err
 	}
-	r.mu.Lock()
-	clear(r.offers.count) // this also forgets the suspects that other replicas took
-	r.mu.Unlock()
-	r.submit(c)
+	for _, c := range claims {
+		if slices.Contains(written, c.ClaimID) {
+			r.log.Warn("a stored task starts again after replicas have died under it; fewer such tasks run together after each crash",
+				append(fieldsOf(c.Claim), zap.Int("crashes", c.Crashes))...)
+		} else if c.Crashes >= crashesToSuspect { // its row is locked, or the claim is lost
+			r.mu.Lock()
+			r.endLocked(c, c.HandedBack())
+			r.mu.Unlock()
+		}
+	}
 	return nil
 }
 
-// offerIfBusy hands the suspect back, unless the replica's other tasks have all ended
-// and only their results are still to be written.
-func (r *Replica) offerIfBusy(suspect *claim) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, c := range r.claims {
-		if c != suspect && c.result == nil {
-			r.offers.count[suspectID{suspect.ID, suspect.Crashes}]++
-			r.offers.until = time.Now().Add(offerFor)
-			r.endLocked(suspect, suspect.HandedBack())
-			return
-		}
+// afterLease returns what becomes of a task whose replica has gone silent.
+func afterLease(task storage.Claimed) storage.Result {
+	switch {
+	case task.Mark == storage.Abandoned:
+		return task.Interrupted()
+	case task.Crashes >= crashesToSuspect && task.Mark != storage.Started:
+		return task.HandedBack()
+	case task.Crashes+1 >= crashesToFail:
+		return task.Crashed(errKeepsCrashing)
 	}
-}
-
-// yieldsToSuspectLocked reports whether fetching must wait. A replica whose tasks end
-// during its own offer is free to take the suspect back.
-func (r *Replica) yieldsToSuspectLocked() bool {
-	return r.suspect != nil || len(r.claims) > 0 && time.Now().Before(r.offers.until)
+	return task.Crashed(nil)
 }

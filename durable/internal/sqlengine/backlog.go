@@ -2,105 +2,132 @@ package sqlengine
 
 import (
 	"context"
-	"database/sql"
-	"errors"
-	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/poolhouse/poolhouse/internal/observe"
+	"github.com/poolhouse/poolhouse/internal/storage"
 )
+
+// withQueues begins a query with the table queues, of those that have a row in the state.
+// It steps from queue to queue through River's index, which is several times faster than
+// GROUP BY. It also has an empty name and a null.
+func withQueues(state string) string {
+	// If the state were an argument, SQLite would plan the query twice.
+	return `WITH RECURSIVE queues(name) AS (
+		SELECT cast('' AS text) UNION ALL
+		SELECT (SELECT queue FROM {schema}river_job WHERE state = '` + state + `' AND queue > name ORDER BY queue LIMIT 1)
+		FROM queues WHERE name IS NOT NULL) `
+}
+
+// DueHeads takes a JSON array of [columns] without kinds. It returns each kind that has a due
+// task in one of those queues: the queue, the kind, and the milliseconds that its oldest has
+// been due. It steps from kind to kind through poolhouse_due, and so reads one row for each.
+const DueHeads = `
+	WITH RECURSIVE kinds(pool, name) AS (
+		SELECT value ->> 'queue', cast('' AS text) FROM {each} UNION ALL
+		SELECT pool, (SELECT kind ` + availableInPool + ` AND kind > name ORDER BY kind, scheduled_at LIMIT 1)
+		FROM kinds WHERE name IS NOT NULL
+	), heads AS MATERIALIZED (
+		SELECT pool, name, (SELECT {now_ms} - {due_ms} ` + availableInPool + ` AND kind = name AND scheduled_at <= {now} ORDER BY scheduled_at LIMIT 1) AS waited
+		FROM kinds WHERE name <> '')
+	SELECT pool, name, waited FROM heads WHERE waited IS NOT NULL`
+
+const availableInPool = `FROM {schema}river_job {use_due_index} WHERE state = 'available' AND finalized_at IS NULL AND queue = pool`
+
+type head struct {
+	columns
+	waitedMillis int64
+}
+
+func (e *engine) heads(ctx context.Context, queues []columns) ([]head, error) {
+	return collect(ctx, e, e.db.Tasks, statement(e.db.Dialect.Heads, jsonList(queues)).bare(),
+		func(row Row, h *head) error { return row.Scan(&h.Queue, &h.Kind, &h.waitedMillis) })
+}
+
+func (e *engine) HasDue(ctx context.Context, pools [][]storage.Route) ([]bool, error) {
+	queues := make([]columns, len(pools))
+	for i, routes := range pools {
+		queues[i].Queue = shorten(routes[0].Pool)
+	}
+	heads, err := e.heads(ctx, queues)
+	due := map[columns]bool{}
+	for _, h := range heads {
+		due[h.columns], due[columns{Queue: h.Queue}] = true, true
+	}
+	found := make([]bool, len(pools))
+	for i, routes := range pools {
+		found[i] = due[queues[i]] && slices.ContainsFunc(routes, func(route storage.Route) bool { return due[columnsOf(route)] })
+	}
+	return found, err
+}
 
 // Backlogs reads an index from end to end.
 func (e *engine) Backlogs(ctx context.Context, pools []string, lease, patience time.Duration) (map[string]observe.Backlog, error) {
 	backlogs := map[string]observe.Backlog{}
-	for _, state := range []string{"available", "retryable", "scheduled", "discarded"} {
-		if err := e.count(ctx, state, backlogs); err != nil {
-			return nil, err
-		}
+	var overdue []columns
+	inQueue := func(state string) string {
+		return ` FROM {schema}river_job WHERE state = '` + state + `' AND queue = name AND priority = 1`
 	}
-
-	handledRoutes := sync.OnceValues(func() (map[columns]bool, error) { return e.handled(ctx, lease) })
-	for queue, backlog := range backlogs {
-		if backlog.Due == 0 {
-			continue
-		}
-		waited, err := e.dueKinds(ctx, queue)
-		if err != nil {
-			return nil, err
-		}
-		for _, kind := range slices.Sorted(maps.Keys(waited)) {
-			if waited[kind] < patience {
-				continue
-			}
-			handled, err := handledRoutes()
-			if err != nil {
-				return nil, err
-			}
-			if c := (columns{queue, kind}); !handled[c] {
-				backlog.Unhandled = append(backlog.Unhandled, c.route().Name)
-			}
-		}
-		backlogs[queue] = backlog
-	}
-	return withFullNames(backlogs, pools), nil
-}
-
-// count adds the tasks in one of River's states to the backlogs. It steps from
-// queue to queue through the index, which is several times faster than GROUP BY.
-func (e *engine) count(ctx context.Context, state string, backlogs map[string]observe.Backlog) error {
-	// If the state were an argument, SQLite would plan the query twice.
-	inState := `FROM {schema}river_job WHERE state = '` + state + `'`
-	tasks := inState + ` AND queue = next.queue AND priority = 1`
-	query := e.expand.Replace(`
-		SELECT next.queue,
-			(SELECT count(*) ` + tasks + ` AND scheduled_at <= {now}),
-			(SELECT count(*) ` + tasks + ` AND scheduled_at > {now}),
-			(SELECT coalesce({now_ms} - {oldest_ms}, 0) ` + tasks + `)
-		FROM (SELECT queue ` + inState + ` AND queue > $1 ORDER BY queue LIMIT 1) AS next`)
-	for queue := ""; ; {
-		var due, later int
+	waiting := statement(withQueues("available") + `SELECT name,
+		(SELECT count(*)` + inQueue("available") + ` AND scheduled_at <= {now}),
+		(SELECT count(*)` + inQueue("available") + ` AND scheduled_at > {now}),
+		coalesce((SELECT {now_ms} - {due_ms}` + inQueue("available") + ` AND scheduled_at <= {now} ORDER BY scheduled_at LIMIT 1), 0)
+		FROM queues WHERE name <> ''`).each(func(row Row) error {
+		var queue string
+		var backlog observe.Backlog
 		var oldestMillis int64
-		err := e.db.Reports.QueryRowContext(ctx, query, queue).Scan(&queue, &due, &later, &oldestMillis)
-		if errors.Is(err, sql.ErrNoRows) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		backlog := backlogs[queue]
-		if state == "discarded" {
-			backlog.Failed = due + later
-		} else {
-			backlog.Due += due
-			backlog.Delayed += later
-			if due > 0 {
-				backlog.OldestDue = max(backlog.OldestDue, time.Duration(oldestMillis)*time.Millisecond)
-			}
+		err := row.Scan(&queue, &backlog.Due, &backlog.Delayed, &oldestMillis)
+		if backlog.OldestDue = time.Duration(oldestMillis) * time.Millisecond; backlog.Due > 0 && backlog.OldestDue >= patience {
+			overdue = append(overdue, columns{Queue: queue})
 		}
 		backlogs[queue] = backlog
+		return err
+	})
+	failed := statement(withQueues("discarded") + `SELECT name, (SELECT count(*)` + inQueue("discarded") + `)
+		FROM queues WHERE name <> ''`).each(func(row Row) error {
+		var queue string
+		var count int
+		err := row.Scan(&queue, &count)
+		backlog := backlogs[queue]
+		backlog.Failed = count
+		backlogs[queue] = backlog
+		return err
+	})
+	if err := e.run(ctx, e.db.Reports, waiting, failed); err != nil {
+		return nil, err
 	}
+
+	unhandled, err := e.unhandled(ctx, overdue, lease, patience)
+	for queue, names := range unhandled {
+		backlog := backlogs[queue]
+		backlog.Unhandled = names
+		backlogs[queue] = backlog
+	}
+	return withFullNames(backlogs, pools), err
 }
 
-// dueKinds returns how long the oldest task of each kind has been due. It steps from
-// kind to kind through poolhouse_due, and so reads one row for each.
-func (e *engine) dueKinds(ctx context.Context, queue string) (map[string]time.Duration, error) {
-	query := e.expand.Replace(`
-		SELECT kind, {now_ms} - {due_ms} FROM {schema}river_job ` + e.db.Dialect.UseDueIndex + `
-		WHERE state = 'available' AND finalized_at IS NULL AND queue = $1 AND kind > $2
-		ORDER BY kind, scheduled_at LIMIT 1`)
-	waited := map[string]time.Duration{}
-	for kind := ""; ; {
-		var millis int64
-		// The connections for tasks have the settings that keep PostgreSQL to the index.
-		err := e.db.Tasks.QueryRowContext(ctx, query, queue, kind).Scan(&kind, &millis)
-		if errors.Is(err, sql.ErrNoRows) {
-			return waited, nil
-		} else if err != nil {
-			return nil, err
-		}
-		if millis >= 0 {
-			waited[kind] = time.Duration(millis) * time.Millisecond
+// unhandled returns, by queue, the names whose tasks have been due for patience and that no live replica handles.
+func (e *engine) unhandled(ctx context.Context, queues []columns, lease, patience time.Duration) (map[string][]string, error) {
+	if len(queues) == 0 {
+		return nil, nil
+	}
+	heads, err := e.heads(ctx, queues)
+	if err != nil {
+		return nil, err
+	}
+	handled, err := e.handled(ctx, lease)
+	if err != nil {
+		return nil, err
+	}
+	names := map[string][]string{}
+	for _, h := range heads {
+		if h.isRoute() && !handled[h.columns] && h.waitedMillis >= patience.Milliseconds() {
+			names[h.Queue] = append(names[h.Queue], h.route().Name)
 		}
 	}
+	for _, list := range names {
+		slices.Sort(list)
+	}
+	return names, nil
 }

@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/poolhouse/poolhouse/durable/internal/sqlengine"
 	"github.com/poolhouse/poolhouse/internal/storage"
 	"github.com/poolhouse/poolhouse/internal/storetest"
 	"github.com/poolhouse/poolhouse/internal/testkit"
@@ -25,7 +24,7 @@ var (
 
 func claim(t *testing.T, store storage.Engine, want int) []storage.Fetched {
 	t.Helper()
-	tasks, err := store.Claim(t.Context(), "a#1", mailRoutes, 100)
+	tasks, err := store.Claim(t.Context(), storetest.Fetch("a#1", mailRoutes, 100))
 	if err != nil || len(tasks) != want {
 		t.Fatalf("got %d tasks and %v, want %d", len(tasks), err, want)
 	}
@@ -39,7 +38,7 @@ func settle(t *testing.T, store storage.Engine, results ...storage.Result) {
 }
 
 func TestReplicasThatStartTogetherAllMigrate(t *testing.T) {
-	storetest.OnBothEmpty(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEachEmpty(t, func(t *testing.T, db storetest.Database) {
 		var replicas sync.WaitGroup
 		for range 6 {
 			store := db.Connect(t)
@@ -55,7 +54,7 @@ func TestReplicasThatStartTogetherAllMigrate(t *testing.T) {
 }
 
 func TestTablesOfALaterReleaseAreRefused(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		store := db.Open(t)
 		db.Exec(t, `INSERT INTO {schema}poolhouse_format VALUES (2)`)
 		testkit.Mentions(t, store.Migrate(t.Context()), "format 2", "upgrade")
@@ -64,49 +63,59 @@ func TestTablesOfALaterReleaseAreRefused(t *testing.T) {
 }
 
 func TestAttemptsNeverOverflowRiversCounter(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		store := db.Open(t)
 		testkit.NoError(t, store.Insert(t.Context(), mail))
 		db.Exec(t, `UPDATE {schema}river_job SET attempt = 32766`)
 		task := claim(t, store, 1)[0]
 		settle(t, store, task.RetryIn(time.Hour, errors.New("again")))
-		testkit.NoError(t, store.Rerun(t.Context(), task.ID))
+		testkit.NoError(t, store.Rerun(t.Context(), storage.Filter{ID: task.ID}))
 		testkit.Equal(t, "attempt", claim(t, store, 1)[0].Attempt, 32001)
 	})
 }
 
-func TestFetchReadsFewRowsEvenIfThePlannerWouldSortTheBacklog(t *testing.T) {
+func TestFetchReadsFewRowsEvenIfItWasPlannedOnAnEmptyTable(t *testing.T) {
 	t.Parallel()
 	db := storetest.Postgres(t)
 	db.URL += "&random_page_cost=1000" // misleads the planner, as stale statistics can on a far larger table
 	store := db.Open(t)
-	db.Exec(t, `ALTER TABLE {schema}river_job SET (autovacuum_enabled = false);
-		INSERT INTO {schema}river_job (args, queue, kind, max_attempts) SELECT '{}', 'email', 'task:mail', 1 FROM generate_series(1, 20000)`)
-	var results []storage.Result
-	for _, task := range claim(t, store, 100) {
-		results = append(results, task.Succeeded())
+	db.Exec(t, `ALTER TABLE {schema}river_job SET (autovacuum_enabled = false)`)
+	db.Exec(t, `VACUUM ANALYZE {schema}river_job`)
+	work := func(want int) {
+		_, err := store.HasDue(t.Context(), [][]storage.Route{mailRoutes})
+		testkit.NoError(t, err)
+		results := []storage.Result{}
+		for _, task := range claim(t, store, want) {
+			results = append(results, task.Succeeded())
+		}
+		settle(t, store, results...)
 	}
-	settle(t, store, results...)
+	work(0)
+	addDue(t, db, "mail", 100)
+	addDue(t, db, "fax", 10_000)
+	addDue(t, db, "mail", 10_000)
+	work(100)                         // from the front of the queue
+	work(100)                         // by name
 	testkit.NoError(t, store.Close()) // a connection reports its counts when it ends
 
 	stats, updated, read := db.SQL(t), 0, 0
-	for deadline := time.Now().Add(time.Minute); updated < 200 && time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(time.Minute); updated < 400 && time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
 		testkit.NoError(t, stats.QueryRowContext(t.Context(), `SELECT n_tup_upd, seq_tup_read + idx_tup_fetch
 			FROM pg_stat_user_tables WHERE schemaname = $1 AND relname = 'river_job'`, db.Schema).Scan(&updated, &read))
 	}
-	if updated != 200 || read > 1000 {
-		t.Errorf("fetching and finishing 100 tasks updated %d rows and read %d", updated, read)
+	if updated != 400 || read > 2000 {
+		t.Errorf("fetching and finishing 200 tasks updated %d rows and read %d", updated, read)
 	}
 }
 
 // addDue stores that many due tasks of one name in the pool "email", quickly.
 func addDue(t *testing.T, db storetest.Database, name string, count int) {
 	db.Exec(t, fmt.Sprintf(`WITH RECURSIVE copies(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n < %d)
-		INSERT INTO {schema}river_job (args, queue, kind, max_attempts) SELECT '{}', 'email', 'task:%s', 1 FROM copies`, count, name))
+		INSERT INTO {schema}river_job (args, queue, kind, max_attempts) SELECT '{}', 'email', 'task:%s', 32767 FROM copies`, count, name))
 }
 
 func TestUnhandledTaskIsFoundBehindAnyNumberOfOthers(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		store := db.Open(t)
 		addDue(t, db, "fax", 1500)
 		testkit.NoError(t, store.Insert(t.Context(), mail))
@@ -117,35 +126,19 @@ func TestUnhandledTaskIsFoundBehindAnyNumberOfOthers(t *testing.T) {
 	})
 }
 
-func TestAppendedMigrationRunsOnceOrNotAtAllAndOlderReplicasStillStart(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
-		const create = `CREATE TABLE {schema}poolhouse_next (n integer); INSERT INTO {schema}poolhouse_next VALUES (1)`
-		db.Open(t)
-		broken := sqlengine.WithMigration(db.Connect(t), sqlengine.Migration{SQL: create + `; SELECT nonsense`})
-		testkit.Mentions(t, broken.Migrate(t.Context()), "migration 3", "nonsense")
-		for range 2 {
-			testkit.NoError(t, sqlengine.WithMigration(db.Connect(t), sqlengine.Migration{SQL: create}).Migrate(t.Context()))
-		}
-		db.Open(t)
-		testkit.Equal(t, "rows, migrations and formats",
-			fmt.Sprint(db.Count(t, "poolhouse_next"), db.Count(t, "poolhouse_migration"), db.Count(t, "poolhouse_format")), "1 3 1")
-	})
-}
-
-func TestStartRestoresAMissingIndex(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+func TestMissingIndexIsRestored(t *testing.T) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		const drop = `DROP INDEX {schema}poolhouse_due` // which fails if there is none
 		db.Open(t)
 		db.Exec(t, drop)
-		db.Open(t)
+		testkit.NoError(t, db.Open(t).Reindex(t.Context()))
 		db.Exec(t, drop)
 	})
 }
 
-func TestStartOnAStoreWithoutARecordOfMigrationsWaitsForNoTransaction(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+func TestStartOnAStoreThatIsUpToDateWaitsForNoTransaction(t *testing.T) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		store, task := db.Open(t), mail
-		db.Exec(t, `DROP TABLE {schema}poolhouse_migration`)
 		tx, err := db.SQL(t).BeginTx(t.Context(), nil)
 		testkit.NoError(t, err)
 		task.Tx = func(string) (storage.Exec, error) {
@@ -164,7 +157,7 @@ func TestStartOnAStoreWithoutARecordOfMigrationsWaitsForNoTransaction(t *testing
 }
 
 func TestSpoiltRowHoldsUpNoOther(t *testing.T) {
-	storetest.OnBoth(t, func(t *testing.T, db storetest.Database) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		store, args := db.Open(t), `'{"v": '`
 		if db.IsPostgres() {
 			args = `'7'` // it takes only JSON

@@ -1,87 +1,135 @@
 package sqlengine
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
+	"maps"
+	"slices"
 	"time"
 
+	"github.com/poolhouse/poolhouse/internal/extension"
 	"github.com/poolhouse/poolhouse/internal/storage"
 )
 
-func (e *engine) InsertFiring(ctx context.Context, pool, schedule string, due time.Time, keep time.Duration) (skipped bool, err error) {
-	name, at := shorten(schedule), due.UnixNano()
-	err = e.inTransaction(ctx, func(tx *sql.Tx) error {
-		first, err := collect(ctx, e, tx, oneColumn[bool],
-			`INSERT INTO {schema}poolhouse_firing VALUES ($1, $2, false) ON CONFLICT DO NOTHING RETURNING true`, name, at)
-		if err != nil {
-			return err
-		}
-		if len(first) == 0 {
-			return e.row(ctx, tx, `SELECT skipped FROM {schema}poolhouse_firing WHERE schedule = $1 AND due_ns = $2`, name, at).Scan(&skipped)
-		}
+// Each statement here takes its schedules in the order of their names. Replicas write the
+// same rows at the same moment, and would otherwise deadlock.
 
-		skipped, err = e.insertRun(ctx, tx, pool, schedule, due)
-		if err == nil && skipped {
-			err = e.exec(ctx, tx, `UPDATE {schema}poolhouse_firing SET skipped = true WHERE schedule = $1 AND due_ns = $2`, name, at)
-		}
+// offer is a firing, and its run as a row of river_job.
+type offer struct {
+	Schedule string `json:"schedule"`
+	DueNanos int64  `json:"due_ns"`
+	columns
+	// Envelope is the row's args, and Args are the run's own, which are in that.
+	Envelope string `json:"envelope"`
+	Args     string `json:"args"`
+	// Key is the same for all runs of the schedule, so only one can be unfinished.
+	Key string `json:"key"`
+}
+
+// OfferedFiring selects the row of poolhouse_firing for an [offer] of {each}.
+const OfferedFiring = `schedule = value ->> 'schedule' AND due_ns = cast(value ->> 'due_ns' AS bigint)`
+
+func (e *engine) InsertFirings(ctx context.Context, firings []extension.Firing) ([]bool, error) {
+	offers := make([]offer, len(firings))
+	for i, firing := range firings {
+		args, err := storage.Marshal(firing.Due.UTC())
 		if err != nil {
-			return err
+			return nil, err
 		}
-		return e.exec(ctx, tx, `DELETE FROM {schema}poolhouse_firing WHERE schedule = $1 AND due_ns < $2`, name, at-keep.Nanoseconds())
-	})
+		offers[i] = offer{
+			Schedule: shorten(firing.Schedule), DueNanos: firing.Due.UnixNano(),
+			columns:  columnsOf(storage.Route{Pool: firing.Pool, Name: firing.Schedule, Schedule: true}),
+			Envelope: seal(storage.Task{Pool: firing.Pool, Name: firing.Schedule, Args: args}), Args: string(args),
+			Key: uniqueKey(schedulePrefix, firing.Schedule),
+		}
+	}
+	slices.SortFunc(offers, func(a, b offer) int { return cmp.Compare(a.Schedule, b.Schedule) })
+	list, answers := jsonList(offers), map[string]bool{}
+
+	var statements []Statement
+	for _, insert := range e.db.Dialect.InsertRuns {
+		statements = append(statements, statement(insert, list))
+	}
+	err := e.run(ctx, e.db.Tasks, append(statements,
+		// A firing was not skipped if the run that waits is its own.
+		statement(`UPDATE {schema}poolhouse_firing SET skipped = false FROM {each} WHERE `+OfferedFiring+` AND skipped
+			AND value ->> 'args' = (SELECT args ->> 'args' FROM {schema}river_job {use_due_index}
+				WHERE state = 'available' AND finalized_at IS NULL AND queue = value ->> 'queue' AND kind = value ->> 'kind'
+				ORDER BY scheduled_at LIMIT 1)`, list),
+		statement(`SELECT value ->> 'schedule', (SELECT skipped FROM {schema}poolhouse_firing WHERE `+OfferedFiring+`) FROM {each}`, list).
+			each(func(row Row) error {
+				var schedule string
+				var skipped sql.NullBool // null if upkeep has just forgotten a firing that was stored long ago
+				err := row.Scan(&schedule, &skipped)
+				answers[schedule] = skipped.Bool
+				return err
+			}))...)
+
+	skipped := make([]bool, len(firings))
+	for i, firing := range firings {
+		skipped[i] = answers[shorten(firing.Schedule)]
+	}
 	return skipped, err
 }
 
-// insertRun stores a run of a schedule, unless another is unfinished. All its runs
-// share a unique key, so the row that comes back is then the other's.
-func (e *engine) insertRun(ctx context.Context, tx *sql.Tx, pool, schedule string, due time.Time) (skipped bool, err error) {
-	run := storage.Task{Pool: pool, Name: schedule}
-	if run.Args, err = storage.Marshal(due.UTC()); err != nil {
-		return false, err
-	}
-	statement, args, err := e.insertion(run, storage.Route{Pool: pool, Name: schedule, Schedule: true}, uniqueKey(schedulePrefix, schedule))
-	if err != nil {
-		return false, err
-	}
-	var stored sql.NullString
-	err = e.row(ctx, tx, statement+` RETURNING args ->> 'args'`, args...).Scan(&stored)
-	return stored.String != string(run.Args), err
+// scheduleRow is part of a row of poolhouse_schedule.
+type scheduleRow struct {
+	Name string `json:"name"`
+	Beat string `json:"beat"`
 }
 
-func (e *engine) LastFiring(ctx context.Context, schedule string) (time.Time, error) {
-	name := shorten(schedule)
-	var firing, firstSeen sql.NullInt64
-	err := e.row(ctx, e.db.Tasks, `SELECT
-		(SELECT max(due_ns) FROM {schema}poolhouse_firing WHERE schedule = $1),
-		(SELECT first_seen_ns FROM {schema}poolhouse_schedule WHERE name = $1)`, name).Scan(&firing, &firstSeen)
-	switch {
-	case err != nil:
-		return time.Time{}, err
-	case firing.Valid:
-		return time.Unix(0, firing.Int64), nil
-	case firstSeen.Valid:
-		return time.Unix(0, firstSeen.Int64), nil
+func scheduleRows(schedules []string, beats map[string]string) string {
+	var rows []scheduleRow
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(schedules))) {
+		rows = append(rows, scheduleRow{shorten(name), beats[name]})
 	}
-	return time.Time{}, e.exec(ctx, e.db.Tasks,
-		`INSERT INTO {schema}poolhouse_schedule (name, first_seen_ns) VALUES ($1, $2) ON CONFLICT DO NOTHING`, name, time.Now().UnixNano())
+	return jsonList(rows)
 }
 
-func (e *engine) RecordSuccess(ctx context.Context, schedule string, at time.Time) error {
-	return e.exec(ctx, e.db.Tasks, `
-		INSERT INTO {schema}poolhouse_schedule (name, first_seen_ns, last_success_ns) VALUES ($1, $2, $2)
-		ON CONFLICT (name) DO UPDATE SET last_success_ns = excluded.last_success_ns`, shorten(schedule), at.UnixNano())
+func (e *engine) Announce(ctx context.Context, beats map[string]string) (map[string]extension.History, error) {
+	schedules := slices.Collect(maps.Keys(beats))
+	list, histories := scheduleRows(schedules, beats), map[string]extension.History{}
+	err := e.run(ctx, e.db.Tasks,
+		statement(`SELECT value ->> 'name', coalesce(beat, ''), first_seen_ns,
+				(SELECT max(due_ns) FROM {schema}poolhouse_firing WHERE schedule = value ->> 'name')
+			FROM {each} LEFT JOIN {schema}poolhouse_schedule ON name = value ->> 'name'`, list).each(func(row Row) error {
+			var name, beat string
+			var since, lastFiring sql.NullInt64
+			err := row.Scan(&name, &beat, &since, &lastFiring)
+			histories[name] = extension.History{Beat: beat, Since: timeOf(since), LastFiring: timeOf(lastFiring)}
+			return err
+		}),
+		statement(`INSERT INTO {schema}poolhouse_schedule (name, first_seen_ns, beat)
+			SELECT value ->> 'name', cast($2 AS bigint), value ->> 'beat' FROM {each} WHERE true
+			ON CONFLICT (name) DO UPDATE SET first_seen_ns = excluded.first_seen_ns, beat = excluded.beat
+			WHERE poolhouse_schedule.beat IS DISTINCT FROM excluded.beat`, list, time.Now().UnixNano()))
+	return withFullNames(histories, schedules), err
+}
+
+func timeOf(nanos sql.NullInt64) time.Time {
+	if !nanos.Valid {
+		return time.Time{}
+	}
+	return time.Unix(0, nanos.Int64)
+}
+
+func (e *engine) RecordSuccesses(ctx context.Context, schedules []string, at time.Time) error {
+	return e.run(ctx, e.db.Tasks, statement(`
+		INSERT INTO {schema}poolhouse_schedule (name, first_seen_ns, last_success_ns)
+		SELECT value ->> 'name', cast($2 AS bigint), cast($2 AS bigint) FROM {each} WHERE true
+		ON CONFLICT (name) DO UPDATE SET last_success_ns = excluded.last_success_ns`, scheduleRows(schedules, nil), at.UnixNano()))
 }
 
 func (e *engine) LastSuccesses(ctx context.Context, schedules []string) (map[string]time.Time, error) {
-	type success struct {
-		name string
-		at   int64
-	}
-	all, err := collect(ctx, e, e.db.Reports, func(rows *sql.Rows, s *success) error { return rows.Scan(&s.name, &s.at) },
-		`SELECT name, last_success_ns FROM {schema}poolhouse_schedule WHERE last_success_ns IS NOT NULL`)
 	byName := map[string]time.Time{}
-	for _, s := range all {
-		byName[s.name] = time.Unix(0, s.at)
-	}
+	err := e.run(ctx, e.db.Reports,
+		statement(`SELECT name, last_success_ns FROM {schema}poolhouse_schedule WHERE last_success_ns IS NOT NULL`).bare().each(func(row Row) error {
+			var name string
+			var nanos int64
+			err := row.Scan(&name, &nanos)
+			byName[name] = time.Unix(0, nanos)
+			return err
+		}))
 	return withFullNames(byName, schedules), err
 }

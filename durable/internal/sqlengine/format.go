@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -24,10 +23,14 @@ const (
 	schedulePrefix = "schedule:"
 )
 
+// ours is the condition for a row of river_job that is a task, and no job of an application
+// that has used River in the same tables. Our max_attempts spares most rows the look at args.
+const ours = `((kind LIKE 'task:%' OR kind LIKE 'schedule:%') AND (max_attempts = 32767 OR args ->> 'pool' IS NOT NULL))`
+
 // columns is a route as River's table has it.
 type columns struct {
 	Queue string `json:"queue"`
-	Kind  string `json:"kind"`
+	Kind  string `json:"kind,omitempty"`
 }
 
 func columnsOf(route storage.Route) columns {
@@ -35,6 +38,10 @@ func columnsOf(route storage.Route) columns {
 		return columns{shorten(route.Pool), schedulePrefix + shorten(route.Name)}
 	}
 	return columns{shorten(route.Pool), taskPrefix + shorten(route.Name)}
+}
+
+func (c columns) isRoute() bool {
+	return strings.HasPrefix(c.Kind, taskPrefix) || strings.HasPrefix(c.Kind, schedulePrefix)
 }
 
 // route leaves long names shortened.
@@ -84,6 +91,17 @@ type envelope struct {
 	Trace map[string]string `json:"trace,omitempty"`
 }
 
+// seal returns the task's envelope. That has only text and a number, so it encodes.
+func seal(task storage.Task) string {
+	sealed, _ := storage.Marshal(envelope{Version: formatVersion, Pool: task.Pool, Name: task.Name, Args: string(task.Args), Trace: task.Trace})
+	return string(sealed)
+}
+
+func payloadOf(stored []byte) storage.Payload {
+	opened, err := openEnvelope(stored)
+	return storage.Payload{Args: []byte(opened.Args), Trace: opened.Trace, Unreadable: err}
+}
+
 func openEnvelope(stored []byte) (envelope, error) {
 	var opened envelope
 	if err := json.Unmarshal(stored, &opened); err != nil {
@@ -97,24 +115,24 @@ func openEnvelope(stored []byte) (envelope, error) {
 
 // notes is what poolhouse keeps in River's metadata column.
 type notes struct {
-	// Crashes counts the replicas that died while they held the task.
-	Crashes int `json:"crashes,omitempty"`
-	// Alone is the token of the claim under which the task last started alone.
-	Alone string `json:"alone,omitempty"`
+	Crashes       int `json:"crashes,omitempty"`
+	Interruptions int `json:"interruptions,omitempty"`
+	// Started and Abandoned are the tokens of the claims that last had those marks.
+	Started   string `json:"alone,omitempty"`
+	Abandoned string `json:"abandoned,omitempty"`
+	// Cancelled is when an operator asked to cancel the task.
+	Cancelled string `json:"cancel_attempted_at,omitempty"`
 }
 
-// crashCount scans {crashes}. A value that is no number counts as none, so that
-// it cannot fail the query for every other task.
-type crashCount int
-
-func (c *crashCount) Scan(value any) error {
-	count, _ := strconv.Atoi(fmt.Sprint(value))
-	*c = crashCount(count)
-	return nil
+// notesOf reads {notes}. One of the wrong type counts as absent, so that it cannot
+// fail the query for every other task.
+func notesOf(stored []byte) (n notes) {
+	_ = json.Unmarshal(stored, &n)
+	return n
 }
 
-// riverStates has River's word for each state. A task that waits may also be retryable
-// or scheduled, and its time decides whether it is due or delayed.
+// riverStates has River's word for each state. The time of a task that waits decides
+// whether it is due or delayed.
 var riverStates = map[storage.State]rivertype.JobState{
 	storage.Due:       rivertype.JobStateAvailable,
 	storage.Delayed:   rivertype.JobStateAvailable,
@@ -124,7 +142,7 @@ var riverStates = map[storage.State]rivertype.JobState{
 	storage.Cancelled: rivertype.JobStateCancelled,
 }
 
-// waiting is the condition for a task that is due or delayed.
+// waiting is the condition for a task that is due or delayed. Only 747164e writes the last two states.
 const waiting = `state IN ('available', 'retryable', 'scheduled')`
 
 // stateOfRow is the SQL for a row's [storage.State].

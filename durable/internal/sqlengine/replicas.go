@@ -2,48 +2,54 @@ package sqlengine
 
 import (
 	"context"
-	"database/sql"
 	"encoding/json"
 	"time"
 
 	"github.com/poolhouse/poolhouse/internal/storage"
 )
 
-func (e *engine) Heartbeat(ctx context.Context, replica string, handles []storage.Route) error {
+func (e *engine) Heartbeat(ctx context.Context, replica string, handles []storage.Route, keep storage.Retention) error {
 	var stored []columns
 	for _, route := range handles {
 		stored = append(stored, columnsOf(route))
 	}
-	text, err := json.Marshal(stored)
-	if err != nil {
-		return err
-	}
-	return e.exec(ctx, e.db.Leases, `
-		INSERT INTO {schema}poolhouse_replica (id, seen_ms, handles) VALUES ($1, {now_ms}, $2)
-		ON CONFLICT (id) DO UPDATE SET seen_ms = excluded.seen_ms, handles = excluded.handles`, replica, string(text))
+	return e.run(ctx, e.db.Leases, statement(`
+		INSERT INTO {schema}poolhouse_replica (id, seen_ms, handles, keep_failed_ms, keep_finished_ms) VALUES ($1, {now_ms}, $2, $3, $4)
+		ON CONFLICT (id) DO UPDATE SET seen_ms = excluded.seen_ms, handles = excluded.handles,
+			keep_failed_ms = excluded.keep_failed_ms, keep_finished_ms = excluded.keep_finished_ms`,
+		replica, jsonList(stored), max(keep.Failed.Milliseconds(), 1), max(keep.Finished.Milliseconds(), 1)))
 }
 
 func (e *engine) Leave(ctx context.Context, replica string) error {
-	return e.exec(ctx, e.db.Leases, `DELETE FROM {schema}poolhouse_replica WHERE id = $1 OR seen_ms < {now_ms} - $2`,
-		replica, (24 * time.Hour).Milliseconds())
+	return e.run(ctx, e.db.Leases, statement(`DELETE FROM {schema}poolhouse_replica WHERE id = $1 OR seen_ms < {now_ms} - $2`,
+		replica, (24*time.Hour).Milliseconds()))
 }
 
-func (e *engine) LiveReplicas(ctx context.Context, lease time.Duration) ([]string, error) {
-	return collect(ctx, e, e.db.Leases, oneColumn[string],
-		`SELECT id FROM {schema}poolhouse_replica WHERE seen_ms > {now_ms} - $1`, lease.Milliseconds())
+const fromLiveReplicas = ` FROM {schema}poolhouse_replica WHERE seen_ms > {now_ms} - $1`
+
+func (e *engine) LiveReplicas(ctx context.Context, lease time.Duration) (map[string]storage.Retention, error) {
+	live := map[string]storage.Retention{}
+	query := statement(`SELECT id, coalesce(keep_failed_ms, 0), coalesce(keep_finished_ms, 0)`+fromLiveReplicas, lease.Milliseconds())
+	err := e.run(ctx, e.db.Leases, query.bare().each(func(row Row) error {
+		var id string
+		var failed, finished int64
+		err := row.Scan(&id, &failed, &finished)
+		live[id] = storage.Retention{Failed: time.Duration(failed) * time.Millisecond, Finished: time.Duration(finished) * time.Millisecond}
+		return err
+	}))
+	return live, err
 }
 
 // handled returns what the live replicas have handlers for.
 func (e *engine) handled(ctx context.Context, lease time.Duration) (map[columns]bool, error) {
-	lists, err := collect(ctx, e, e.db.Reports, oneColumn[[]byte],
-		`SELECT DISTINCT handles FROM {schema}poolhouse_replica WHERE seen_ms > {now_ms} - $1`, lease.Milliseconds())
+	lists, err := collect(ctx, e, e.db.Reports, statement(`SELECT DISTINCT handles`+fromLiveReplicas, lease.Milliseconds()).bare(), oneColumn[string])
 	if err != nil {
 		return nil, err
 	}
 	handled := map[columns]bool{}
 	for _, list := range lists {
 		var routes []columns
-		if err := json.Unmarshal(list, &routes); err != nil {
+		if err := json.Unmarshal([]byte(list), &routes); err != nil {
 			return nil, err
 		}
 		for _, route := range routes {
@@ -54,15 +60,32 @@ func (e *engine) handled(ctx context.Context, lease time.Duration) (map[columns]
 }
 
 func (e *engine) Claims(ctx context.Context) ([]storage.Claimed, error) {
-	scan := func(rows *sql.Rows, task *storage.Claimed) error {
+	query := statement(`SELECT id, coalesce({token}, ''), queue, kind, attempt, {notes} FROM {schema}river_job WHERE state = 'running' AND ` + ours)
+	return collect(ctx, e, e.db.Leases, query, func(row Row, task *storage.Claimed) error {
 		var c columns
-		err := rows.Scan(&task.ID, &task.Token, &c.Queue, &c.Kind, &task.Attempt, (*crashCount)(&task.Crashes), &task.StartedAlone, &task.Cancelled)
-		task.Route = c.route()
+		var metadata []byte
+		err := row.Scan(&task.ID, &task.Token, &c.Queue, &c.Kind, &task.Attempt, &metadata)
+		noted := notesOf(metadata)
+		task.Route, task.Crashes, task.Interruptions, task.Cancelled = c.route(), noted.Crashes, noted.Interruptions, noted.Cancelled != ""
+		switch task.Token {
+		case "":
+		case noted.Abandoned:
+			task.Mark = storage.Abandoned
+		case noted.Started:
+			task.Mark = storage.Started
+		}
 		return err
+	})
+}
+
+func (e *engine) Acquit(ctx context.Context, claims []storage.Claim) error {
+	type record struct {
+		ID      int64 `json:"id"`
+		Crashes int   `json:"crashes"`
 	}
-	return collect(ctx, e, e.db.Leases, scan, `
-		SELECT id, coalesce({token}, ''), queue, kind, attempt, {crashes},
-			coalesce(metadata ->> 'alone' = {token}, false),
-			metadata ->> 'cancel_attempted_at' IS NOT NULL
-		FROM {schema}river_job WHERE state = 'running'`)
+	records := make([]record, len(claims))
+	for i, claim := range claims {
+		records[i] = record{claim.ID, claim.Crashes}
+	}
+	return e.run(ctx, e.db.Tasks, statement(e.db.Dialect.Acquit, jsonList(records)))
 }

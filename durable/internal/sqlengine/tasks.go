@@ -3,10 +3,10 @@ package sqlengine
 import (
 	"cmp"
 	"context"
-	"database/sql"
-	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/riverqueue/river/rivertype"
@@ -17,90 +17,95 @@ import (
 // This file has a task's usual way through the table: it is inserted, claimed and settled.
 
 const (
-	// nearFuture is how soon a task must be due to be stored as available, which it
-	// is then fetched from on time. Later tasks stay out of the way of every fetch
-	// until River's scheduler, which runs every 5 s, makes them available.
-	nearFuture = 10 * time.Second
 	// mostAttempts keeps River's 16-bit counter from overflowing, which would fail
 	// every fetch that included the task. Later attempts repeat this number.
 	mostAttempts = 32_000
+	// mostInReply is how many bytes of arguments come with one claim. Its rows stay locked
+	// until its reply is sent, and a slow link or a frozen replica must not hold that up.
+	mostInReply = 64 << 10
 )
+
+// OnDuplicate ends an insertion. A duplicate updates the unfinished task that has its key.
+// That locks the task, so it does not start before the duplicate's transaction has ended.
+// It also makes a schedule's waiting run follow the schedule to another pool. No replica
+// would fetch it from the old one, and every firing would be skipped.
+const OnDuplicate = ` DO UPDATE SET queue = CASE WHEN river_job.state = 'running' THEN river_job.queue ELSE excluded.queue END`
 
 // latestDue is the latest time that SQLite's text form of a time sorts correctly.
 var latestDue = time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
 
 func (e *engine) Insert(ctx context.Context, task storage.Task) error {
-	var key string
+	var due, key string
+	if task.Due.After(time.Now()) {
+		at := latestDue
+		if task.Due.Before(latestDue) {
+			at = task.Due.Add(time.Millisecond) // the rest is cut off, and no task may start early
+		}
+		due = at.UTC().Format("2006-01-02 15:04:05.000")
+	}
 	if task.Unique != nil {
 		key = uniqueKey(taskPrefix, task.Pool, task.Name, *task.Unique)
 	}
-	statement, args, err := e.insertion(task, storage.Route{Pool: task.Pool, Name: task.Name}, key)
-	if err != nil {
-		return err
-	}
+	c := columnsOf(storage.Route{Pool: task.Pool, Name: task.Name})
+	insert := statement(e.db.Dialect.Insert+OnDuplicate, c.Queue, c.Kind, seal(task), due, key)
 	if task.Tx == nil {
-		return e.exec(ctx, e.db.Tasks, statement, args...)
+		return e.run(ctx, e.db.Tasks, insert)
 	}
+
 	exec, err := task.Tx(e.db.Dialect.Name)
+	if err == nil && e.db.CheckTx != nil {
+		err = e.db.CheckTx(ctx, exec)
+	}
 	if err != nil {
 		return err
 	}
-	if err := exec(ctx, e.expand.Replace(statement), args...); err != nil {
+	if err := exec(ctx, e.expand.Replace(insert.SQL), insert.Args...); err != nil {
 		return fmt.Errorf("%w (InTx needs an open transaction on the store's own database)", err)
 	}
 	return nil
 }
 
-// insertion returns the statement that stores the task. The key may be empty.
-//
-// A duplicate updates the unfinished task that has its key. That locks the task, so it
-// does not start before the duplicate's transaction has ended. It also makes a schedule's
-// waiting run follow the schedule to another pool. No replica would fetch it from the old
-// one, and every firing would be skipped.
-func (e *engine) insertion(task storage.Task, route storage.Route, key string) (statement string, args []any, err error) {
-	stored, err := storage.Marshal(envelope{Version: formatVersion, Pool: task.Pool, Name: task.Name, Args: string(task.Args), Trace: task.Trace})
-	state, due := rivertype.JobStateAvailable, ""
-	if wait := time.Until(task.Due); wait > 0 {
-		at := latestDue
-		if task.Due.Before(latestDue) {
-			at = task.Due.Add(time.Millisecond) // the rest is cut off, and no task may start early
-		}
-		if due = at.UTC().Format("2006-01-02 15:04:05.000"); wait > nearFuture {
-			state = rivertype.JobStateScheduled
-		}
-	}
-	c := columnsOf(route)
-	return e.db.Dialect.Insert + ` DO UPDATE SET queue = CASE WHEN river_job.state = 'running' THEN river_job.queue ELSE excluded.queue END`,
-		[]any{c.Queue, c.Kind, string(stored), string(state), due, key}, err
-}
-
-func (e *engine) Claim(ctx context.Context, token string, routes []storage.Route, limit int) ([]storage.Fetched, error) {
+func (e *engine) Claim(ctx context.Context, fetch storage.Fetch) ([]storage.Fetched, error) {
 	var queue string
-	kinds := make([]string, len(routes))
-	for i, route := range routes {
+	kinds := make([]string, len(fetch.Routes))
+	for i, route := range fetch.Routes {
 		c := columnsOf(route)
 		queue, kinds[i] = c.Queue, c.Kind
 	}
-	list, err := storage.Marshal(kinds)
-	if err != nil {
-		return nil, err
-	}
-	scan := func(rows *sql.Rows, task *storage.Fetched) error {
+	claim := statement(e.db.Dialect.Claim, fetch.Token, queue, jsonList(kinds), fetch.Limit, fetch.MostCrashes, mostInReply/fetch.Limit)
+	tasks, err := collect(ctx, e, e.db.Tasks, claim, func(row Row, task *storage.Fetched) error {
 		var kind string
 		var dueMillis int64
-		var stored sql.RawBytes
-		if err := rows.Scan(&task.ID, &kind, &task.Attempt, (*crashCount)(&task.Crashes), &dueMillis, &stored); err != nil {
+		var metadata, stored []byte
+		if err := row.Scan(&task.ID, &kind, &task.Attempt, &metadata, &dueMillis, &task.Size, &stored); err != nil {
 			return err
 		}
-		task.Token, task.Route, task.Due = token, routes[slices.Index(kinds, kind)], time.UnixMilli(dueMillis)
-		opened, err := openEnvelope(stored)
-		task.Args, task.Trace, task.Unreadable = []byte(opened.Args), opened.Trace, err
+		noted := notesOf(metadata)
+		task.Token, task.Route, task.Due = fetch.Token, fetch.Routes[slices.Index(kinds, kind)], time.UnixMilli(dueMillis)
+		task.Crashes, task.Interruptions = noted.Crashes, noted.Interruptions
+		if stored != nil {
+			task.Payload = new(payloadOf(stored))
+		}
 		return nil
-	}
-	tasks, err := collect(ctx, e, e.db.Tasks, scan, e.db.Dialect.Claim, token, queue, string(list), limit)
+	})
 	// Neither database returns updated rows in a set order.
 	slices.SortFunc(tasks, func(a, b storage.Fetched) int { return cmp.Or(a.Due.Compare(b.Due), cmp.Compare(a.ID, b.ID)) })
 	return tasks, err
+}
+
+func (e *engine) Load(ctx context.Context, ids []int64) ([]storage.Payload, error) {
+	payloads := slices.Repeat([]storage.Payload{{Unreadable: errors.New("the stored task has been deleted")}}, len(ids))
+	load := statement(`SELECT id, {args} FROM {schema}river_job WHERE id IN (SELECT cast(value AS bigint) FROM {each})`, jsonList(ids))
+	err := e.run(ctx, e.db.Tasks, load.each(func(row Row) error {
+		var id int64
+		var stored []byte
+		err := row.Scan(&id, &stored)
+		if err == nil {
+			payloads[slices.Index(ids, id)] = payloadOf(stored)
+		}
+		return err
+	}))
+	return payloads, err
 }
 
 // settlement is a result in River's terms.
@@ -109,23 +114,27 @@ type settlement struct {
 	Token    string             `json:"token"`
 	State    rivertype.JobState `json:"state"`
 	Attempts int                `json:"attempts"`
-	// WaitMillis, if not 0, makes the task due that long from now.
-	WaitMillis int64                   `json:"wait_ms,omitempty"`
+	// WaitMillis, if not nil, makes the task due that long from now.
+	WaitMillis *int64                  `json:"wait_ms,omitempty"`
 	Error      *rivertype.AttemptError `json:"error,omitempty"`
 	// Notes are merged into those that the task has.
 	Notes notes `json:"notes"`
 }
 
 func settlementOf(result storage.Result) settlement {
-	s := settlement{ID: result.ID, Token: result.Token, Attempts: min(result.Attempts, mostAttempts), Notes: notes{Crashes: result.Crashes}}
-	switch s.State = riverStates[result.State]; result.State {
-	case storage.Delayed:
-		s.WaitMillis = result.Wait.Milliseconds() + 1 // rounded up, so that it never starts early
-		if result.Wait > nearFuture {
-			s.State = rivertype.JobStateRetryable
-		}
-	case storage.Running:
-		s.Notes.Alone = result.Token
+	s := settlement{
+		ID: result.ID, Token: result.Token, State: riverStates[result.State], Attempts: min(result.Attempts, mostAttempts),
+		Notes: notes{Crashes: result.Crashes, Interruptions: result.Interruptions},
+	}
+	switch {
+	case result.State == storage.Delayed && result.Wait == 0:
+		s.WaitMillis = new(int64(0))
+	case result.State == storage.Delayed:
+		s.WaitMillis = new(result.Wait.Milliseconds() + 1) // rounded up, so that it never starts early
+	case result.Mark == storage.Started:
+		s.Notes.Started = result.Token
+	case result.Mark == storage.Abandoned:
+		s.Notes.Abandoned = result.Token
 	}
 	if result.Error != nil {
 		s.Error = &rivertype.AttemptError{At: time.Now().UTC(), Attempt: result.Attempts, Error: *result.Error}
@@ -133,15 +142,31 @@ func settlementOf(result storage.Result) settlement {
 	return s
 }
 
-func (e *engine) Settle(ctx context.Context, results []storage.Result) (written []storage.ClaimID, err error) {
+// Settle halves a batch that the database refuses, until it has the result that is at fault.
+func (e *engine) Settle(ctx context.Context, results []storage.Result) ([]storage.ClaimID, error) {
+	written, err := e.settle(ctx, results)
+	if err == nil || e.db.Classify(err) != Refused {
+		return written, err
+	}
+	if half := len(results) / 2; half > 0 {
+		first, firstErr := e.Settle(ctx, results[:half])
+		second, secondErr := e.Settle(ctx, results[half:])
+		return append(first, second...), cmp.Or(firstErr, secondErr)
+	}
+	result := results[0]
+	if result.Error == nil {
+		return nil, err
+	}
+	// The likely cause is a character that the database's encoding lacks.
+	result.Error = new(strconv.QuoteToASCII(*result.Error))
+	return e.settle(ctx, []storage.Result{result})
+}
+
+func (e *engine) settle(ctx context.Context, results []storage.Result) ([]storage.ClaimID, error) {
 	settlements := make([]settlement, len(results))
 	for i, result := range results {
 		settlements[i] = settlementOf(result)
 	}
-	input, err := json.Marshal(settlements)
-	if err != nil {
-		return nil, err
-	}
-	scan := func(rows *sql.Rows, c *storage.ClaimID) error { return rows.Scan(&c.ID, &c.Token) }
-	return collect(ctx, e, e.db.Tasks, scan, e.db.Dialect.Settle, string(input))
+	return collect(ctx, e, e.db.Tasks, statement(e.db.Dialect.Settle, jsonList(settlements)),
+		func(row Row, c *storage.ClaimID) error { return row.Scan(&c.ID, &c.Token) })
 }

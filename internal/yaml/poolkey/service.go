@@ -61,12 +61,29 @@ var (
 	}
 )
 
+// A scheme may name a client library, as SQLAlchemy's do. Settings without one are libpq's.
+var (
+	sqliteURL   = regexp.MustCompile(`^(?i:sqlite3?(\+\w+)?|file):`)
+	postgresURL = regexp.MustCompile(`^((?i:postgres(ql)?(\+\w+)?)://|[a-z_]+\s*=)`)
+)
+
+// DatabaseOf returns "sqlite", "postgres" or, if the store's URL is for neither, "".
+func DatabaseOf(url string) string {
+	switch {
+	case sqliteURL.MatchString(url):
+		return "sqlite"
+	case postgresURL.MatchString(url):
+		return "postgres"
+	}
+	return ""
+}
+
 // checkStore looks only at the kind of database. The rest of a URL is for its driver to judge.
 func checkStore(url string) error {
 	switch {
 	case url == "sqlite:":
 		return errors.New("the path is missing")
-	case strings.HasPrefix(url, "sqlite:"), strings.HasPrefix(url, "postgres://"), strings.HasPrefix(url, "postgresql://"):
+	case DatabaseOf(url) != "":
 		return nil
 	case strings.HasPrefix(url, "jdbc:"):
 		return errors.New(`remove "jdbc:" from its start`)

@@ -1,0 +1,53 @@
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/poolhouse/poolhouse/config"
+	"github.com/poolhouse/poolhouse/internal/storage"
+)
+
+var migrateCommand = command{
+	name:    "migrate",
+	summary: "Create or upgrade the tables of the durable pools' store.",
+	usage:   "  poolhouse migrate FILE...",
+	setUp: func(*flag.FlagSet) action {
+		return func(files []string, stdout, stderr io.Writer) error {
+			if len(files) == 0 {
+				return misuse("name the service's YAML file, which says where the store is")
+			}
+			cfg, err := config.Load(files...)
+			if err != nil {
+				return err
+			}
+			store, err := connect(cfg)
+			if err != nil {
+				return err
+			}
+			defer store.Close()
+			if err := migrate(context.Background(), store, stderr); err != nil {
+				return fmt.Errorf("poolhouse migrate: the store at %s: %w", store.Location(), err)
+			}
+			fmt.Fprintf(stdout, "the store at %s is up to date\n", store.Location())
+			return nil
+		}
+	},
+}
+
+func migrate(ctx context.Context, store storage.Engine, stderr io.Writer) error {
+	if err := store.Migrate(ctx); err != nil {
+		return err
+	}
+	hazards, err := store.Hazards(ctx)
+	if err != nil {
+		return err
+	}
+	for _, warning := range slices.Concat(store.Warnings(), hazards) {
+		fmt.Fprintln(stderr, "warning: executors.store:", warning)
+	}
+	return store.Reindex(ctx)
+}

@@ -1,0 +1,74 @@
+package sqlengine
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Dialect holds the SQL that differs between databases. Any statement may use the
+// placeholders that [Dialect.Expander] lists.
+type Dialect struct {
+	// Name is the kind of database, as a [storage.Tx] is told.
+	Name string
+	// Migrations make what only this database needs.
+	Migrations []Migration
+
+	// Now is the database's time, in the form of River's columns. Ago is a format for the
+	// time so many milliseconds earlier, and Millis one that turns a time into
+	// milliseconds since 1970.
+	Now, Ago, Millis string
+	// Token, LastError, Args and Notes read a row of river_job: the last entry of
+	// attempted_by, the text of the last entry of errors, and args and metadata as text.
+	Token, LastError, Args, Notes string
+	// AskToCancel is a row's metadata with cancel_attempted_at set.
+	AskToCancel string
+	// Each is a table whose column value has the elements of the JSON array $1.
+	Each string
+	// UseDueIndex follows the name river_job in a query that must read the index
+	// poolhouse_due. SkipLocked ends a query that locks rows and must not wait for any.
+	UseDueIndex, SkipLocked string
+
+	// Exists asks whether the store has a table, index or function named $1, and in it
+	// the column $2 unless that is empty.
+	Exists string
+	// Insert adds a row to river_job, and ends with the ON CONFLICT target of River's
+	// unique index. Its arguments are text: the queue, kind, args, due time in UTC and
+	// unique key in hexadecimal. The last two may be empty.
+	Insert string
+	// InsertRuns takes a JSON array of [offer]. For each that poolhouse_firing lacks, it
+	// adds a row there that says skipped, and inserts the run with [OnDuplicate].
+	InsertRuns []string
+	// Heads is [DueHeads], or gives the same.
+	Heads string
+	// Claim takes the token, the queue, a JSON array of kinds, the limit, the most crashes and
+	// a size. It returns each task's id, kind, attempt, {notes}, {due_ms}, the size of
+	// its {args}, and those if they are no larger than that.
+	Claim string
+	// Settle takes a JSON array of [settlement], and returns the id and token of each that it wrote.
+	Settle string
+	// Acquit lowers the crashes in the metadata of each {id, crashes} of a JSON array to that number.
+	Acquit string
+}
+
+// Expander fills in the placeholders.
+func (d Dialect) Expander(schema string) *strings.Replacer {
+	if schema != "" {
+		schema = `"` + schema + `".`
+	}
+	return strings.NewReplacer(
+		"{schema}", schema,
+		"{now}", d.Now,
+		"{now_ms}", d.millis(d.Now),
+		"{due_ms}", d.millis("scheduled_at"),
+		"{token}", d.Token,
+		"{args}", d.Args,
+		"{notes}", d.Notes,
+		"{each}", d.Each,
+		"{use_due_index}", d.UseDueIndex,
+		"{skip_locked}", d.SkipLocked,
+	)
+}
+
+func (d Dialect) millis(time string) string { return fmt.Sprintf(d.Millis, time) }
+
+func (d Dialect) ago(millis string) string { return fmt.Sprintf(d.Ago, millis) }
