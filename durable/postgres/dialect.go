@@ -32,7 +32,8 @@ func newDialect(schema string) sqlengine.Dialect {
 		Insert: `
 			INSERT INTO {schema}river_job (queue, kind, args, scheduled_at, unique_key, unique_states, max_attempts)
 			VALUES ($1, $2, $3::text::jsonb, coalesce(nullif($4::text, '')::timestamp AT TIME ZONE 'UTC', now()),
-				decode(nullif($5::text, ''), 'hex'), CASE WHEN $5 <> '' THEN ` + untilTheEnd + ` END, 32767)` + onTakenKey,
+				decode(nullif($5::text, ''), 'hex'), CASE WHEN $5 <> '' THEN ` + untilTheEnd + ` END, 32767)`,
+		OnTakenKey: onTakenKey,
 		// The firing goes in first, since that is where a second replica waits for the first.
 		InsertRuns: []string{`
 			WITH offer AS (SELECT * FROM {each}), first AS (

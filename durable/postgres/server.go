@@ -24,7 +24,7 @@ type server struct {
 func newServer(settings *pgx.ConnConfig) *server {
 	s := &server{}
 	for _, host := range splitHosts(settings) {
-		s.hosts = append(s.hosts, stdlib.GetConnector(*host, stdlib.OptionShouldPing(pingBriefly)))
+		s.hosts = append(s.hosts, stdlib.GetConnector(*host, stdlib.OptionAfterConnect(notePooler), stdlib.OptionShouldPing(pingBriefly)))
 	}
 	return s
 }
@@ -64,6 +64,20 @@ func (s *server) Connect(ctx context.Context) (driver.Conn, error) {
 		}
 	}
 	return nil, errors.Join(failures...)
+}
+
+// direct is the key of a connection's data that is true if no pooler is in between.
+const direct = "poolhouse.direct"
+
+// notePooler compares process ids. A pooler makes up the one that it gives its client.
+func notePooler(ctx context.Context, conn *pgx.Conn) error {
+	var pid uint32
+	if err := conn.QueryRow(ctx, `SELECT pg_backend_pid()`).Scan(&pid); err != nil {
+		_ = conn.Close(ctx)
+		return err
+	}
+	conn.PgConn().CustomData()[direct] = pid == conn.PgConn().PID()
+	return nil
 }
 
 // pingBriefly checks a connection that has been idle, as pgx would, but leaves the caller

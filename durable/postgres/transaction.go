@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -14,7 +15,7 @@ import (
 )
 
 // A pooler gives each transaction any of its connections, and then passes that on to another
-// client. So nothing here outlasts a transaction: no setting, prepared statement or lock.
+// client. So no setting or lock outlasts a transaction, and only direct connections prepare.
 
 // A backlog can grow far faster than its statistics are refreshed. The planner would then
 // read and sort all of it, instead of using the index, or spend longer on compiling than on that.
@@ -25,6 +26,11 @@ var turnedOff = []string{"enable_sort", "enable_incremental_sort", "enable_seqsc
 var applySettings = `SELECT set_config('` + strings.Join(turnedOff, `', 'off', true), set_config('`) + `', 'off', true),
 	CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END,
 	set_config('tcp_user_timeout', '10s', true), set_config('tcp_keepalives_idle', '10s', true), set_config('tcp_keepalives_interval', '5s', true)`
+
+var (
+	begin  = []sqlengine.Statement{{SQL: `BEGIN ISOLATION LEVEL READ COMMITTED`}, {SQL: applySettings, Frequent: true}}
+	commit = []sqlengine.Statement{{SQL: `COMMIT`}}
+)
 
 // run is [sqlengine.Database.Run].
 func (s *server) run(ctx context.Context, db *sql.DB, statements []sqlengine.Statement) (err error) {
@@ -46,7 +52,7 @@ func (s *server) runOnce(ctx context.Context, db *sql.DB, statements []sqlengine
 	defer lent.Close()
 	return lent.Raw(func(driverConn any) error {
 		conn := driverConn.(*stdlib.Conn).Conn()
-		err := conn.SendBatch(ctx, batchOf(statements)).Close()
+		err := send(ctx, conn, statements)
 		if err == nil {
 			return nil
 		}
@@ -65,15 +71,20 @@ func (s *server) runOnce(ctx context.Context, db *sql.DB, statements []sqlengine
 	})
 }
 
-// batchOf sends a whole transaction at once. That takes one round trip, and the server
+// send sends a whole transaction at once. That takes one round trip, and the server
 // never holds locks while it waits for a replica that may have frozen.
-func batchOf(statements []sqlengine.Statement) *pgx.Batch {
-	batch, bare := &pgx.Batch{}, len(statements) == 1 && statements[0].Bare
-	if !bare {
-		batch.Queue(`BEGIN ISOLATION LEVEL READ COMMITTED`)
-		batch.Queue(applySettings)
+func send(ctx context.Context, conn *pgx.Conn, statements []sqlengine.Statement) error {
+	if len(statements) > 1 || !statements[0].Bare {
+		statements = slices.Concat(begin, statements, commit)
 	}
+	batch := &pgx.Batch{}
 	for _, statement := range statements {
+		if statement.Frequent && conn.PgConn().CustomData()[direct] == true {
+			// pgx does this once for each connection, and then uses it for that text.
+			if _, err := conn.Prepare(ctx, statement.SQL, statement.SQL); err != nil {
+				return err
+			}
+		}
 		batch.Queue(statement.SQL, statement.Args...).Query(func(rows pgx.Rows) error {
 			for statement.Scan != nil && rows.Next() {
 				if err := statement.Scan(rows); err != nil {
@@ -83,10 +94,7 @@ func batchOf(statements []sqlengine.Statement) *pgx.Batch {
 			return nil
 		})
 	}
-	if !bare {
-		batch.Queue(`COMMIT`)
-	}
-	return batch
+	return conn.SendBatch(ctx, batch).Close()
 }
 
 func codeOf(err error) string {

@@ -21,8 +21,8 @@ var dialect = sqlengine.Dialect{
 	// max_attempts is the most there can be, since the pool's retry setting decides.
 	Insert: `
 		INSERT INTO river_job (queue, kind, args, scheduled_at, unique_key, unique_states, max_attempts, created_at)
-		VALUES ($1, $2, jsonb($3), coalesce(nullif($4, ''), {now}), unhex(nullif($5, '')), CASE WHEN $5 <> '' THEN ` + untilTheEnd + ` END, 32767, {now})` +
-		onTakenKey,
+		VALUES ($1, $2, jsonb($3), coalesce(nullif($4, ''), {now}), unhex(nullif($5, '')), CASE WHEN $5 <> '' THEN ` + untilTheEnd + ` END, 32767, {now})`,
+	OnTakenKey: onTakenKey,
 	InsertRuns: []string{
 		`INSERT INTO river_job (queue, kind, args, scheduled_at, unique_key, unique_states, max_attempts, created_at)
 		SELECT value ->> 'queue', value ->> 'kind', jsonb(value ->> 'envelope'), {now}, unhex(value ->> 'key'), ` + untilTheEnd + `, 32767, {now}

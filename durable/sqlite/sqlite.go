@@ -11,7 +11,6 @@
 package sqlite
 
 import (
-	"context"
 	"database/sql"
 	"errors"
 	"net/url"
@@ -20,8 +19,6 @@ import (
 
 	"github.com/riverqueue/river/riverdriver/riversqlite"
 	"github.com/riverqueue/river/rivermigrate"
-	"modernc.org/sqlite"
-	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/poolhouse/poolhouse/durable"
 	"github.com/poolhouse/poolhouse/durable/internal/sqlengine"
@@ -46,7 +43,7 @@ func connect(storeURL, _ string) (storage.Engine, error) {
 	}
 	return anchored{path: path, anchor: anchor, Engine: sqlengine.New(sqlengine.Database{
 		Location: "sqlite:" + path, Warnings: warnings, File: path, Dialect: dialect,
-		Tasks: tasks, Leases: tasks, Reports: reports, Run: run, Classify: classify, CheckTx: checkTx,
+		Tasks: tasks, Leases: tasks, Reports: reports, Run: new(runner).run, Classify: classify, CheckTx: checkTx,
 		NewMigrator: func(cfg *rivermigrate.Config) (*rivermigrate.Migrator[*sql.Tx], error) {
 			return rivermigrate.New(riversqlite.New(tasks), cfg)
 		},
@@ -66,51 +63,4 @@ func open(path, options string) (*sql.DB, error) {
 		db.SetMaxOpenConns(1)
 	}
 	return db, err
-}
-
-// run is [sqlengine.Database.Run].
-func run(ctx context.Context, db *sql.DB, statements []sqlengine.Statement) error {
-	if len(statements) == 1 {
-		return query(ctx, db.QueryContext, statements[0])
-	}
-	tx, err := db.BeginTx(ctx, nil)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = tx.Rollback() }() // the first error says more
-	for _, statement := range statements {
-		if err := query(ctx, tx.QueryContext, statement); err != nil {
-			return err
-		}
-	}
-	return tx.Commit()
-}
-
-// query reads to the end, which is when a statement outside a transaction commits.
-func query(ctx context.Context, start func(context.Context, string, ...any) (*sql.Rows, error), statement sqlengine.Statement) error {
-	rows, err := start(ctx, statement.SQL, statement.Args...)
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		if statement.Scan != nil {
-			if err := statement.Scan(rows); err != nil {
-				return err
-			}
-		}
-	}
-	return rows.Err()
-}
-
-func classify(err error) sqlengine.Failure {
-	if failure, fromSQLite := errors.AsType[*sqlite.Error](err); fromSQLite {
-		switch primaryCode := failure.Code() & 0xff; primaryCode {
-		case sqlite3.SQLITE_BUSY:
-			return sqlengine.Busy
-		case sqlite3.SQLITE_CONSTRAINT:
-			return sqlengine.Refused
-		}
-	}
-	return 0
 }

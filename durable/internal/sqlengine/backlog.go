@@ -41,7 +41,7 @@ type head struct {
 }
 
 func (e *engine) heads(ctx context.Context, queues []columns) ([]head, error) {
-	return collect(ctx, e, e.db.Tasks, statement(e.db.Dialect.Heads, jsonList(queues)).bare(),
+	return collect(ctx, e, e.db.Tasks, statement(e.db.Dialect.Heads, jsonList(queues)).bare().frequent(),
 		func(row Row, h *head) error { return row.Scan(&h.Queue, &h.Kind, &h.waitedMillis) })
 }
 

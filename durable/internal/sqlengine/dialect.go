@@ -31,10 +31,10 @@ type Dialect struct {
 	// Exists asks whether the store has a table, index or function named $1, and in it
 	// the column $2 unless that is empty.
 	Exists string
-	// Insert adds a row to river_job, and ends with the ON CONFLICT target of River's
-	// unique index. Its arguments are text: the queue, kind, args, due time in UTC and
-	// unique key in hexadecimal. The last two may be empty.
-	Insert string
+	// Insert adds a row to river_job. Its arguments are text: the queue, kind, args, due time
+	// in UTC and unique key in hexadecimal. The last two may be empty. OnTakenKey is the
+	// ON CONFLICT target of River's unique index.
+	Insert, OnTakenKey string
 	// InsertRuns takes a JSON array of [offer]. For each that poolhouse_firing lacks, it
 	// adds a row there that says skipped, and inserts the run with [OnDuplicate].
 	InsertRuns []string

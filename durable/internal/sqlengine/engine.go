@@ -62,6 +62,8 @@ type Statement struct {
 	Scan func(Row) error
 	// Bare means that the statement only reads, and needs none of a transaction's settings.
 	Bare bool
+	// Frequent means that it is worth preparing, and that one plan serves all its calls.
+	Frequent bool
 }
 
 // Row is a row of a statement's result.
@@ -109,6 +111,11 @@ func statement(query string, args ...any) Statement { return Statement{SQL: quer
 
 func (s Statement) each(scan func(Row) error) Statement {
 	s.Scan = scan
+	return s
+}
+
+func (s Statement) frequent() Statement {
+	s.Frequent = true
 	return s
 }
 

@@ -127,7 +127,9 @@ type notes struct {
 // notesOf reads {notes}. One of the wrong type counts as absent, so that it cannot
 // fail the query for every other task.
 func notesOf(stored []byte) (n notes) {
-	_ = json.Unmarshal(stored, &n)
+	if string(stored) != "{}" { // nearly all are
+		_ = json.Unmarshal(stored, &n)
+	}
 	return n
 }
 

@@ -43,11 +43,12 @@ func (e *engine) Insert(ctx context.Context, task storage.Task) error {
 		}
 		due = at.UTC().Format("2006-01-02 15:04:05.000")
 	}
-	if task.Unique != nil {
-		key = uniqueKey(taskPrefix, task.Pool, task.Name, *task.Unique)
+	query := e.db.Dialect.Insert
+	if task.Unique != nil { // the clause takes as long to plan as the rest
+		query, key = query+e.db.Dialect.OnTakenKey+OnDuplicate, uniqueKey(taskPrefix, task.Pool, task.Name, *task.Unique)
 	}
 	c := columnsOf(storage.Route{Pool: task.Pool, Name: task.Name})
-	insert := statement(e.db.Dialect.Insert+OnDuplicate, c.Queue, c.Kind, seal(task), due, key)
+	insert := statement(query, c.Queue, c.Kind, seal(task), due, key).frequent()
 	if task.Tx == nil {
 		return e.run(ctx, e.db.Tasks, insert)
 	}
@@ -73,7 +74,7 @@ func (e *engine) Claim(ctx context.Context, fetch storage.Fetch) ([]storage.Fetc
 		queue, kinds[i] = c.Queue, c.Kind
 	}
 	claim := statement(e.db.Dialect.Claim, fetch.Token, queue, jsonList(kinds), fetch.Limit, fetch.MostCrashes, mostInReply/fetch.Limit)
-	tasks, err := collect(ctx, e, e.db.Tasks, claim, func(row Row, task *storage.Fetched) error {
+	tasks, err := collect(ctx, e, e.db.Tasks, claim.frequent(), func(row Row, task *storage.Fetched) error {
 		var kind string
 		var dueMillis int64
 		var metadata, stored []byte
@@ -167,6 +168,6 @@ func (e *engine) settle(ctx context.Context, results []storage.Result) ([]storag
 	for i, result := range results {
 		settlements[i] = settlementOf(result)
 	}
-	return collect(ctx, e, e.db.Tasks, statement(e.db.Dialect.Settle, jsonList(settlements)),
+	return collect(ctx, e, e.db.Tasks, statement(e.db.Dialect.Settle, jsonList(settlements)).frequent(),
 		func(row Row, c *storage.ClaimID) error { return row.Scan(&c.ID, &c.Token) })
 }
