@@ -14,7 +14,7 @@ import (
 )
 
 // formatVersion is the version of the tables and of each task's envelope. What an
-// earlier version stored must stay readable: docs/durable.md describes the format.
+// earlier version stored must stay readable: docs/store.md describes the format.
 const formatVersion = 1
 
 // The prefixes that keep a task and a schedule of one name apart.
