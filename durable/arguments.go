@@ -27,8 +27,7 @@ func encodeArguments[Args any](args Args) ([]byte, error) {
 	if len(encoded) > largestArgs {
 		return nil, fmt.Errorf("its arguments take %d bytes as JSON, and the limit is 1 MiB; store the data elsewhere and pass its id", len(encoded))
 	}
-	// Marshal has refused any cycle, so this walk ends.
-	if lost := findLoss(reflect.ValueOf(&args).Elem(), byType); lost != nil {
+	if lost := (search{}).findLoss(reflect.ValueOf(&args).Elem(), byType); lost != nil {
 		return nil, fmt.Errorf("args%s %s", lost.path, lost.why)
 	}
 	return encoded, nil
@@ -46,7 +45,36 @@ const (
 	byUnmarshaler                 // as the user's own code decides
 )
 
-func findLoss(v reflect.Value, how decoding) *loss {
+// search has what has been looked at. Marshal refuses a cycle, but not one through a
+// field that it leaves out because another has the same name.
+type search map[reference]bool
+
+type reference struct {
+	address uintptr
+	length  int
+	to      reflect.Type
+	how     decoding
+}
+
+func (s search) repeats(v reflect.Value, how decoding) bool {
+	ref := reference{to: v.Type(), how: how}
+	switch v.Kind() {
+	case reflect.Slice:
+		ref.address, ref.length = v.Pointer(), v.Len()
+	case reflect.Pointer, reflect.Map:
+		ref.address = v.Pointer()
+	default:
+		return false
+	}
+	seen := s[ref]
+	s[ref] = true
+	return seen
+}
+
+func (s search) findLoss(v reflect.Value, how decoding) *loss {
+	if s.repeats(v, how) {
+		return nil
+	}
 	if v.Kind() == reflect.Interface && how == byType {
 		how = untyped
 	}
@@ -55,9 +83,9 @@ func findLoss(v reflect.Value, how decoding) *loss {
 		if v.IsNil() {
 			return nil
 		}
-		return findLoss(v.Elem(), how)
+		return s.findLoss(v.Elem(), how)
 	case v.CanInt(), v.CanUint(), v.Type() == reflect.TypeFor[json.Number](), marshalsItself(v):
-		if how != untyped {
+		if how != untyped || !v.CanInterface() {
 			return nil
 		}
 		return findRounding(v)
@@ -67,7 +95,7 @@ func findLoss(v reflect.Value, how decoding) *loss {
 
 	switch v.Kind() {
 	case reflect.Struct:
-		lost, hasExported := findLossInFields(v, how)
+		lost, hasExported := s.findLossInFields(v, how)
 		if !hasExported && !v.IsZero() {
 			return &loss{why: fmt.Sprintf("would arrive empty, because %s has only unexported fields, which JSON leaves out; "+
 				"export them, or give the type MarshalJSON and UnmarshalJSON", v.Type())}
@@ -75,7 +103,7 @@ func findLoss(v reflect.Value, how decoding) *loss {
 		return lost
 	case reflect.Map:
 		for entry := v.MapRange(); entry.Next(); {
-			if lost := findLoss(entry.Value(), how); lost != nil {
+			if lost := s.findLoss(entry.Value(), how); lost != nil {
 				return &loss{fmt.Sprintf("[%#v]%s", entry.Key(), lost.path), lost.why}
 			}
 		}
@@ -84,7 +112,7 @@ func findLoss(v reflect.Value, how decoding) *loss {
 			return nil // there may be a million, and none can be lost
 		}
 		for i := range v.Len() {
-			if lost := findLoss(v.Index(i), how); lost != nil {
+			if lost := s.findLoss(v.Index(i), how); lost != nil {
 				return &loss{fmt.Sprintf("[%d]%s", i, lost.path), lost.why}
 			}
 		}
@@ -93,7 +121,7 @@ func findLoss(v reflect.Value, how decoding) *loss {
 }
 
 // findLossInFields takes an embedded struct's fields as v's own, as JSON does.
-func findLossInFields(v reflect.Value, how decoding) (lost *loss, hasExported bool) {
+func (s search) findLossInFields(v reflect.Value, how decoding) (lost *loss, hasExported bool) {
 	for field, value := range v.Fields() {
 		tag := field.Tag.Get("json")
 		name, options, _ := strings.Cut(tag, ",")
@@ -101,9 +129,11 @@ func findLossInFields(v reflect.Value, how decoding) (lost *loss, hasExported bo
 		switch {
 		case tag == "-", slices.Contains(strings.Split(options, ","), "string") && (embedded.CanInt() || embedded.CanUint()):
 		case field.Anonymous && name == "" && embedded.Kind() == reflect.Struct:
-			lost, exported = findLossInFields(embedded, how)
-		case exported:
-			lost = findLoss(value, how)
+			if !s.repeats(value, how) {
+				lost, exported = s.findLossInFields(embedded, how)
+			}
+		case exported, field.Anonymous && embedded.Kind() == reflect.Struct:
+			lost, exported = s.findLoss(value, how), true
 		}
 		if lost != nil {
 			return &loss{"." + field.Name + lost.path, lost.why}, true

@@ -26,6 +26,16 @@ type event struct{ Data any }
 
 func (*event) UnmarshalJSON([]byte) error { return nil }
 
+type inner struct{ Data any }
+
+// child has a cycle that JSON does not see, because its own Parent hides the other.
+type child struct {
+	*base
+	Parent string
+}
+
+type base struct{ Parent *child }
+
 type withID struct{ ID int64 }
 
 func refusal[Args any](args Args) error {
@@ -47,6 +57,9 @@ func TestArgumentsThatJSONWouldChangeAreRefusedWithTheirPlace(t *testing.T) {
 
 		"args would arrive empty, because durable.money has only unexported": refusal(money{995}),
 
+		"args.inner.Data has": refusal(struct {
+			inner `json:"in"`
+		}{inner{large}}),
 		"args.Total would arrive empty": refusal(struct{ Total *money }{&money{995}}),
 		"args would arrive empty":       refusal(struct{ money }{money{995}}),
 		`args["a"] would arrive empty`:  refusal(map[string]coins{"a": {3}}),
@@ -69,7 +82,10 @@ func TestArgumentsThatArriveAsTheyAreAreAccepted(t *testing.T) {
 	type quoted struct {
 		ID int64 `json:"id,string"`
 	}
+	cyclic := &child{base: &base{}}
+	cyclic.base.Parent = cyclic
 	for i, err := range []error{
+		refusal(cyclic),
 		refusal(withID{large}), refusal(map[string]uint64{"id": math.MaxUint64}), refusal(json.RawMessage(`1152921504606846983`)),
 		refusal([]any{1 << 53, 1 << 60, 0.1, 1.2345678901234567e18, "1152921504606846983", []byte("x"), time.Now(), quoted{large}}),
 		refusal(money{}), refusal(struct{}{}), refusal(coins{3}), refusal[*money](nil), refusal(big.NewInt(large)), refusal(event{large}),

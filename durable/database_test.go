@@ -112,6 +112,8 @@ func TestBadPostgresURLIsExplainedWithoutItsPassword(t *testing.T) {
 		"postgres://127.0.0.1/db?password=hunter2&sslmode=x":      "sslmode",
 		"host=127.0.0.1 password=my hunter2":                      "not of the form",
 		"host=127.0.0.1 user= password=hunter2":                   "not of the form",
+		"host=127.0.0.1 sslrootcert= password=hunter2":            "TLS",
+		"host=127.0.0.1 connect_timeout= password=hunter2":        "connect_timeout",
 		"host=127.0.0.1;password=hunter2":                         "not of the form",
 		"password=hunter2 host=db sslmode=sometimes":              "sslmode",
 		"postgres://127.0.0.1/db?password=x&hunter2":              "not of the form",

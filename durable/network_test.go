@@ -13,6 +13,7 @@ import (
 	"github.com/poolhouse/poolhouse/durable"
 	"github.com/poolhouse/poolhouse/durable/internal/replica"
 	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/extension"
 	"github.com/poolhouse/poolhouse/internal/pgtest"
 	"github.com/poolhouse/poolhouse/internal/storage"
 	"github.com/poolhouse/poolhouse/internal/storetest"
@@ -137,6 +138,30 @@ func TestCutInTheNetworkIsNoCrash(t *testing.T) {
 	g.open()
 	task := awaitStored(t, store, 1, storage.Finished)[0]
 	testkit.Equal(t, "attempts and crashes", fmt.Sprint(task.Attempts, task.Crashes), "1 0")
+}
+
+func TestReplicaThatStallsWhileItSendsFiringsHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
+	db := storetest.Postgres(t)
+	store := db.Open(t)
+	for bytes := int64(10_000); bytes < 70_000; bytes += 20_000 { // the list has about 20,000
+		firings, due := make([]extension.Firing, 70), time.Now()
+		for i := range firings {
+			firings[i] = extension.Firing{Pool: "email", Schedule: fmt.Sprint(i), Due: due}
+		}
+		far, relay := relayed(t, db)
+		relay.StallAfter.Store(bytes)
+		stalled := far.Connect(t)
+		var sending sync.WaitGroup
+		t.Cleanup(sending.Wait)
+		sending.Go(func() { _, _ = stalled.InsertFirings(t.Context(), firings) })
+		time.Sleep(aFewPolls)
+
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		_, err := store.InsertFirings(ctx, firings)
+		cancel()
+		testkit.NoError(t, err)
+	}
 }
 
 func TestLargeTasksAndThoseBehindThemRunOverASlowLink(t *testing.T) {

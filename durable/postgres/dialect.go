@@ -34,32 +34,28 @@ func newDialect(schema string) sqlengine.Dialect {
 			VALUES ($1, $2, $3::text::jsonb, coalesce(nullif($4::text, '')::timestamp AT TIME ZONE 'UTC', now()),
 				decode(nullif($5::text, ''), 'hex'), CASE WHEN $5 <> '' THEN ` + untilTheEnd + ` END, 32767)`,
 		OnTakenKey: onTakenKey,
-		// The firing goes in first, since that is where a second replica waits for the first.
-		InsertRuns: []string{`
-			WITH offer AS (SELECT * FROM {each}), first AS (
-				INSERT INTO {schema}poolhouse_firing SELECT value ->> 'schedule', (value ->> 'due_ns')::bigint, true FROM offer
-				ON CONFLICT DO NOTHING RETURNING schedule)
-			INSERT INTO {schema}river_job (queue, kind, args, unique_key, unique_states, max_attempts)
-			SELECT value ->> 'queue', value ->> 'kind', (value ->> 'envelope')::jsonb, decode(value ->> 'key', 'hex'), ` + untilTheEnd + `, 32767
-			FROM offer WHERE value ->> 'schedule' = ANY (ARRAY(SELECT schedule FROM first))` + onTakenKey + sqlengine.OnDuplicate},
-		Acquit: `UPDATE {schema}river_job SET metadata = metadata || (value - 'id') FROM {each}
-			WHERE id = (value ->> 'id')::bigint AND metadata -> 'crashes' > value -> 'crashes'`,
+		Acquit: `UPDATE {schema}river_job
+			SET metadata = metadata #- ARRAY['blamed', value ->> 'Token'] || jsonb_build_object('crashes', (metadata ->> 'crashes')::integer - 1)
+			FROM {each} WHERE id = (value ->> 'ID')::bigint AND metadata -> 'blamed' ? (value ->> 'Token')`,
 	}
-	d.Heads = define(&d, schema, "heads", "jsonb", "queue text, kind text, waited bigint", sqlengine.DueHeads)
+	d.Heads = define(&d, schema, "heads", "jsonb", "queue text, kind text, waited bigint", "RETURN QUERY"+sqlengine.DueHeads)
 	d.Claim = define(&d, schema, "claim", "text, text, jsonb, integer, jsonb, integer",
-		"id bigint, kind text, attempt smallint, notes text, due bigint, size integer, args text", claim)
-	d.Settle = define(&d, schema, "settle", "jsonb", "id bigint, token text", settle)
+		"id bigint, kind text, attempt smallint, notes text, due bigint, size integer, args text", "RETURN QUERY"+claim)
+	d.Settle = define(&d, schema, "settle", "jsonb", "id bigint, token text", "RETURN QUERY"+settle)
+	// As three statements, the first would hold its locks while the others' long lists were on their way.
+	d.InsertFirings = []string{define(&d, schema, "fire", "jsonb", "schedule text",
+		insertRuns+"; "+sqlengine.ConfirmFirings+"; RETURN QUERY "+sqlengine.AnswerFirings)}
 	return d
 }
 
 // define makes a frequent query a function, and returns the call. The server keeps a function's
 // plan, which it cannot do for a prepared statement behind a pooler. The name has a hash of the
 // text, so replicas of two releases each have their own.
-func define(d *sqlengine.Dialect, schema, job, parameters, columns, query string) (call string) {
+func define(d *sqlengine.Dialect, schema, job, parameters, columns, body string) (call string) {
 	definition := d.Expander(schema).Replace(fmt.Sprintf(`(%s) RETURNS TABLE (%s) LANGUAGE plpgsql
 		SET plan_cache_mode = force_generic_plan SET %s = off AS $$
 		#variable_conflict use_column
-		BEGIN RETURN QUERY %s; END $$`, parameters, columns, strings.Join(turnedOff, " = off SET "), query))
+		BEGIN %s; END $$`, parameters, columns, strings.Join(turnedOff, " = off SET "), body))
 	sum := sha256.Sum256([]byte(definition))
 	function := fmt.Sprintf("poolhouse_%s_%x", job, sum[:4])
 	d.Migrations = append(d.Migrations, sqlengine.Migration{Name: function, SQL: `CREATE FUNCTION {schema}` + function + definition})
@@ -77,6 +73,15 @@ const (
 	onTakenKey  = ` ON CONFLICT (unique_key)
 		WHERE unique_key IS NOT NULL AND unique_states IS NOT NULL AND {schema}river_job_state_in_bitmask(unique_states, state)`
 )
+
+// insertRuns puts the firing in first, since that is where a second replica waits for the first.
+const insertRuns = `
+	WITH offer AS (SELECT * FROM {each}), first AS (
+		INSERT INTO {schema}poolhouse_firing SELECT value ->> 'schedule', (value ->> 'due_ns')::bigint, true FROM offer
+		ON CONFLICT DO NOTHING RETURNING schedule)
+	INSERT INTO {schema}river_job (queue, kind, args, unique_key, unique_states, max_attempts)
+	SELECT value ->> 'queue', value ->> 'kind', (value ->> 'envelope')::jsonb, decode(value ->> 'key', 'hex'), ` + untilTheEnd + `, 32767
+	FROM offer WHERE value ->> 'schedule' = ANY (ARRAY(SELECT schedule FROM first))` + onTakenKey + sqlengine.OnDuplicate
 
 // The due tasks of the queue $2 with at most $5 crashes: all of them through River's index,
 // and those of one kind through poolhouse_due.
@@ -104,7 +109,11 @@ const claim = `
 					LATERAL (` + dueOfKind + oldestFirst + ` LIMIT 1 {skip_locked}) AS head` + oldestFirst + ` LIMIT $4
 			) AS wanted, LATERAL (` + dueOfKind + oldestFirst + ` LIMIT $4 {skip_locked}) AS task` + oldestFirst + ` LIMIT $4)
 		END)
-	RETURNING id, kind, attempt, {notes}, {due_ms}, octet_length({args}), CASE WHEN octet_length({args}) <= $6 THEN {args} END`
+	RETURNING id, kind, attempt, {notes}, {due_ms}, ` + size + `,
+		CASE WHEN pg_column_size(args) <= $6 AND ` + size + ` <= $6 THEN {args} END`
+
+// size is that of args without their compression. Measuring their text would take ten times as long.
+const size = `pg_column_size(args #> '{}')`
 
 // The lateral subquery of settle finds each task by its id, whatever the table's statistics
 // say. It skips a locked row: an application's transaction can hold one for as long as it
@@ -125,6 +134,7 @@ const settle = `
 		finalized_at = CASE WHEN next_state IN ('cancelled', 'completed', 'discarded') THEN now() END,
 		scheduled_at = coalesce(now() + wait_ms * interval '1 millisecond', scheduled_at),
 		errors = CASE WHEN owned.error IS NULL THEN errors ELSE ARRAY[owned.error] END,
-		metadata = metadata || notes
+		metadata = metadata || CASE WHEN notes ? 'blamed'
+			THEN jsonb_set(notes, '{blamed}', coalesce(metadata -> 'blamed', '{}') || (notes -> 'blamed')) ELSE notes END
 	FROM owned WHERE job.id = owned.id
 	RETURNING job.id, owned.token`

@@ -15,6 +15,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/poolhouse/poolhouse/internal/yaml/fault"
 )
 
 const (
@@ -53,7 +55,7 @@ func parse(storeURL, schema string) (_ *pgxpool.Config, warnings []string, _ err
 	if refusal, isRefusal := errors.AsType[*pgconn.ParseConfigError](err); isRefusal {
 		refusal.ConnString = ""
 		if reason := strings.TrimPrefix(refusal.Error(), "cannot parse ``: "); !strings.HasPrefix(reason, "failed to parse as") {
-			return nil, nil, fmt.Errorf("the URL has a port or an option that pgx cannot use: %s", reason)
+			return nil, nil, fmt.Errorf("the URL has a port or an option that pgx cannot use: %s", fault.Redact(reason))
 		}
 	}
 	if err != nil || strings.Contains(settings.ConnConfig.Host+settings.ConnConfig.User+settings.ConnConfig.Database, "=") {

@@ -23,11 +23,12 @@ var dialect = sqlengine.Dialect{
 		INSERT INTO river_job (queue, kind, args, scheduled_at, unique_key, unique_states, max_attempts, created_at)
 		VALUES ($1, $2, jsonb($3), coalesce(nullif($4, ''), {now}), unhex(nullif($5, '')), CASE WHEN $5 <> '' THEN ` + untilTheEnd + ` END, 32767, {now})`,
 	OnTakenKey: onTakenKey,
-	InsertRuns: []string{
+	InsertFirings: []string{
 		`INSERT INTO river_job (queue, kind, args, scheduled_at, unique_key, unique_states, max_attempts, created_at)
 		SELECT value ->> 'queue', value ->> 'kind', jsonb(value ->> 'envelope'), {now}, unhex(value ->> 'key'), ` + untilTheEnd + `, 32767, {now}
 		FROM {each} WHERE NOT EXISTS (SELECT 1 FROM poolhouse_firing WHERE ` + sqlengine.OfferedFiring + `)` + onTakenKey + sqlengine.OnDuplicate,
 		`INSERT OR IGNORE INTO poolhouse_firing SELECT value ->> 'schedule', value ->> 'due_ns', true FROM {each}`,
+		sqlengine.ConfirmFirings, sqlengine.AnswerFirings,
 	},
 	Heads: sqlengine.DueHeads,
 	// This takes the front of the queue if the replica handles all of that. Otherwise it looks
@@ -69,8 +70,10 @@ var dialect = sqlengine.Dialect{
 			metadata = jsonb_patch(metadata, result -> 'notes')
 		FROM owned WHERE id = job_id
 		RETURNING id, {token}`,
-	Acquit: `UPDATE river_job SET metadata = jsonb_set(metadata, '$.crashes', value ->> 'crashes') FROM {each}
-		WHERE river_job.id = value ->> 'id' AND metadata ->> 'crashes' > value ->> 'crashes'`,
+	Acquit: `UPDATE river_job SET metadata = jsonb_patch(metadata,
+			json_object('crashes', (metadata ->> 'crashes') - 1, 'blamed', json_object(claim.value ->> 'Token', NULL)))
+		FROM {each} AS claim
+		WHERE river_job.id = claim.value ->> 'ID' AND claim.value ->> 'Token' IN (SELECT key FROM json_each(metadata, '$.blamed'))`,
 }
 
 const (

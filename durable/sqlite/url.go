@@ -6,17 +6,23 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 )
+
+var hasPassword = regexp.MustCompile(`^[^/]*//[^/]*:.*@`)
 
 // pathOf returns the full path of the file that a URL names.
 func pathOf(storeURL string) (path string, warnings []string, err error) {
 	scheme, rest, _ := strings.Cut(storeURL, ":")
 	scheme = strings.ToLower(scheme)
 	rest, options, _ := strings.Cut(rest, "?")
-	if strings.Contains(strings.TrimPrefix(rest, "file://"), "://") { // the path is logged, and this one may hold a password
+	// The path is logged, and these may hold a password.
+	if strings.Contains(strings.TrimPrefix(rest, "file://"), "://") {
 		return "", nil, errors.New("sqlite: takes a path, not another URL")
+	} else if hasPassword.MatchString(storeURL) {
+		return "", nil, errors.New("sqlite: takes a path without a password, and opens no encrypted file")
 	}
 	if err := checkOptions(options); err != nil {
 		return "", nil, err

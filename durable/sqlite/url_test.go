@@ -45,7 +45,8 @@ func TestURLWithoutAFileIsRefused(t *testing.T) {
 	for url, want := range map[string]string{
 		"sqlite::memory:": "in memory", "sqlite://:memory:": "in memory", "sqlite:///:memory:": "in memory", "file::memory:": "in memory",
 		"sqlite:file::memory:": "in memory", "file:a.db?mode=memory": "without options", "sqlite://": "needs a path", "sqlite:file:": "needs a path",
-		"file:100%.db": "%25",
+		"sqlite+pysqlcipher://:s3cret@/a.db": "without a password",
+		"file:100%.db":                       "%25",
 	} {
 		_, _, err := pathOf(url)
 		testkit.Mentions(t, err, want)

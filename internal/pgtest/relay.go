@@ -1,7 +1,9 @@
 package pgtest
 
 import (
+	"cmp"
 	"context"
+	"math"
 	"net"
 	"net/url"
 	"sync"
@@ -20,6 +22,8 @@ type Relay struct {
 	BytesPerSecond atomic.Int64
 	// Hangs makes new connections silent.
 	Hangs atomic.Bool
+	// StallAfter, if not 0, is how many bytes a new connection sends before it goes silent.
+	StallAfter atomic.Int64
 	// Connections counts those that were made.
 	Connections atomic.Int64
 
@@ -52,8 +56,8 @@ func NewRelay(t testing.TB, databaseURL string) *Relay {
 			if upstream, err := net.Dial("tcp", server.Host); err == nil {
 				context.AfterFunc(open, func() { _ = upstream.Close() })
 				era := r.era.Load()
-				go r.pass(client, upstream, era, func(int) {})
-				go r.pass(upstream, client, era, r.slowDown)
+				go r.pass(client, upstream, era, cmp.Or(r.StallAfter.Load(), math.MaxInt64), func(int) {})
+				go r.pass(upstream, client, era, math.MaxInt64, r.slowDown)
 			}
 		}
 	}()
@@ -63,9 +67,10 @@ func NewRelay(t testing.TB, databaseURL string) *Relay {
 // Silence makes the open connections pass on nothing more, without closing them.
 func (r *Relay) Silence() { r.era.Add(1) }
 
-func (r *Relay) pass(from, to net.Conn, era int64, wait func(bytes int)) {
-	for piece := make([]byte, 16<<10); ; {
-		size, err := from.Read(piece)
+func (r *Relay) pass(from, to net.Conn, era, left int64, wait func(bytes int)) {
+	for piece := make([]byte, 16<<10); left > 0; {
+		size, err := from.Read(piece[:min(left, int64(len(piece)))])
+		left -= int64(size)
 		if r.era.Load() != era {
 			return
 		}

@@ -63,8 +63,8 @@ type Engine interface {
 	// refuses, which is an error. A task that an operator has cancelled ends as cancelled
 	// instead of going back in line.
 	Settle(ctx context.Context, results []Result) (written []ClaimID, err error)
-	// Acquit takes back the crashes that have been recorded since each claim was made.
-	Acquit(ctx context.Context, claims []Claim) error
+	// Acquit takes back the crash, if any, that ended each of the claims. It may be repeated.
+	Acquit(ctx context.Context, claims []ClaimID) error
 	// RecordSuccesses notes when a run of each of the schedules succeeded.
 	RecordSuccesses(ctx context.Context, schedules []string, at time.Time) error
 

@@ -288,10 +288,18 @@ func TestFetchLeavesTasksWithTooManyCrashesAndAnAcquittalLasts(t *testing.T) {
 
 		rescued := fetchMail(t, store, "c#2")
 		for range 2 {
-			testkit.NoError(t, store.Acquit(t.Context(), []storage.Claim{cutOff.Claim}))
+			testkit.NoError(t, store.Acquit(t.Context(), []storage.ClaimID{cutOff.ClaimID}))
 		}
-		settle(t, store, rescued.HandedBack())
 		testkit.Equal(t, "crashes before and after", fmt.Sprint(rescued.Crashes, record(t, store, cutOff.ID).Crashes), "2 1")
+
+		// The replica that took over is cut off in turn. It had fetched the task with the false crash.
+		running, err := store.Claims(t.Context())
+		testkit.NoError(t, err)
+		settle(t, store, running[slices.IndexFunc(running, func(c storage.Claimed) bool { return c.ID == cutOff.ID })].Crashed(nil))
+		testkit.NoError(t, store.Acquit(t.Context(), []storage.ClaimID{rescued.ClaimID}))
+		testkit.Equal(t, "after a second cut", record(t, store, cutOff.ID).Crashes, 1)
+		testkit.NoError(t, store.Acquit(t.Context(), []storage.ClaimID{{ID: cutOff.ID, Token: "a#1"}}))
+		testkit.Equal(t, "when the first replica is back too", record(t, store, cutOff.ID).Crashes, 0)
 	})
 }
 

@@ -117,20 +117,22 @@ func (r *Replica) writeLastResults() (left int, err error) {
 	const tries = 4 // the first may meet a connection that broke while it was idle
 	for range tries {
 		if left, err = r.writeOnce(ctx); left == 0 {
-			return 0, nil
+			break
 		}
 		time.Sleep(pollEvery)
 	}
-	if err != nil {
-		return left, err
+	if left > 0 && err == nil {
+		err = errors.New("their rows are locked, or another replica has taken them")
 	}
-	var taken []storage.Claim
 	r.mu.Lock()
 	for _, c := range r.unwritten {
-		taken = append(taken, c.Claim)
+		r.takenAway = append(r.takenAway, c.ClaimID)
 	}
 	r.mu.Unlock()
-	return left, errors.Join(errors.New("their rows are locked, or another replica has taken them"), r.store.Acquit(ctx, taken))
+	if err := r.acquit(ctx); err != nil {
+		r.log.Debug("the replica could not clear the tasks that it had lost", zap.Error(err))
+	}
+	return left, err
 }
 
 func (r *Replica) giveUpLease() {

@@ -51,7 +51,7 @@ func (r *Replica) keepLease() {
 			r.noteHeartbeat(err)
 		}
 		if err == nil {
-			if err := r.reconcile(ctx); err != nil {
+			if err := errors.Join(r.reconcile(ctx), r.acquit(ctx)); err != nil {
 				r.noteFailure("checking the running tasks", err)
 			}
 		}
@@ -139,7 +139,6 @@ func (r *Replica) reconcile(ctx context.Context) error {
 
 	var others []storage.Claimed
 	var orphans []storage.Result
-	var lost []storage.Claim
 	cancelled := map[storage.ClaimID]bool{}
 	r.mu.Lock()
 	for _, task := range running {
@@ -157,27 +156,16 @@ func (r *Replica) reconcile(ctx context.Context) error {
 		}
 	}
 	for id, c := range missing {
-		if r.claims[id] != nil && !c.lost {
-			lost = append(lost, c.Claim) // or its result has just been written, and what follows does no harm
+		if r.claims[id] != nil && !c.lost { // or its result has just been written, and this does no harm
+			c.lost, r.takenAway = true, append(r.takenAway, id)
 		}
 	}
 	r.mu.Unlock()
 
-	if count := r.cancel(errTaskLost, func(c *claim) bool { return missing[c.ClaimID] != nil }); count > 0 {
+	if count := r.cancel(errTaskLost, func(c *claim) bool { return c.lost }); count > 0 {
 		r.log.Warn("stored tasks were given to other replicas while this one was silent; it cancels them", zap.Int("tasks", count))
 	}
 	r.cancel(errTaskCancelled, func(c *claim) bool { return cancelled[c.ClaimID] })
-	if len(lost) > 0 {
-		// Their rescuer took this replica for dead. The claims stay until that is put right.
-		if err := r.store.Acquit(ctx, lost); err != nil {
-			return err
-		}
-		r.mu.Lock()
-		for _, task := range lost {
-			missing[task.ClaimID].lost = true
-		}
-		r.mu.Unlock()
-	}
 	if len(orphans) > 0 {
 		if _, err := r.store.Settle(ctx, orphans); err != nil {
 			return err
@@ -187,6 +175,18 @@ func (r *Replica) reconcile(ctx context.Context) error {
 		return nil
 	}
 	return r.rescue(ctx, others)
+}
+
+// acquit takes back the crashes of the tasks whose rescuer took this replica for dead.
+func (r *Replica) acquit(ctx context.Context) error {
+	if len(r.takenAway) == 0 {
+		return nil
+	}
+	err := r.store.Acquit(ctx, r.takenAway)
+	if err == nil {
+		r.takenAway = nil
+	}
+	return err
 }
 
 // rescue takes back those of the tasks whose replicas are dead. A replica sends a

@@ -46,6 +46,8 @@ type Replica struct {
 	resultsWaiting chan struct{}
 	loading        chan struct{} // has a value for each load of large arguments that is under way
 	closeOnce      sync.Once
+	// takenAway has the lost claims that are still to be acquitted. Only the heartbeat uses it, and then Close.
+	takenAway []storage.ClaimID
 
 	mu       sync.Mutex
 	fetchers map[string]*fetcher // by pool
@@ -73,8 +75,9 @@ func New(store storage.Engine, pools *registry.Registry, timing Timing, stopping
 		id:    fmt.Sprintf("%s-%d-%.8s", host, os.Getpid(), rand.Text()),
 		store: store, pools: pools, log: inside.Of(pools).Logger(), taskContext: taskContext, timing: timing, stopping: stopping,
 		resultsWaiting: make(chan struct{}, 1),
-		loading:        make(chan struct{}, loadsAtOnce), suspects: map[*claim]int{},
-		fetchers: map[string]*fetcher{}, claims: map[storage.ClaimID]*claim{}, inFlight: map[string]struct{}{},
+		loading:        make(chan struct{}, loadsAtOnce),
+		suspects:       map[*claim]int{},
+		fetchers:       map[string]*fetcher{}, claims: map[storage.ClaimID]*claim{}, inFlight: map[string]struct{}{},
 	}
 	r.failures = throttle.New(func(count int, latest error) {
 		r.log.Warn("queries to the store failed, and are tried again", zap.Int("count", count), zap.Error(latest))

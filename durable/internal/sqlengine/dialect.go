@@ -35,18 +35,20 @@ type Dialect struct {
 	// in UTC and unique key in hexadecimal. The last two may be empty. OnTakenKey is the
 	// ON CONFLICT target of River's unique index.
 	Insert, OnTakenKey string
-	// InsertRuns takes a JSON array of [offer]. For each that poolhouse_firing lacks, it
-	// adds a row there that says skipped, and inserts the run with [OnDuplicate].
-	InsertRuns []string
+	// InsertFirings are statements that each take a JSON array of [offer]. For each that
+	// poolhouse_firing lacks, they add a row there that says skipped, and insert the run with
+	// [OnDuplicate]. They end with [ConfirmFirings] and [AnswerFirings].
+	InsertFirings []string
 	// Heads is [DueHeads], or gives the same.
 	Heads string
 	// Claim takes the token, the queue, a JSON array of kinds, the limit, the most crashes and
-	// a size. It returns each task's id, kind, attempt, {notes}, {due_ms}, the size of
-	// its {args}, and those if they are no larger than that.
+	// a size. It returns each task's id, kind, attempt, {notes}, {due_ms}, roughly the size
+	// of its {args}, and those if they are no larger than that.
 	Claim string
 	// Settle takes a JSON array of [settlement], and returns the id and token of each that it wrote.
 	Settle string
-	// Acquit lowers the crashes in the metadata of each {id, crashes} of a JSON array to that number.
+	// Acquit takes a JSON array of [storage.ClaimID]. If a task's [notes] blame that token, it
+	// removes it, and one crash.
 	Acquit string
 }
 

@@ -27,8 +27,17 @@ type offer struct {
 	Key string `json:"key"`
 }
 
-// OfferedFiring selects the row of poolhouse_firing for an [offer] of {each}.
-const OfferedFiring = `schedule = value ->> 'schedule' AND due_ns = cast(value ->> 'due_ns' AS bigint)`
+const (
+	// OfferedFiring selects the row of poolhouse_firing for an [offer] of {each}.
+	OfferedFiring = `schedule = value ->> 'schedule' AND due_ns = cast(value ->> 'due_ns' AS bigint)`
+	// ConfirmFirings records that a firing was not skipped if the run that waits is its own.
+	ConfirmFirings = `UPDATE {schema}poolhouse_firing SET skipped = false FROM {each} WHERE ` + OfferedFiring + ` AND skipped
+		AND value ->> 'args' = (SELECT args ->> 'args' FROM {schema}river_job {use_due_index}
+			WHERE state = 'available' AND finalized_at IS NULL AND queue = value ->> 'queue' AND kind = value ->> 'kind'
+			ORDER BY scheduled_at LIMIT 1)`
+	// AnswerFirings returns the schedules whose firings were skipped.
+	AnswerFirings = `SELECT value ->> 'schedule' FROM {each} WHERE (SELECT skipped FROM {schema}poolhouse_firing WHERE ` + OfferedFiring + `)`
+)
 
 func (e *engine) InsertFirings(ctx context.Context, firings []extension.Firing) ([]bool, error) {
 	offers := make([]offer, len(firings))
@@ -48,23 +57,15 @@ func (e *engine) InsertFirings(ctx context.Context, firings []extension.Firing) 
 	list, answers := jsonList(offers), map[string]bool{}
 
 	var statements []Statement
-	for _, insert := range e.db.Dialect.InsertRuns {
-		statements = append(statements, statement(insert, list))
+	for _, query := range e.db.Dialect.InsertFirings {
+		statements = append(statements, statement(query, list).each(func(row Row) error {
+			var schedule string
+			err := row.Scan(&schedule)
+			answers[schedule] = true
+			return err
+		}))
 	}
-	err := e.run(ctx, e.db.Tasks, append(statements,
-		// A firing was not skipped if the run that waits is its own.
-		statement(`UPDATE {schema}poolhouse_firing SET skipped = false FROM {each} WHERE `+OfferedFiring+` AND skipped
-			AND value ->> 'args' = (SELECT args ->> 'args' FROM {schema}river_job {use_due_index}
-				WHERE state = 'available' AND finalized_at IS NULL AND queue = value ->> 'queue' AND kind = value ->> 'kind'
-				ORDER BY scheduled_at LIMIT 1)`, list),
-		statement(`SELECT value ->> 'schedule', (SELECT skipped FROM {schema}poolhouse_firing WHERE `+OfferedFiring+`) FROM {each}`, list).
-			each(func(row Row) error {
-				var schedule string
-				var skipped sql.NullBool // null if upkeep has just forgotten a firing that was stored long ago
-				err := row.Scan(&schedule, &skipped)
-				answers[schedule] = skipped.Bool
-				return err
-			}))...)
+	err := e.run(ctx, e.db.Tasks, statements...)
 
 	skipped := make([]bool, len(firings))
 	for i, firing := range firings {

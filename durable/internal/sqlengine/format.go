@@ -117,8 +117,10 @@ func openEnvelope(stored []byte) (envelope, error) {
 type notes struct {
 	Crashes       int `json:"crashes,omitempty"`
 	Interruptions int `json:"interruptions,omitempty"`
+	// Blamed has the tokens of the claims that ended in those crashes.
+	Blamed map[string]bool `json:"blamed,omitempty"`
 	// Started and Abandoned are the tokens of the claims that last had those marks.
-	Started   string `json:"alone,omitempty"`
+	Started   string `json:"started,omitempty"`
 	Abandoned string `json:"abandoned,omitempty"`
 	// Cancelled is when an operator asked to cancel the task.
 	Cancelled string `json:"cancel_attempted_at,omitempty"`

@@ -78,14 +78,6 @@ func (e *engine) Claims(ctx context.Context) ([]storage.Claimed, error) {
 	})
 }
 
-func (e *engine) Acquit(ctx context.Context, claims []storage.Claim) error {
-	type record struct {
-		ID      int64 `json:"id"`
-		Crashes int   `json:"crashes"`
-	}
-	records := make([]record, len(claims))
-	for i, claim := range claims {
-		records[i] = record{claim.ID, claim.Crashes}
-	}
-	return e.run(ctx, e.db.Tasks, statement(e.db.Dialect.Acquit, jsonList(records)))
+func (e *engine) Acquit(ctx context.Context, claims []storage.ClaimID) error {
+	return e.run(ctx, e.db.Tasks, statement(e.db.Dialect.Acquit, jsonList(claims)))
 }

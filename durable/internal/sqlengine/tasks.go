@@ -137,6 +137,9 @@ func settlementOf(result storage.Result) settlement {
 	case result.Mark == storage.Abandoned:
 		s.Notes.Abandoned = result.Token
 	}
+	if result.Crashes > 0 {
+		s.Notes.Blamed = map[string]bool{result.Token: true}
+	}
 	if result.Error != nil {
 		s.Error = &rivertype.AttemptError{At: time.Now().UTC(), Attempt: result.Attempts, Error: *result.Error}
 	}

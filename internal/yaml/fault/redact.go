@@ -9,7 +9,7 @@ import (
 // or & breaks a URL apart, and must be hidden all the same.
 var (
 	passwordAfterUser = regexp.MustCompile(`(?s)(://[^:/]*:).*@`)
-	passwordParameter = regexp.MustCompile(`(?is)((?:^|[?&;'\s])(?:ssl)?password\s*=).*`)
+	passwordParameter = regexp.MustCompile(`(?is)(\b(?:ssl)?password\s*=).*`)
 )
 
 // Redact replaces the password of any database URL in text with xxxxx. A
