@@ -183,7 +183,11 @@ func (s *Scheduler) sendAnnouncements(ctx context.Context, store extension.Firin
 	missed := make([]time.Time, len(batch))
 	for i := 0; i < len(batch) && err == nil; i++ {
 		o := batch[i]
-		missed[i] = o.timing.missed(histories[o.entry.name], o.oldest, o.due)
+		var latest time.Time
+		if missed[i], latest = o.timing.missed(histories[o.entry.name], o.oldest, o.due); missed[i].IsZero() && !latest.IsZero() {
+			s.log.Warn("schedule has been moved to a time that has just passed, and does not make that up; use RunNow if the run is still wanted",
+				zap.String("schedule", o.entry.name), zap.Time("due", latest))
+		}
 	}
 
 	s.mu.Lock()

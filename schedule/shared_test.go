@@ -165,9 +165,10 @@ func TestAStartMakesUpOnlyATimeThatTheEarlierBeatHadToo(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				store := &scriptedStore{history: extension.History{Beat: test.before, Since: test.since, LastFiring: longAgo}}
 				sleepUntil(30 * time.Minute)
-				startShared(t, store, "zone: UTC, cron: '10,20 0 * * *'", (&probe{}).run)
+				s := startShared(t, store, "zone: UTC, cron: '10,20 0 * * *'", (&probe{}).run)
 				synctest.Wait()
 				store.has(t, test.want)
+				testkit.Equal(t, "warned", len(s.logged("has been moved")) == 1, test.want == "" && test.since.Equal(longAgo))
 			})
 		})
 	}

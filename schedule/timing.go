@@ -84,26 +84,27 @@ func firesAt(beat string, at time.Time) bool {
 	return err == nil && t.after(at.Add(-time.Nanosecond)).Equal(at)
 }
 
-// missed returns the last firing after oldest and not after now that no replica was up
-// for, or the zero time. If the beat has changed, the earlier one was in force at the
-// time, so the firing must be one of that too.
-func (t timing) missed(past extension.History, oldest, now time.Time) time.Time {
+// missed returns the last firing after oldest and not after now that no replica was up for,
+// or the zero time. If the beat has changed, the earlier one was in force at the time, so the
+// firing must be one of that too. latest is the firing that it would be without that rule.
+func (t timing) missed(past extension.History, oldest, now time.Time) (due, latest time.Time) {
 	if past == (extension.History{}) {
-		return time.Time{} // a new schedule has missed nothing
+		return time.Time{}, time.Time{} // a new schedule has missed nothing
 	}
 	earlier := past.Beat
 	if earlier == "" && (past.LastFiring.IsZero() || firesAt(t.beat(), past.LastFiring)) {
 		earlier = t.beat() // 747164e recorded none, so its last firing is all there is to go by
 	}
 	from := slices.MaxFunc([]time.Time{oldest, past.Since, past.LastFiring}, time.Time.Compare)
+	latest = t.latest(from, now)
+	due = latest
 	for range mostCounted {
-		due := t.latest(from, now)
 		if due.IsZero() || earlier == t.beat() || firesAt(earlier, due) {
-			return due
+			return due, latest
 		}
-		now = due.Add(-time.Nanosecond)
+		due = t.latest(from, due.Add(-time.Nanosecond))
 	}
-	return time.Time{}
+	return time.Time{}, latest
 }
 
 // countBetween counts the firings from first up to, but not including, last.

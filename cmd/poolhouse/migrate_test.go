@@ -32,8 +32,10 @@ func TestAfterMigrateTheServiceNeedsNoRightToCreateAnything(t *testing.T) {
 
 	invoke(t, exitOK, "migrate", newTasksCLI(t, owner).file)
 	testkit.Mentions(t, service.Connect(t).Migrate(t.Context()), "permission denied", "grant")
-	owner.Exec(t, strings.ReplaceAll(`GRANT USAGE ON SCHEMA $ TO $; GRANT USAGE ON ALL SEQUENCES IN SCHEMA $ TO $;
+	owner.Exec(t, strings.ReplaceAll(`GRANT USAGE ON SCHEMA $ TO $;
 		GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA $ TO $`, "$", user))
+	testkit.Mentions(t, service.Open(t).Insert(t.Context(), storage.Task{Pool: "email", Name: "mail"}), "permission denied for sequence", "grant")
+	owner.Exec(t, `GRANT USAGE ON ALL SEQUENCES IN SCHEMA `+user+` TO `+user)
 	cli, store := withTasks(t, service)
 	_, err := store.Maintain(t.Context(), storage.Retention{Failed: 1, Finished: 1})
 	testkit.NoError(t, errors.Join(err, store.Reindex(t.Context())))

@@ -30,7 +30,11 @@ var (
 	scheme = regexp.MustCompile(`^[\w+]+://`)
 	// asyncpgMode is how asyncpg spells sslmode.
 	asyncpgMode = regexp.MustCompile(`([?&])ssl=(disable|allow|prefer|require|verify-ca|verify-full)\b`)
-	ownMaxConns = regexp.MustCompile(`\bpool_max_conns\s*=`)
+	// hostWithPort is how SQLAlchemy lists several hosts.
+	hostWithPort = regexp.MustCompile(`^[^:/]+:\d+$`)
+	// forConnecting matches the options that say where or how safely to connect.
+	forConnecting = regexp.MustCompile(`^(ssl|gss|hostaddr$|requirepeer$|load_balance_hosts$)`)
+	ownMaxConns   = regexp.MustCompile(`\bpool_max_conns\s*=`)
 )
 
 // A password with a character that needs escaping spills into the other parts of a URL,
@@ -58,11 +62,17 @@ func parse(storeURL, schema string) (_ *pgxpool.Config, warnings []string, _ err
 			return nil, nil, fmt.Errorf("the URL has a port or an option that pgx cannot use: %s", fault.Redact(reason))
 		}
 	}
-	if err != nil || strings.Contains(settings.ConnConfig.Host+settings.ConnConfig.User+settings.ConnConfig.Database, "=") {
+	if err != nil {
 		return nil, nil, malformed
 	}
-
 	server := settings.ConnConfig
+	switch {
+	case strings.Contains(server.Host+server.User+server.Database, "="), strings.Contains(server.User, ":") && server.Password == "":
+		return nil, nil, malformed // a password has run into a setting that is shown
+	case hostWithPort.MatchString(server.Host):
+		return nil, nil, errors.New("a host option has a port; list the hosts as in postgres://user:password@host1:5432,host2:5432/database")
+	}
+
 	hasMaxConns := ownMaxConns.MatchString(storeURL)
 	if !hasMaxConns {
 		settings.MaxConns = taskConnections
@@ -111,11 +121,11 @@ func dropForeignOptions(options map[string]string, schema string, hasMaxConns bo
 			warnings = append(warnings, fmt.Sprintf("the URL's schema has no effect on the store, whose tables are in %q; executors.storeSchema changes that", schema))
 		case (option == "connection_limit" || option == "pool") && !hasMaxConns:
 			warnings = append(warnings, fmt.Sprintf("the URL's %s has no effect on the store; pool_max_conns limits its connections", option))
-		case option == "sslaccept", option == "sslidentity", option == "ssl":
-			return nil, fmt.Errorf("pgx does not know the URL's %s; use sslmode, with sslrootcert, sslcert and sslkey for certificates", option)
 		}
 		if slices.Contains(clientsOwn, option) || option == "gssencmode" && options[option] != "require" {
 			delete(options, option)
+		} else if forConnecting.MatchString(option) {
+			return nil, fmt.Errorf("pgx does not know the URL's %s; use host, and for TLS use sslmode, sslrootcert, sslcert and sslkey", fault.Quote(option))
 		}
 	}
 	return warnings, nil

@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/poolhouse/poolhouse/internal/yaml/fault"
 )
 
 var hasPassword = regexp.MustCompile(`^[^/]*//[^/]*:.*@`)
@@ -67,12 +69,12 @@ func interpret(scheme, rest string) (path string, ambiguous bool, err error) {
 	return strings.TrimPrefix(rest, "//"), threeSlashes && !strings.Contains(relative, "/"), nil
 }
 
-// checkOptions accepts those with which Prisma and Rails tune their own connections.
+// checkOptions accepts those with which Prisma, Rails and SQLAlchemy tune their own connections.
 func checkOptions(options string) error {
-	clientsOwn := []string{"", "connection_limit", "pool_timeout", "socket_timeout", "pool", "timeout", "encoding"}
+	clientsOwn := []string{"", "connection_limit", "pool_timeout", "socket_timeout", "pool", "timeout", "encoding", "check_same_thread"}
 	for option := range strings.SplitSeq(options, "&") {
 		if name, _, _ := strings.Cut(option, "="); !slices.Contains(clientsOwn, name) {
-			return errors.New("sqlite: takes a path without options after it, since poolhouse sets the ones that it needs")
+			return fmt.Errorf("sqlite: takes a path without options such as %s, since poolhouse sets the ones that it needs", fault.Quote(name))
 		}
 	}
 	return nil

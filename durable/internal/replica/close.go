@@ -12,9 +12,6 @@ import (
 	"github.com/poolhouse/poolhouse/internal/storage"
 )
 
-// timeToReturn is how long Close waits for the handlers that have been cancelled.
-const timeToReturn = time.Second
-
 // Close hands back the tasks that the replica still has, and closes the database.
 // It waits until ctx ends at most, and the work then finishes in the background.
 func (r *Replica) Close(ctx context.Context) {
@@ -63,7 +60,7 @@ func (r *Replica) leave(done func()) {
 	r.cancel(executor.ErrShutdown, func(*claim) bool { return true })
 	r.abandon(r.stillRunning())
 
-	for began := time.Now(); ; {
+	for {
 		running := len(r.stillRunning()) // first, so that the write below misses no result
 		if left, err := r.writeLastResults(); err != nil {
 			r.log.Warn("the store did not get this replica's last results; those tasks run again once its lease has run out",
@@ -77,12 +74,10 @@ func (r *Replica) leave(done func()) {
 		if !r.holdsLease() {
 			break
 		}
-		if time.Since(began) > timeToReturn {
-			done()
-		}
 		select {
 		case <-r.resultsWaiting:
 		case <-time.After(pollEvery):
+			done() // the drain has given the handlers their time
 		}
 	}
 

@@ -10,6 +10,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/riverqueue/river/rivermigrate"
@@ -104,7 +105,15 @@ func (e *engine) run(ctx context.Context, db *sql.DB, statements ...Statement) e
 	for i := range statements {
 		statements[i].SQL = e.expand.Replace(statements[i].SQL)
 	}
-	return e.db.Run(ctx, db, statements)
+	return e.withCure(e.db.Run(ctx, db, statements))
+}
+
+func (e *engine) withCure(err error) error {
+	if err != nil && e.db.Classify(err) == Denied {
+		return fmt.Errorf("%w; run poolhouse migrate with the service's YAML as a user who owns the tables or may create them, "+
+			"and grant the service's user the use of the schema, its tables and its sequences", err)
+	}
+	return err
 }
 
 func statement(query string, args ...any) Statement { return Statement{SQL: query, Args: args} }

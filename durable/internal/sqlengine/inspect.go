@@ -21,7 +21,7 @@ func (e *engine) Check(ctx context.Context) error {
 	if err == nil && version == 0 {
 		return errors.New("it has no tables of poolhouse; poolhouse migrate creates them, and so does a service with a durable pool when it starts")
 	}
-	return err
+	return e.withCure(err)
 }
 
 func (e *engine) Hazards(ctx context.Context) ([]string, error) {

@@ -70,14 +70,6 @@ func (e *engine) Migrate(ctx context.Context) error {
 	}
 }
 
-func (e *engine) withCure(err error) error {
-	if err != nil && e.db.Classify(err) == Denied {
-		return fmt.Errorf("%w; to create or upgrade the tables, run poolhouse migrate with the service's YAML as a user who owns them "+
-			"or may create them, and grant the service's user the use of the schema, its tables and its sequences", err)
-	}
-	return err
-}
-
 // migrate looks before it starts a transaction. So a start that finds nothing to do needs
 // no right to create anything, and on SQLite waits for no writer.
 func (e *engine) migrate(ctx context.Context) error {
