@@ -236,11 +236,11 @@ func TestIsolatedSuspectKeepsOutThoseOfOtherPools(t *testing.T) {
 		var ran seen[int]
 		g, web := newGate(), newService(t, twoPools(db)).start()
 		web.sendSuspects(db, 1, 4)
-		s := newService(t, twoPools(db)).start(mail.Handle(g.handle), neighbour.Handle(ran.handle))
+		s := newService(t, db.YAML("defaults: {durable: true}, pools: {email: {}, other: {paused: true}}")).
+			start(mail.Handle(g.handle), neighbour.Handle(ran.handle))
 		g.started.await(t, 1)
 		other, err := s.pools.Get("other")
 		testkit.NoError(t, err)
-		other.Pause()
 		testkit.NoError(t, neighbour.Run(web.ctx, 1))
 		db.Exec(t, `UPDATE {schema}river_job SET metadata = '{"crashes": 2}' WHERE queue = 'other'`)
 		testkit.NoError(t, neighbour.Run(web.ctx, 2))

@@ -136,8 +136,8 @@ func TestCutInTheNetworkIsNoCrash(t *testing.T) {
 	relay.Hangs.Store(false)
 	g.started.await(t, 2)
 	g.open()
-	task := awaitStored(t, store, 1, storage.Finished)[0]
-	testkit.Equal(t, "attempts and crashes", fmt.Sprint(task.Attempts, task.Crashes), "1 0")
+	testkit.Equal(t, "attempts", awaitStored(t, store, 1, storage.Finished)[0].Attempts, 1)
+	await(t, "the crash to be taken back", func() bool { return stored(t, store)[0].Crashes == 0 })
 }
 
 func TestReplicaThatStallsWhileItSendsFiringsHoldsUpNoOther(t *testing.T) {

@@ -115,26 +115,24 @@ const claim = `
 // size is that of args without their compression. Measuring their text would take ten times as long.
 const size = `pg_column_size(args #> '{}')`
 
-// The lateral subquery of settle finds each task by its id, whatever the table's statistics
-// say. It skips a locked row: an application's transaction can hold one for as long as it
-// likes, and must not hold up the other results.
+// settle finds each task by its id, whatever the table's statistics say. It joins nothing to
+// the table, since a join that was planned while that was empty would go on reading all of it.
+// It skips a locked row: an application's transaction can hold one for as long as it likes,
+// and must not hold up the other results.
 const settle = `
-	WITH owned AS (
-		SELECT result.*,
-			CASE WHEN result.state = 'available' AND job.metadata ->> 'cancel_attempted_at' IS NOT NULL
-				THEN 'cancelled' ELSE result.state END AS next_state
-		FROM jsonb_to_recordset($1)
-			AS result(id bigint, token text, state text, attempts integer, wait_ms bigint, error jsonb, notes jsonb),
-		LATERAL (SELECT state, attempted_by, metadata FROM {schema}river_job WHERE id = result.id OFFSET 0 {skip_locked}) AS job
-		WHERE job.state = 'running' AND {token} = result.token
+	WITH owned AS MATERIALIZED (
+		SELECT array_agg(job.id) AS ids, jsonb_object_agg(job.id, value) AS results FROM {each},
+			LATERAL (SELECT id, state, attempted_by FROM {schema}river_job WHERE id = (value ->> 'id')::bigint OFFSET 0 {skip_locked}) AS job
+		WHERE job.state = 'running' AND {token} = value ->> 'token'
 	)
-	UPDATE {schema}river_job AS job SET
-		state = next_state::{schema}river_job_state,
-		attempt = owned.attempts,
-		finalized_at = CASE WHEN next_state IN ('cancelled', 'completed', 'discarded') THEN now() END,
-		scheduled_at = coalesce(now() + wait_ms * interval '1 millisecond', scheduled_at),
-		errors = CASE WHEN owned.error IS NULL THEN errors ELSE ARRAY[owned.error] END,
-		metadata = metadata || CASE WHEN notes ? 'blamed'
-			THEN jsonb_set(notes, '{blamed}', coalesce(metadata -> 'blamed', '{}') || (notes -> 'blamed')) ELSE notes END
-	FROM owned WHERE job.id = owned.id
-	RETURNING job.id, owned.token`
+	UPDATE {schema}river_job AS job SET (state, attempt, finalized_at, scheduled_at, errors, metadata) = (
+		SELECT next_state::{schema}river_job_state, attempts,
+			CASE WHEN next_state IN ('cancelled', 'completed', 'discarded') THEN now() END,
+			coalesce(now() + wait_ms * interval '1 millisecond', scheduled_at),
+			CASE WHEN error IS NULL THEN errors ELSE ARRAY[error] END,
+			metadata || CASE WHEN notes ? 'blamed'
+				THEN jsonb_set(notes, '{blamed}', coalesce(metadata -> 'blamed', '{}') || (notes -> 'blamed')) ELSE notes END
+		FROM jsonb_to_record((SELECT results FROM owned) -> job.id::text) AS result(state text, attempts integer, wait_ms bigint, error jsonb, notes jsonb),
+			LATERAL (SELECT CASE WHEN result.state = 'available' AND metadata ? 'cancel_attempted_at' THEN 'cancelled' ELSE result.state END) AS next(next_state))
+	WHERE id = ANY ((SELECT ids FROM owned)::bigint[])
+	RETURNING id, {token}`
