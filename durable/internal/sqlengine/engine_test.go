@@ -77,7 +77,7 @@ func TestAttemptsNeverOverflowRiversCounter(t *testing.T) {
 func TestFetchReadsFewRowsEvenIfItWasPlannedOnAnEmptyTable(t *testing.T) {
 	t.Parallel()
 	db := storetest.Postgres(t).OwnDatabase(t, "") // where no other test's migration makes the server plan again
-	db.URL += "&random_page_cost=1000" // misleads the planner, as stale statistics can on a far larger table
+	db.URL += "&random_page_cost=1000"             // misleads the planner, as stale statistics can on a far larger table
 	store := db.Open(t)
 	db.Exec(t, `ALTER TABLE {schema}river_job SET (autovacuum_enabled = false)`)
 	db.Exec(t, `VACUUM ANALYZE {schema}river_job`)
