@@ -129,7 +129,9 @@ func (s search) findLossInFields(v reflect.Value, how decoding) (lost *loss, has
 		switch {
 		case tag == "-", slices.Contains(strings.Split(options, ","), "string") && (embedded.CanInt() || embedded.CanUint()):
 		case field.Anonymous && name == "" && embedded.Kind() == reflect.Struct:
-			if !s.repeats(value, how) {
+			if s.repeats(value, how) {
+				exported = true // it was judged where it first came
+			} else {
 				lost, exported = s.findLossInFields(embedded, how)
 			}
 		case exported, field.Anonymous && embedded.Kind() == reflect.Struct:

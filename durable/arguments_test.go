@@ -82,10 +82,10 @@ func TestArgumentsThatArriveAsTheyAreAreAccepted(t *testing.T) {
 	type quoted struct {
 		ID int64 `json:"id,string"`
 	}
-	cyclic := &child{base: &base{}}
+	cyclic, shared := &child{base: &base{}}, &withID{1}
 	cyclic.base.Parent = cyclic
 	for i, err := range []error{
-		refusal(cyclic),
+		refusal(cyclic), refusal([]struct{ *withID }{{shared}, {shared}}),
 		refusal(withID{large}), refusal(map[string]uint64{"id": math.MaxUint64}), refusal(json.RawMessage(`1152921504606846983`)),
 		refusal([]any{1 << 53, 1 << 60, 0.1, 1.2345678901234567e18, "1152921504606846983", []byte("x"), time.Now(), quoted{large}}),
 		refusal(money{}), refusal(struct{}{}), refusal(coins{3}), refusal[*money](nil), refusal(big.NewInt(large)), refusal(event{large}),
