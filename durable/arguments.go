@@ -161,10 +161,13 @@ func marshalsItself(v reflect.Value) bool {
 // findRounding looks in v's JSON for an integer that no float64 holds.
 func findRounding(v reflect.Value) *loss {
 	encoded, _ := json.Marshal(receiver(v).Interface()) // it has been encoded once already
+	const alwaysExact = 15                              // digits
+	if len(encoded) <= alwaysExact {
+		return nil // as nearly every number is, so no decoder is made for it
+	}
 	tokens := json.NewDecoder(bytes.NewReader(encoded))
 	tokens.UseNumber()
 	for token, err := tokens.Token(); err == nil; token, err = tokens.Token() {
-		const alwaysExact = 15 // digits
 		number, _ := token.(json.Number)
 		if len(number) <= alwaysExact {
 			continue

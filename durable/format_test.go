@@ -97,7 +97,7 @@ func TestUpgradeHoldsUpNoInsertBesideOpenTransactions(t *testing.T) {
 
 	// A statement that had to wait for either transaction would wait for ever.
 	store, upgraded := db.Connect(t), make(chan error, 1)
-	go func() { upgraded <- store.Migrate(t.Context()) }()
+	go func() { upgraded <- storetest.Migrate(t.Context(), store) }()
 	for range 10 {
 		time.Sleep(aFewPolls / 3)
 		db.Exec(t, insert+`; UPDATE {schema}poolhouse_replica SET seen_ms = 1`)

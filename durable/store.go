@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -20,6 +18,7 @@ import (
 	"github.com/poolhouse/poolhouse/durable/internal/replica"
 	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/internal/binding"
+	"github.com/poolhouse/poolhouse/internal/describe"
 	"github.com/poolhouse/poolhouse/internal/extension"
 	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/observe"
@@ -146,7 +145,7 @@ func (s *source) isDurable(pool string) bool { return inside.Of(s.pools).Config(
 // Start opens the database if any pool is durable. From then on tasks can be stored.
 func (s *source) Start(ctx context.Context) error {
 	cfg := inside.Of(s.pools).Config()
-	if !slices.ContainsFunc(slices.Collect(maps.Keys(cfg.Pools)), s.isDurable) {
+	if !describe.UsesStore(cfg) {
 		return nil
 	}
 	engine, err := storage.Connect(cfg, s.drivers)

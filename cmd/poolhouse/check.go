@@ -47,7 +47,7 @@ func check(files []string) (_ *config.Config, warnings []describe.Warning, _ err
 	if err != nil {
 		return nil, nil, err
 	}
-	if slices.ContainsFunc(slices.Collect(maps.Values(cfg.Pools)), func(pool config.Pool) bool { return pool.Durable }) {
+	if describe.UsesStore(cfg) {
 		store, err := connect(cfg)
 		if err != nil {
 			return nil, nil, err

@@ -5,9 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"slices"
 
-	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/internal/storage"
 )
 
@@ -18,13 +16,9 @@ var migrateCommand = command{
 	setUp: func(*flag.FlagSet) action {
 		return func(files []string, stdout, stderr io.Writer) error {
 			if len(files) == 0 {
-				return misuse("name the service's YAML file, which says where the store is")
+				return errNoFile
 			}
-			cfg, err := config.Load(files...)
-			if err != nil {
-				return err
-			}
-			store, err := connect(cfg)
+			_, store, err := loadStore(files)
 			if err != nil {
 				return err
 			}
@@ -39,14 +33,11 @@ var migrateCommand = command{
 }
 
 func migrate(ctx context.Context, store storage.Engine, stderr io.Writer) error {
-	if err := store.Migrate(ctx); err != nil {
-		return err
-	}
-	hazards, err := store.Hazards(ctx)
+	warnings, err := store.Migrate(ctx)
 	if err != nil {
 		return err
 	}
-	for _, warning := range slices.Concat(store.Warnings(), hazards) {
+	for _, warning := range warnings {
 		fmt.Fprintln(stderr, "warning: executors.store:", warning)
 	}
 	return store.Reindex(ctx)

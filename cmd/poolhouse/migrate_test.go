@@ -28,10 +28,10 @@ func TestAfterMigrateTheServiceNeedsNoRightToCreateAnything(t *testing.T) {
 	user, service := owner.Schema, owner
 	owner.Exec(t, `CREATE USER `+user+` PASSWORD 'x'`)
 	service.URL = regexp.MustCompile(`//.*@`).ReplaceAllString(owner.URL, "//"+user+":x@")
-	testkit.Mentions(t, service.Connect(t).Migrate(t.Context()), "permission denied", "poolhouse migrate")
+	testkit.Mentions(t, storetest.Migrate(t.Context(), service.Connect(t)), "permission denied", "poolhouse migrate")
 
 	invoke(t, exitOK, "migrate", newTasksCLI(t, owner).file)
-	testkit.Mentions(t, service.Connect(t).Migrate(t.Context()), "permission denied", "grant")
+	testkit.Mentions(t, storetest.Migrate(t.Context(), service.Connect(t)), "permission denied", "grant")
 	owner.Exec(t, strings.ReplaceAll(`GRANT USAGE ON SCHEMA $ TO $;
 		GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA $ TO $`, "$", user))
 	testkit.Mentions(t, service.Open(t).Insert(t.Context(), storage.Task{Pool: "email", Name: "mail"}), "permission denied for sequence", "grant")
@@ -42,5 +42,5 @@ func TestAfterMigrateTheServiceNeedsNoRightToCreateAnything(t *testing.T) {
 	cli.expect("cancel --all", exitOK, "cancelled: 2")
 
 	owner.Exec(t, `ALTER TABLE {schema}poolhouse_schedule DROP COLUMN beat`)
-	testkit.Mentions(t, service.Connect(t).Migrate(t.Context()), "must be owner", "poolhouse migrate")
+	testkit.Mentions(t, storetest.Migrate(t.Context(), service.Connect(t)), "must be owner", "poolhouse migrate")
 }

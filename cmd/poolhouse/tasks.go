@@ -13,7 +13,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/internal/storage"
 	"github.com/poolhouse/poolhouse/internal/yaml/fault"
 	"github.com/poolhouse/poolhouse/internal/yaml/spelling"
@@ -90,7 +89,7 @@ func (r *tasksRequest) readArguments(args []string) error {
 	}
 	switch {
 	case len(r.files) == 0:
-		return misuse("name the service's YAML file, which says where the store is")
+		return errNoFile
 	case r.limit < 1 || r.limit >= math.MaxInt32:
 		return misuse("found --limit %d, want a count of 1 or more", r.limit)
 	case r.verb == "list" && r.all:
@@ -102,11 +101,7 @@ func (r *tasksRequest) readArguments(args []string) error {
 }
 
 func (r *tasksRequest) run(ctx context.Context, stdout, stderr io.Writer) error {
-	cfg, err := config.Load(r.files...)
-	if err != nil {
-		return err
-	}
-	store, err := connect(cfg)
+	cfg, store, err := loadStore(r.files)
 	if err != nil {
 		return err
 	}

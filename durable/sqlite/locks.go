@@ -31,11 +31,11 @@ func (a anchored) hold() error {
 	return err
 }
 
-func (a anchored) Migrate(ctx context.Context) error {
-	if err := a.Engine.Migrate(ctx); err != nil {
-		return err
+func (a anchored) Migrate(ctx context.Context) (warnings []string, err error) {
+	if warnings, err = a.Engine.Migrate(ctx); err != nil {
+		return nil, err
 	}
-	return a.hold()
+	return warnings, a.hold()
 }
 
 // Close leaves the anchor open until the process ends, if another copy still has the file.

@@ -36,16 +36,8 @@ func (r *runner) prepare(ctx context.Context, key preparedKey) (*sql.Stmt, error
 
 // run is [sqlengine.Database.Run].
 func (r *runner) run(ctx context.Context, db *sql.DB, statements []sqlengine.Statement) error {
-	switch first := statements[0]; {
-	case len(statements) > 1:
-	case first.Frequent:
-		prepared, err := r.prepare(ctx, preparedKey{db, first.SQL})
-		if err != nil {
-			return err
-		}
-		return scanWith(first)(prepared.QueryContext(ctx, first.Args...))
-	default:
-		return scanWith(first)(db.QueryContext(ctx, first.SQL, first.Args...))
+	if len(statements) == 1 {
+		return r.runAlone(ctx, db, statements[0])
 	}
 	tx, err := db.BeginTx(ctx, nil)
 	if err != nil {
@@ -58,6 +50,17 @@ func (r *runner) run(ctx context.Context, db *sql.DB, statements []sqlengine.Sta
 		}
 	}
 	return tx.Commit()
+}
+
+func (r *runner) runAlone(ctx context.Context, db *sql.DB, statement sqlengine.Statement) error {
+	if !statement.Frequent {
+		return scanWith(statement)(db.QueryContext(ctx, statement.SQL, statement.Args...))
+	}
+	prepared, err := r.prepare(ctx, preparedKey{db, statement.SQL})
+	if err != nil {
+		return err
+	}
+	return scanWith(statement)(prepared.QueryContext(ctx, statement.Args...))
 }
 
 // scanWith reads a result to its end, which is when a statement outside a transaction commits.

@@ -4,6 +4,7 @@ package describe
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/poolhouse/poolhouse/config"
@@ -42,4 +43,9 @@ func format(keys []*poolkey.Key, target poolkey.Target) []Setting {
 		settings[i] = Setting{key.Name, key.Format(target)}
 	}
 	return settings
+}
+
+// UsesStore reports whether any pool is durable. Otherwise a start leaves the store alone.
+func UsesStore(cfg *config.Config) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(cfg.Pools)), func(pool config.Pool) bool { return pool.Durable })
 }

@@ -53,8 +53,7 @@ func serviceSurprises(cfg *config.Config) (m messages) {
 		cfg.GracePeriod, poolkey.ReportingTime)
 
 	hasStore := cfg.Store != "" && cfg.Store != poolkey.Service{}.WithDefaults().Store
-	hasDurable := slices.ContainsFunc(slices.Collect(maps.Values(cfg.Pools)), func(p config.Pool) bool { return p.Durable })
-	m.addIf(hasStore && !hasDurable,
+	m.addIf(hasStore && !UsesStore(cfg),
 		"store has no effect, because no pool is durable; set durable: true on the pools whose tasks must survive a crash, or remove store")
 	return m
 }

@@ -16,8 +16,6 @@ import (
 type Relay struct {
 	// Address is for [Via].
 	Address string
-	// Delay is how many nanoseconds each piece of a reply is held up.
-	Delay atomic.Int64
 	// BytesPerSecond, if not 0, limits the replies of all connections together.
 	BytesPerSecond atomic.Int64
 	// Hangs makes new connections silent.
@@ -83,7 +81,6 @@ func (r *Relay) pass(from, to net.Conn, era, left int64, wait func(bytes int)) {
 }
 
 func (r *Relay) slowDown(bytes int) {
-	time.Sleep(time.Duration(r.Delay.Load()))
 	if rate := r.BytesPerSecond.Load(); rate > 0 {
 		r.link.Lock()
 		defer r.link.Unlock()

@@ -23,11 +23,10 @@ type Engine interface {
 	Remote() bool
 	// Warnings returns what is legal in the store's URL, but may not do what was meant.
 	Warnings() []string
-	// Hazards returns what makes the database unfit for a store. Migrate creates none
-	// there, but one that exists still opens, or its tasks would be stranded.
-	Hazards(ctx context.Context) ([]string, error)
 	// Migrate creates the store, or brings it up to date. Replicas may do so together.
-	Migrate(ctx context.Context) error
+	// It creates none in a database that is unfit for one. A store that is there already
+	// still opens, or its tasks would be stranded, and the reason follows the URL's warnings.
+	Migrate(ctx context.Context) (warnings []string, err error)
 	// Reindex does the part of a migration that may take long, and that the store can work
 	// without: it builds missing indexes, and drops broken ones. It holds up nothing else.
 	Reindex(ctx context.Context) error

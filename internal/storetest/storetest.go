@@ -2,6 +2,7 @@
 package storetest
 
 import (
+	"context"
 	"crypto/rand"
 	"database/sql"
 	"errors"
@@ -147,8 +148,14 @@ func (d Database) Connect(t *testing.T) storage.Engine {
 func (d Database) Open(t *testing.T) storage.Engine {
 	t.Helper()
 	store := d.Connect(t)
-	testkit.NoError(t, store.Migrate(t.Context()))
+	testkit.NoError(t, Migrate(t.Context(), store))
 	return store
+}
+
+// Migrate is the store's, for a test that looks only at the error.
+func Migrate(ctx context.Context, store storage.Engine) error {
+	_, err := store.Migrate(ctx)
+	return err
 }
 
 // SQL returns connections such as an application has to the same database.

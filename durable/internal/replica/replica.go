@@ -11,7 +11,6 @@ import (
 	"crypto/rand"
 	"fmt"
 	"os"
-	"slices"
 	"sync"
 	"time"
 
@@ -92,14 +91,11 @@ func (r *Replica) ID() string { return r.id }
 // Open migrates the tables, takes a lease and starts all but the fetching. After an
 // error, nothing is left running.
 func (r *Replica) Open(ctx context.Context) error {
-	if err := r.store.Migrate(ctx); err != nil {
-		return err
-	}
-	hazards, err := r.store.Hazards(ctx)
+	warnings, err := r.store.Migrate(ctx)
 	if err != nil {
 		return err
 	}
-	for _, warning := range slices.Concat(r.store.Warnings(), hazards) {
+	for _, warning := range warnings {
 		r.log.Warn("executors.store: "+warning, zap.String("store", r.store.Location()))
 	}
 	if err := r.renewLease(ctx); err != nil {

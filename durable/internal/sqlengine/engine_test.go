@@ -43,7 +43,7 @@ func TestReplicasThatStartTogetherAllMigrate(t *testing.T) {
 		for range 6 {
 			store := db.Connect(t)
 			replicas.Go(func() {
-				if err := errors.Join(store.Migrate(t.Context()), store.Insert(t.Context(), mail)); err != nil {
+				if err := errors.Join(storetest.Migrate(t.Context(), store), store.Insert(t.Context(), mail)); err != nil {
 					t.Error(err)
 				}
 			})
@@ -57,7 +57,7 @@ func TestTablesOfALaterReleaseAreRefused(t *testing.T) {
 	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		store := db.Open(t)
 		db.Exec(t, `INSERT INTO {schema}poolhouse_format VALUES (2)`)
-		testkit.Mentions(t, store.Migrate(t.Context()), "format 2", "upgrade")
+		testkit.Mentions(t, storetest.Migrate(t.Context(), store), "format 2", "upgrade")
 		testkit.Mentions(t, store.Check(t.Context()), "format 2")
 	})
 }
@@ -151,7 +151,7 @@ func TestStartOnAStoreThatIsUpToDateWaitsForNoTransaction(t *testing.T) {
 
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
-		testkit.NoError(t, errors.Join(db.Connect(t).Migrate(ctx), tx.Commit()))
+		testkit.NoError(t, errors.Join(storetest.Migrate(ctx, db.Connect(t)), tx.Commit()))
 		claim(t, store, 1)
 	})
 }

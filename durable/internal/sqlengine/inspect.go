@@ -24,16 +24,11 @@ func (e *engine) Check(ctx context.Context) error {
 	return e.withCure(err)
 }
 
-func (e *engine) Hazards(ctx context.Context) ([]string, error) {
-	hazards, _, err := e.inspect(ctx)
-	return hazards, err
-}
-
 // River's client would fetch, rescue and delete our tasks as its own.
 const sharedWithRiver = "the application uses River's tables there itself, and River would take the stored tasks for jobs of its own; " +
 	"give the store another file, or on PostgreSQL another executors.storeSchema"
 
-// inspect returns the hazards and the format.
+// inspect returns what makes the database unfit for a store, and the format.
 func (e *engine) inspect(ctx context.Context) (hazards []string, version int, err error) {
 	hasJobs, err := e.hasRows(ctx, "river_job", "true")
 	if err != nil {

@@ -51,49 +51,56 @@ func addColumn(table, column, kind string) Migration {
 
 // Migrate tries again while others are in the way. No try waits long for a lock, since
 // all that come after it would wait too.
-func (e *engine) Migrate(ctx context.Context) error {
+func (e *engine) Migrate(ctx context.Context) (warnings []string, err error) {
 	if !e.Remote() {
 		if _, err := os.Stat(filepath.Dir(e.db.File)); err != nil {
-			return fmt.Errorf("its directory must exist: %w", err)
+			return nil, fmt.Errorf("its directory must exist: %w", err)
 		}
 	}
 	for began, pause := time.Now(), 20*time.Millisecond; ; pause = min(2*pause, time.Second) {
-		err := e.migrate(ctx)
+		hazards, err := e.migrate(ctx)
 		if err == nil || e.db.Classify(err) != Busy || time.Since(began) > time.Minute {
-			return e.withCure(err)
+			return slices.Concat(e.db.Warnings, hazards), e.withCure(err)
 		}
 		select {
 		case <-time.After(pause):
 		case <-ctx.Done():
-			return fmt.Errorf("another transaction holds up the migration: %w", err)
+			return nil, fmt.Errorf("another transaction holds up the migration: %w", err)
 		}
 	}
 }
 
 // migrate looks before it starts a transaction. So a start that finds nothing to do needs
 // no right to create anything, and on SQLite waits for no writer.
-func (e *engine) migrate(ctx context.Context) error {
+func (e *engine) migrate(ctx context.Context) (hazards []string, err error) {
 	hazards, version, err := e.inspect(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if version == 0 && len(hazards) > 0 {
-		return errors.New(hazards[0])
+		return nil, errors.New(hazards[0])
 	}
 	if err := e.migrateRiver(ctx); err != nil {
-		return err
+		return nil, err
 	}
+	return hazards, e.migrateOwn(ctx)
+}
+
+func (e *engine) migrateOwn(ctx context.Context) error {
 	if pending, err := e.pending(ctx, e.db.Tasks); err != nil || len(pending) == 0 {
 		return err
 	}
 	return e.exclusively(ctx, func(tx *sql.Tx) error {
 		pending, err := e.pending(ctx, tx)
+		if err != nil {
+			return err
+		}
 		for _, change := range pending {
-			if err == nil {
-				_, err = tx.ExecContext(ctx, e.expand.Replace(change))
+			if _, err := tx.ExecContext(ctx, e.expand.Replace(change)); err != nil {
+				return err
 			}
 		}
-		return err
+		return nil
 	})
 }
 
