@@ -68,6 +68,7 @@ type timeSpent struct {
 type backlogStatus struct {
 	Due              int      `json:"due"`
 	Delayed          int      `json:"delayed"`
+	Held             int      `json:"held"`
 	Failed           int      `json:"failed"`
 	OldestDueSeconds float64  `json:"oldestDueSeconds"`
 	Unhandled        []string `json:"unhandled"`
@@ -113,7 +114,7 @@ func describePool(pool observe.Pool, diagnosed health.Pool, stacks map[uint64]st
 		Retrying:       pool.Retrying,
 		WaitingForKey:  pool.WaitingForKey,
 		Stored:         pool.Stored,
-		Paused:         stats.Paused,
+		Paused:         pool.Paused(),
 		RateLimited:    pool.RateLimited,
 
 		// A stored task may yet go back to the store, and a counter must never fall.
@@ -155,7 +156,7 @@ func describeBacklog(b *observe.Backlog) *backlogStatus {
 		unhandled = append(unhandled, shorten(name, inspect.MaxNameLength))
 	}
 	return &backlogStatus{
-		Due: b.Due, Delayed: b.Delayed, Failed: b.Failed,
+		Due: b.Due, Delayed: b.Delayed, Held: b.Held, Failed: b.Failed,
 		OldestDueSeconds: b.OldestDue.Seconds(), Unhandled: unhandled,
 	}
 }

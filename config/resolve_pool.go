@@ -21,7 +21,10 @@ func (r *reader) resolvePool(name string) Pool {
 	r.fill(&pool, settings)
 	pool.Name = name
 	pool.ThreadNamePrefix = cmp.Or(pool.ThreadNamePrefix, name+"-")
-	// A burst of 0 means 1. Choosing one of the two makes equal settings compare equal.
+	// For these two, 0 means 1. Choosing one of the two makes equal settings compare equal.
+	if pool.MaxPerKey == 1 {
+		pool.MaxPerKey = 0
+	}
 	if rate := &pool.RateLimit; rate.Burst <= 1 {
 		rate.Burst = min(rate.Tasks, 1)
 	}

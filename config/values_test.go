@@ -34,14 +34,14 @@ func TestEveryKeyReachesItsOwnField(t *testing.T) {
 		"threadNamePrefix: m", "policy: block", "order: lifo", "growth: eager", "taskTimeout: 6s", "queueTimeout: 7s",
 		"stuckAfter: 8s", "awaitTermination: 9s", "waitForTasksToCompleteOnShutdown: false", "prestart: true",
 		"retry: {attempts: 10, backoff: 11s, multiplier: 1.2, maxBackoff: 13s, jitter: 0.14}",
-		"rateLimit: 15/16s", "rateBurst: 17", "queueCapacityPerKey: 18", "paused: true", "durable: true")).Pools["email"]
+		"rateLimit: 15/16s", "rateBurst: 17", "queueCapacityPerKey: 18", "maxPerKey: 19", "paused: true", "durable: true")).Pools["email"]
 	want := config.Pool{
 		Settings: executor.Settings{
 			Name: "email", Core: 2, Max: 3, QueueCapacity: 4, KeepAlive: 5 * time.Second, AllowCoreTimeout: true,
 			ThreadNamePrefix: "m", Policy: executor.Block, Order: executor.LIFO, Growth: executor.Eager,
 			TaskTimeout: 6 * time.Second, QueueTimeout: 7 * time.Second,
 			Retry:     executor.Retry{Attempts: 10, Backoff: 11 * time.Second, Multiplier: 1.2, MaxBackoff: 13 * time.Second, Jitter: 0.14},
-			RateLimit: executor.Rate{Tasks: 15, Per: 16 * time.Second, Burst: 17}, QueueCapacityPerKey: 18,
+			RateLimit: executor.Rate{Tasks: 15, Per: 16 * time.Second, Burst: 17}, QueueCapacityPerKey: 18, MaxPerKey: 19,
 		},
 		Prestart: true, StuckAfter: 8 * time.Second, AwaitTermination: 9 * time.Second, Paused: true, Durable: true,
 	}
@@ -138,7 +138,7 @@ func TestAWrongValueIsRefusedWithItsPlaceAndTheFix(t *testing.T) {
 		"prestart: ture":                         {`did you mean "true"?`},
 		"policy: CallerRunPolicy":                {`did you mean "caller-runs"?`},
 		"policy: ｂｌｏｃｋ":                          {`did you mean "block"?`},
-		"order: random":                          {"want fifo, lifo or priority"},
+		"order: random":                          {"want fifo, lifo, priority or fair"},
 		"queueCapcity: 1":                        {`:4:7: executors.pools.email.queueCapcity: unknown key`, `did you mean "queueCapacity"?`},
 		"colour: red":                            {"want core, max, queueCapacity"},
 		"pool: {core-size: 4}":                   {"poolhouse import"},

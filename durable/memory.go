@@ -1,10 +1,10 @@
 package durable
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -31,74 +31,20 @@ func (s *source) runInMemory(ctx context.Context, pool *executor.Pool, route sto
 			"pass one to durable.Provide or durable.Start, or give the pool durable: true", task.Pool)
 	}
 
-	decided, freeKey := func() {}, func() {}
-	if task.Unique != nil {
-		key := uniqueKey{route, *task.Unique}
-		var err error
-		if decided, err = s.takeKey(ctx, key); decided == nil {
-			return err
-		}
-		defer decided()
-		freeKey = func() { s.freeKey(key) }
-	}
-
 	submitter := newSubmitterContext(ctx, s.taskContext(task.Trace))
 	defer submitter.forget()
 	_, err := inside.Of(pool).Source().Submit(submitter, inside.Submission{
 		Name: task.Name, Admission: inside.ByPolicy, Due: task.Due,
-		Task: func(ctx context.Context) error {
-			decided() // under caller-runs, Submit returns only after the task
-			return run(ctx, task.Args)
-		},
-		Ended: func(inside.Outcome) { freeKey() },
+		Key: cmp.Or(task.Key, task.Unique), Unique: task.Unique != nil, Replace: task.Replace,
+		Task: func(ctx context.Context) error { return run(ctx, task.Args) },
 	})
 	if err == nil {
 		return nil
 	}
-	freeKey()
 	if errors.Is(err, executor.ErrRejected) || errors.Is(err, executor.ErrShutdown) || ctx.Err() != nil {
 		return poolRefusal{err}
 	}
 	return err
-}
-
-type uniqueKey struct {
-	storage.Route
-	key string
-}
-
-// takeKey returns nil if an accepted task has the key. Otherwise the caller has it, and
-// calls decided once the pool has accepted or refused its task. Until then others with
-// that key wait, since returning nil beside a task that is then refused would lose work.
-func (s *source) takeKey(ctx context.Context, key uniqueKey) (decided func(), err error) {
-	var awaited chan struct{}
-	for {
-		s.mu.Lock()
-		holder, taken := s.uniqueKeys[key]
-		if !taken {
-			holder = make(chan struct{})
-			s.uniqueKeys[key] = holder
-		}
-		s.mu.Unlock()
-		if !taken {
-			return sync.OnceFunc(func() { close(holder) }), nil
-		}
-		if holder == awaited {
-			return nil, nil
-		}
-		select {
-		case <-holder:
-			awaited = holder
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		}
-	}
-}
-
-func (s *source) freeKey(key uniqueKey) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.uniqueKeys, key)
 }
 
 // submitterContext is the context with which a task is submitted in memory. The

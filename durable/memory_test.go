@@ -37,7 +37,7 @@ func TestInMemoryAWaitForRoomEndsWithTheSubmittersContext(t *testing.T) {
 		s := inMemory(t, "max: 1, queueCapacity: 0, policy: block", mail.Handle(g.handle))
 		s.send(1)
 
-		// The second submitter waits to see whether the first gets in, and then takes its key.
+		// The second is not merged into the first, which never gets in.
 		ctx, cancel := context.WithTimeout(s.ctx, time.Second)
 		defer cancel()
 		results := make(chan error)
@@ -68,13 +68,46 @@ func TestInMemoryAFollowUpOnItsOwnFullPoolActsAsAClosureDoes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var ran seen[int]
 		s := inMemory(t, "max: 1, queueCapacity: 0, policy: caller-runs", mail.Handle(func(ctx context.Context, n int) error {
-			ran.add(n)
+			if ran.add(n); n > 1 {
+				return nil
+			}
 			testkit.Equal(t, "worker", executor.WorkerName(ctx), "email-1")
-			return mail.Run(ctx, n+1, durable.Unique("k")) // the second finds the key taken by itself
+			return mail.Run(ctx, n+1, durable.Unique("k"))
 		}))
 		s.send(1)
 		synctest.Wait()
 		testkit.Equal(t, "ran", fmt.Sprint(ran.all()), "[1 2]")
 		s.expectNoLoss()
 	})
+}
+
+func TestInMemoryAReplacementMovesTheTaskAndNeedsNoRoom(t *testing.T) {
+	for _, order := range []string{"fifo", "lifo", "priority", "fair"} {
+		synctest.Test(t, func(t *testing.T) {
+			var ran seen[string]
+			began := time.Now()
+			s := inMemory(t, "max: 1, queueCapacity: 1, order: "+order, mail.Handle(func(ctx context.Context, n int) error {
+				return ran.handle(ctx, fmt.Sprint(n, " at ", time.Since(began)))
+			}))
+			for n, hours := range []time.Duration{1, 5, 2} {
+				testkit.NoError(t, mail.Run(s.ctx, n, durable.Replace("k"), durable.After(hours*time.Hour)))
+			}
+			s.send(1, durable.Unique("k"))
+			time.Sleep(9 * time.Hour)
+			testkit.Equal(t, order, fmt.Sprint(ran.all()), "[2 at 2h0m0s]")
+			s.expectNoLoss()
+		})
+	}
+}
+
+func TestInMemoryAStopDropsAUniqueTaskBehindARunningOne(t *testing.T) {
+	for _, order := range []string{"fifo", "lifo", "priority", "fair"} {
+		synctest.Test(t, func(t *testing.T) {
+			s := inMemory(t, "max: 2, order: "+order, mail.Handle(newGate().handle))
+			s.send(3, durable.Unique("k"))
+			synctest.Wait()
+			s.email().ShutdownNow()
+			testkit.Equal(t, "drops under "+order, len(s.drops.all()), 1)
+		})
+	}
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -185,36 +184,6 @@ func TestDelayedTaskNeverStartsEarly(t *testing.T) {
 		for _, late := range lateness.await(t, 4) {
 			testkit.Equal(t, fmt.Sprint("on time, being late by ", late), late >= 0, true)
 		}
-	})
-}
-
-func TestUniqueKeyIsTakenUntilItsTaskEnds(t *testing.T) {
-	inEveryMode(t, func(t *testing.T, yaml func(string) string) {
-		g, fax := newGate(), durable.Define[int]("email", "fax")
-		s := newService(t, yaml("pools: {email: {core: 8, max: 8}}")).start(mail.Handle(g.handle), fax.Handle(g.handle))
-		var submitters sync.WaitGroup
-		for range 8 {
-			submitters.Go(func() {
-				if err := mail.Run(s.ctx, 1, durable.Unique("a\x00")); err != nil {
-					t.Error(err)
-				}
-			})
-		}
-		submitters.Wait()
-		g.started.await(t, 1)
-		testkit.NoError(t, mail.Run(s.ctx, 9, durable.Unique("a\x00")))
-		testkit.NoError(t, fax.Run(s.ctx, 2, durable.Unique("a\x00")))
-		g.started.await(t, 2)
-		testkit.NoError(t, mail.Run(s.ctx, 3, durable.Unique("")))
-		testkit.NoError(t, mail.Run(s.ctx, 9, durable.Unique("")))
-		time.Sleep(aFewPolls)
-		testkit.Equal(t, "started", fmt.Sprint(g.started.await(t, 3)), "[1 2 3]")
-
-		g.open()
-		await(t, "the key to be free", func() bool {
-			testkit.NoError(t, mail.Run(s.ctx, 4, durable.Unique("a\x00")))
-			return len(g.started.all()) > 3
-		})
 	})
 }
 

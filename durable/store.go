@@ -18,6 +18,7 @@ import (
 	"github.com/poolhouse/poolhouse/durable/internal/replica"
 	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/internal/binding"
+	"github.com/poolhouse/poolhouse/internal/ctxchain"
 	"github.com/poolhouse/poolhouse/internal/describe"
 	"github.com/poolhouse/poolhouse/internal/extension"
 	"github.com/poolhouse/poolhouse/internal/inside"
@@ -77,10 +78,7 @@ type source struct {
 
 	mu       sync.Mutex
 	handlers map[storage.Route]replica.Run
-	// uniqueKeys has a channel for each key that a task in memory has taken. It closes when
-	// the pool has accepted or refused the task, and a refused task has let go of the key by then.
-	uniqueKeys map[uniqueKey]chan struct{}
-	closed     bool
+	closed   bool
 }
 
 var (
@@ -92,7 +90,7 @@ var (
 func attach(pools *registry.Registry, drivers []Driver) (*Store, error) {
 	s := &source{
 		pools: pools, defaultPool: inside.Of(pools).Config().Default, blank: binding.With(context.Background(), pools),
-		stopping: make(chan struct{}), handlers: map[storage.Route]replica.Run{}, uniqueKeys: map[uniqueKey]chan struct{}{},
+		stopping: make(chan struct{}), handlers: map[storage.Route]replica.Run{},
 	}
 	for _, driver := range drivers {
 		s.drivers = append(s.drivers, storage.Driver(driver))
@@ -135,9 +133,36 @@ func (s *source) resolve(route storage.Route) (storage.Route, *executor.Pool, er
 	if name := route.Name; name == "" || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
 		return route, nil, errors.New("a task needs a name from durable.Define, of text without control characters")
 	}
-	route.Pool = cmp.Or(route.Pool, s.defaultPool, inside.Of(s.pools).Config().Default)
+	route.Pool = s.orDefault(route.Pool)
 	pool, err := s.pools.Get(route.Pool)
 	return route, pool, err
+}
+
+func (s *source) orDefault(pool string) string {
+	return cmp.Or(pool, s.defaultPool, inside.Of(s.pools).Config().Default)
+}
+
+// storeOf returns the store that Module or Start has given the registry.
+func storeOf(pools *registry.Registry) (*source, error) {
+	if store, attached := inside.Of(pools).Source(inside.Store).(*source); attached {
+		return store, nil
+	}
+	return nil, errors.New("the registry has no store: add durable.Module, or without fx call durable.Start; " +
+		"in a test, give the pools from asynctest their handlers with durabletest.Handle(t, pools, handlers...)")
+}
+
+// findStore finds the registry as async.RunContext does. It returns ctx in a form that a
+// database driver may watch for a moment after the call.
+func findStore(ctx context.Context) (context.Context, *source, error) {
+	if ctx == nil {
+		return nil, nil, errors.New("the context is nil")
+	}
+	pools := binding.Find(ctx)
+	if pools == nil {
+		return nil, nil, binding.Refuse("the store cannot be found")
+	}
+	store, err := storeOf(pools)
+	return ctxchain.Detach(ctx), store, err
 }
 
 func (s *source) isDurable(pool string) bool { return inside.Of(s.pools).Config().Pools[pool].Durable }
@@ -194,6 +219,9 @@ func (s *source) run(ctx context.Context, task storage.Task) error {
 	if err != nil {
 		return err
 	}
+	if task.Key != nil && task.Unique != nil {
+		return errors.New("it has a Key beside Unique or Replace, and a task can wait in only one line; remove one of them")
+	}
 	task.Pool, task.Trace = route.Pool, map[string]string{}
 	w3c.Inject(ctx, propagation.MapCarrier(task.Trace))
 	if !s.isDurable(route.Pool) {
@@ -203,6 +231,20 @@ func (s *source) run(ctx context.Context, task storage.Task) error {
 		return r.Insert(ctx, task)
 	}
 	return errNotOpen
+}
+
+func (s *source) withdraw(ctx context.Context, route storage.Route, key string) (found bool, err error) {
+	route, pool, err := s.resolve(route)
+	switch r := s.replica.Load(); {
+	case err != nil:
+		return false, err
+	case !s.isDurable(route.Pool):
+		return inside.Of(pool).Source().WithdrawUnique(route.Name, key), nil
+	case r == nil:
+		return false, errNotOpen
+	default:
+		return r.Withdraw(ctx, route, key)
+	}
 }
 
 // taskContext returns the values that a task gets.

@@ -2,6 +2,7 @@ package durable_test
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"runtime"
@@ -184,6 +185,15 @@ func TestInTxStoresTheTaskWithTheTransactionOrNotAtAll(t *testing.T) {
 		testkit.NoError(t, err)
 		testkit.Mentions(t, mail.Run(s.ctx, 9, durable.InTx(elsewhere)), "the store's own database")
 		testkit.NoError(t, elsewhere.Rollback())
+
+		if db.IsPostgres() {
+			readOnly, err := app.BeginTx(t.Context(), &sql.TxOptions{ReadOnly: true})
+			testkit.NoError(t, err)
+			err = mail.Run(s.ctx, 9, durable.InTx(readOnly))
+			testkit.Mentions(t, err, "read-only")
+			testkit.Equal(t, "a hint", strings.Contains(err.Error(), "InTx needs"), false)
+			testkit.NoError(t, readOnly.Rollback())
+		}
 	})
 }
 
@@ -191,12 +201,13 @@ func TestLockedWaitingTaskHoldsUpNoOtherName(t *testing.T) {
 	t.Parallel()
 	db, ran := storetest.Postgres(t), new(seen[int])
 	web := start(t, db, "max: 1")
-	web.send(1, durable.Unique("k"))
+	web.send(1)
 	other := durable.Define[int]("email", "other")
 	testkit.NoError(t, other.Run(web.ctx, 2))
 	tx, err := db.SQL(t).BeginTx(t.Context(), nil)
 	testkit.NoError(t, err)
-	testkit.NoError(t, mail.Run(web.ctx, 1, durable.InTx(tx), durable.Unique("k"))) // locks the oldest task
+	_, err = tx.ExecContext(t.Context(), "SELECT FROM "+db.Schema+".river_job WHERE id = 1 FOR UPDATE")
+	testkit.NoError(t, err)
 
 	start(t, db, "max: 1", mail.Handle(ran.handle), other.Handle(ran.handle))
 	ran.await(t, 1)
@@ -208,7 +219,7 @@ func TestPgxTransactionThatLocksOneTaskHoldsUpNoOther(t *testing.T) {
 	t.Parallel()
 	db, g := storetest.Postgres(t), newGate()
 	store, s := db.Open(t), start(t, db, "max: 2", mail.Handle(g.handle))
-	s.send(1, durable.Unique("k"))
+	s.send(1)
 	s.send(1)
 	g.started.await(t, 2)
 
@@ -217,7 +228,8 @@ func TestPgxTransactionThatLocksOneTaskHoldsUpNoOther(t *testing.T) {
 	defer conn.Close(t.Context())
 	tx, err := conn.Begin(t.Context())
 	testkit.NoError(t, err)
-	testkit.NoError(t, mail.Run(s.ctx, 2, postgres.InTx(tx), durable.Unique("k"))) // locks the running task's row
+	_, err = tx.Exec(t.Context(), "SELECT FROM "+db.Schema+".river_job WHERE id = 1 FOR UPDATE")
+	testkit.NoError(t, err)
 	testkit.NoError(t, mail.Run(s.ctx, 3, postgres.InTx(tx)))
 	testkit.Mentions(t, mail.Run(start(t, storetest.SQLite(t), "max: 1").ctx, 9, postgres.InTx(tx)), "a store on PostgreSQL")
 	g.open()

@@ -22,11 +22,9 @@ package durable
 
 import (
 	"context"
-	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/poolhouse/poolhouse/durable/internal/replica"
 	"github.com/poolhouse/poolhouse/executor"
@@ -78,10 +76,9 @@ func (t Task[Args]) Run(ctx context.Context, args Args, options ...Option) error
 }
 
 func (t Task[Args]) run(ctx context.Context, pools *registry.Registry, args Args, options []Option) error {
-	store, attached := inside.Of(pools).Source(inside.Store).(*source)
-	if !attached {
-		return errors.New("the registry has no store: add durable.Module, or without fx call durable.Start; " +
-			"in a test, give the pools from asynctest their handlers with durabletest.Handle(t, pools, handlers...)")
+	store, err := storeOf(pools)
+	if err != nil {
+		return err
 	}
 	encoded, err := encodeArguments(args)
 	if err != nil {
@@ -92,6 +89,20 @@ func (t Task[Args]) run(ctx context.Context, pools *registry.Registry, args Args
 		task.Apply(storage.Option(option))
 	}
 	return store.run(ctx, task)
+}
+
+// Withdraw cancels the task that has this key of [Unique] or [Replace] and waits for its first
+// attempt, and reports whether there was one. It leaves alone one that has started or waits for
+// a retry, and does not see one whose transaction is still open.
+func (t Task[Args]) Withdraw(ctx context.Context, key string) (found bool, err error) {
+	ctx, store, err := findStore(ctx)
+	if err == nil {
+		found, err = store.withdraw(ctx, storage.Route{Pool: t.pool, Name: t.name}, key)
+	}
+	if err != nil {
+		return false, fmt.Errorf("durable: task %q: %w", t.name, err)
+	}
+	return found, nil
 }
 
 // Handler runs one [Task] on this replica. It comes from [Task.Handle].
@@ -116,36 +127,3 @@ func (t Task[Args]) Handle(handle func(context.Context, Args) error) Handler {
 		return handle(ctx, args)
 	}))
 }
-
-// Option changes one call of [Task.Run]. Of two that set the same thing, the later wins.
-type Option storage.Option
-
-// After delays the task by that long, counted from the call of Run.
-func After(delay time.Duration) Option {
-	return option(func(task *storage.Task) { task.Due = time.Now().Add(delay) })
-}
-
-// At delays the task until then. A time in the past delays nothing.
-func At(due time.Time) Option { return option(func(task *storage.Task) { task.Due = due }) }
-
-// InTx stores the task in the application's transaction, so that it exists if and
-// only if that commits. The transaction must be on the store's database: for
-// SQLite, the same file. On a pool that is not durable, Run returns an error.
-func InTx(tx *sql.Tx) Option {
-	unwrap := func(string) (storage.Exec, error) {
-		if tx == nil {
-			return nil, errors.New("InTx was given a nil transaction")
-		}
-		return func(ctx context.Context, statement string, args ...any) error {
-			_, err := tx.ExecContext(ctx, statement, args...)
-			return err
-		}, nil
-	}
-	return option(func(task *storage.Task) { task.Tx = unwrap })
-}
-
-// Unique makes Run do nothing, and return nil, if a task of that pool and name has
-// the key and is still waiting or running. The empty string is a key like any other.
-func Unique(key string) Option { return option(func(task *storage.Task) { task.Unique = &key }) }
-
-func option(apply func(*storage.Task)) Option { return Option(storage.NewOption(apply)) }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/poolhouse/poolhouse/executor/internal/queue"
 	"github.com/poolhouse/poolhouse/internal/chans"
 )
 
@@ -93,20 +94,23 @@ func (d *deadlockSearch) follow(b *blockedTask) (why string) {
 
 func (d *deadlockSearch) followWaiterLocked(b *blockedTask) (why string) {
 	p, w, x := b.pool, b.waiter, b.waiter.job.Extras
-	var holder *runner
-	if x.hasKey() {
-		holder = p.workers.runnerWithKeyLocked(x.key)
-	}
-	if b.supposed != nil && !b.supposed.holds(p.queue.Holder(x.key)) {
-		return "" // the task has ended, and its goroutine runs another
-	}
-	if isBlocked(holder) {
-		if b.supposed != nil && !b.hasDeadline { // two such waits would not see each other, and never end
+	if b.supposed != nil {
+		holder := p.holderAmongLocked(b.supposed, x)
+		if holder == nil {
+			return "" // the task has ended, and its goroutine runs another
+		}
+		if !b.hasDeadline { // two such waits would not see each other, and never end
 			d.reach(holder)
 			return fmt.Sprintf("the submitter holds key %q itself", x.key)
 		}
+	}
+	var holders []*runner
+	if x.hasKey() {
+		holders = p.blockedHoldersLocked(x.line())
+	}
+	if len(holders) > 0 {
 		if p.admission.keyIsFullLocked(x) {
-			d.reach(holder)
+			d.reach(holders...)
 			return fmt.Sprintf("key %q has used up its queueCapacityPerKey, and the task that holds it is waiting too", x.key)
 		}
 		if holders, behind := p.workers.blockedKeyHoldersLocked(); behind >= p.settings.QueueCapacity {
@@ -147,9 +151,9 @@ func (d *deadlockSearch) followJoinSetLocked(set *joinSet) (why string) {
 		return "the tasks are queued, and every worker is waiting too"
 	}
 	stuck := 0
-	for holder, behind := range p.queue.Holders(set.owns) {
-		if r := holder.Job.Extras.runner; isBlocked(r) {
-			d.reach(r)
+	for key, behind := range p.queue.AwaitedKeys(set.owns) {
+		if holders := p.blockedHoldersLocked(key); len(holders) > 0 {
+			d.reach(holders...)
 			stuck += behind
 		}
 	}
@@ -213,22 +217,42 @@ func isBlocked(r *runner) bool {
 	return r != nil && blockedTasks.byGoroutine[r.goroutine.Load()] != nil
 }
 
-// runnerWithKeyLocked returns nil unless a task with the key is running.
-func (ws *workerSet) runnerWithKeyLocked(key string) *runner {
-	if holder := ws.pool.queue.Holder(key); holder != nil {
-		return holder.Job.Extras.runner
+// holderAmongLocked returns the runner of the task with that context, or of one that it runs
+// inside, if that has a turn of x's key and no turn is free.
+func (p *Pool) holderAmongLocked(task *taskContext, x *extras) *runner {
+	if x.hasKey() && p.queue.IsBusy(x.line()) {
+		for holder := range p.queue.Holders(x.line()) {
+			if task.holds(holder) {
+				return holder.Job.Extras.runner
+			}
+		}
 	}
 	return nil
 }
 
-// blockedKeyHoldersLocked returns the blocked tasks that hold keys, and how many
-// queued tasks are behind them.
-func (ws *workerSet) blockedKeyHoldersLocked() (holders []*runner, behind int) {
+// blockedHoldersLocked returns nil unless blocked tasks have all of the key's turns.
+func (p *Pool) blockedHoldersLocked(key queue.Key) (holders []*runner) {
+	if !p.queue.IsBusy(key) {
+		return nil
+	}
+	for holder := range p.queue.Holders(key) {
+		if !isBlocked(holder.Job.Extras.runner) {
+			return nil
+		}
+		holders = append(holders, holder.Job.Extras.runner)
+	}
+	return holders
+}
+
+// blockedKeyHoldersLocked returns the holders of all such keys, and how many queued tasks
+// are behind them.
+func (ws *workerSet) blockedKeyHoldersLocked() (all []*runner, behind int) {
 	for r := range ws.running {
-		if r.job.Extras.hasKey() && isBlocked(r) {
-			holders = append(holders, r)
-			behind += ws.pool.queue.QueuedWithKey(r.job.Extras.key)
+		if x := r.job.Extras; x.hasKey() && isBlocked(r) {
+			if holders := ws.pool.blockedHoldersLocked(x.line()); len(holders) > 0 && holders[0] == r {
+				all, behind = append(all, holders...), behind+ws.pool.queue.QueuedWithKey(x.line())
+			}
 		}
 	}
-	return holders, behind
+	return all, behind
 }

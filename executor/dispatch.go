@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/poolhouse/poolhouse/executor/internal/queue"
+	"github.com/poolhouse/poolhouse/internal/chans"
 	"github.com/poolhouse/poolhouse/internal/inspect"
 )
 
@@ -173,7 +174,7 @@ func (p *Pool) startLocked(j *job, where venue) *runner {
 			return nil
 		}
 		if x.keyed {
-			p.admission.waiters.keyChanged(x.key) // its share of the queue has room
+			p.admission.waiters.keyChanged(x.line()) // its share of the queue has room
 		}
 		if x.attempt() > 1 {
 			p.counters.retried++
@@ -234,8 +235,10 @@ func (s *scheduler) setAlarmLocked() {
 	p := s.pool
 	due := min(p.workers.retirementLocked(), s.expiryLocked(), p.stuck.nextCheckLocked(), p.deadlocks.nextCheck(), p.queue.NextDue(), p.admission.waiters.nextDue())
 	if p.rate.limited() {
-		wanted := p.holds == 0 && (p.queue.HasReady() || p.admission.waiters.all.Len() > 0)
-		due = min(due, p.rate.await(wanted, p.nowLocked()))
+		due = min(due, p.rate.await(p.wantedStartsLocked() > 0, p.nowLocked()))
+		if p.lackingTurnsLocked() > 0 {
+			chans.Notify(p.rate.shared.lacking)
+		}
 	}
 	if !s.alarm.ringsBy(due) {
 		s.alarm.reset(due, p.nowLocked(), s.ring)

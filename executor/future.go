@@ -127,10 +127,15 @@ func (m *promise) enteredQueueLocked() {
 	}
 }
 
-// offerToJoinSet is called by the queue for each promise that becomes ready.
-func offerToJoinSet(e *queue.Entry[extras]) {
-	if x := e.Job.Extras; x.joinSet() != nil {
+// tellJoinSet is called by the queue for each promise that becomes ready, or stops being so.
+func tellJoinSet(e *queue.Entry[extras], ready bool) {
+	switch x := e.Job.Extras; {
+	case x.joinSet() == nil:
+	case ready:
 		x.joinSet().offerLocked(x.promise)
+	case x.promise.inJoinSet != nil:
+		x.joinSet().ready.Remove(x.promise.inJoinSet)
+		x.promise.inJoinSet = nil
 	}
 }
 
@@ -141,7 +146,7 @@ func leftQueueLocked(e *queue.Entry[extras]) {
 		m.pool.watches.removeLocked(m)
 	}
 	if set := m.joinSet.Load(); set != nil {
-		set.leftQueueLocked(m)
+		set.leftQueueLocked()
 	}
 }
 

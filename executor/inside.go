@@ -24,6 +24,9 @@ func (p poolInside) Source() *source { return &p.source }
 // FlushLog writes the counts that the pool's throttled lines hold back, for a process that is about to end.
 func (p poolInside) FlushLog() { p.log.close() }
 
+// PauseForAll sets or lifts a hold that is apart from that of Pause.
+func (p poolInside) PauseForAll(held bool) { p.setHold(pausedForAll, held) }
+
 // SetDefaultMaxBackoff gives the Retry.MaxBackoff that the pool got because its
 // configuration chose none, or 0.
 func (p poolInside) SetDefaultMaxBackoff(d time.Duration) { p.defaultMaxBackoff.Store(int64(d)) }
@@ -77,7 +80,7 @@ func (p poolInside) Snapshot() (Settings, Stats, inspect.Details) {
 		Blocked: p.admission.waiters.blocked, StuckAfter: p.stuck.after, Draining: p.drain.begun,
 		Overflowed: c.overflowed, OverflowedKey: c.overflowedKey, RanOnSubmitter: c.ranOnSubmitter,
 		Ready: p.queue.Ready(), Retrying: p.queue.Count(queue.Retry), RateLimited: p.rate.awaited,
-		Stored: c.stored, Names: c.names.sorted(),
+		PausedForAll: p.holds&pausedForAll != 0, Stored: c.stored, Names: c.names.sorted(),
 	}
 	d.WaitingForKey, d.BusiestKey, d.WaitingForBusiestKey = p.queue.BehindKeys()
 	if oldest := p.queue.Oldest(); oldest != never && c.timed.Load() {

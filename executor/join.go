@@ -127,9 +127,11 @@ func (set *joinSet) nextToHelpLocked() *queue.Entry[extras] {
 	if m := set.ready.Front(); m != nil {
 		return m.extras.entry
 	}
-	for holder := range set.pool.queue.Holders(set.owns) {
-		if holder.Ready() {
-			return holder
+	for key := range set.pool.queue.AwaitedKeys(set.owns) {
+		for holder := range set.pool.queue.Holders(key) {
+			if holder.Ready() {
+				return holder
+			}
 		}
 	}
 	return nil
@@ -166,11 +168,7 @@ func (set *joinSet) offerLocked(m *promise) {
 	}
 }
 
-func (set *joinSet) leftQueueLocked(m *promise) {
-	if m.inJoinSet != nil {
-		set.ready.Remove(m.inJoinSet)
-		m.inJoinSet = nil
-	}
+func (set *joinSet) leftQueueLocked() {
 	if set.queued--; set.isBatch {
 		set.wakeLocked()
 	}

@@ -15,12 +15,13 @@ import (
 type holds uint8
 
 const (
-	paused holds = 1 << iota // by Pool.Pause, which the key paused also calls
+	paused       holds = 1 << iota // by Pool.Pause, which the key paused also calls
+	pausedForAll                   // by durable.Pause, in a pool that is not durable
 )
 
 // String says why the pool is held.
 func (h holds) String() string {
-	if h&paused != 0 {
+	if h&(paused|pausedForAll) != 0 {
 		return "the pool is paused"
 	}
 	return "the pool is held"
@@ -38,6 +39,14 @@ func (p *Pool) setHold(reason holds, held bool) {
 
 // limitLocked returns the limit in force: how many workers there may be.
 func (p *Pool) limitLocked() int { return max(0, p.settings.Max-p.workers.strays) }
+
+// wantedStartsLocked counts the tasks and submitters that wait for no more than a worker and the rate.
+func (p *Pool) wantedStartsLocked() int {
+	if p.holds != 0 {
+		return 0
+	}
+	return p.queue.Ready() + p.admission.waiters.all.Len()
+}
 
 // Rate limits how often a pool starts attempts, on workers and on callers alike.
 // The zero value is no limit.
@@ -75,6 +84,8 @@ type rateLimiter struct {
 	// lateBy lets the starts that it missed be made up.
 	awaited bool
 	lateBy  time.Duration
+	// shared is nil unless the starts come from the store. The bookings then only predict them.
+	shared *sharedRate
 }
 
 func (l *rateLimiter) limited() bool { return l.interval > 0 }
@@ -85,7 +96,9 @@ func (l *rateLimiter) setRate(rate Rate, now instant) {
 	if l.limited() {
 		booked = l.bookedAt(now)
 	}
-	*l = rateLimiter{}
+	if *l = (rateLimiter{shared: l.shared}); l.shared != nil {
+		l.shared.turns = nil
+	}
 	if rate.Tasks == 0 {
 		return
 	}
@@ -101,7 +114,7 @@ func (l *rateLimiter) bookedAt(now instant) float64 {
 	return max(0, float64(l.booked)-float64(now.Sub(l.bookedFrom))/float64(l.interval))
 }
 
-// next returns the earliest time at which the rate allows a start.
+// next returns the earliest time at which this pool's own starts allow another.
 func (l *rateLimiter) next() instant {
 	mustPass := time.Duration(max(0, l.booked-l.burst+1))
 	if mustPass > math.MaxInt64/l.interval {
@@ -110,16 +123,15 @@ func (l *rateLimiter) next() instant {
 	return l.bookedFrom.Add(mustPass * l.interval)
 }
 
-func (l *rateLimiter) allows(now instant) bool { return now >= l.next() }
-
-// startsWithin returns how many starts the rate allows from now until d later.
-func (l *rateLimiter) startsWithin(d time.Duration, now instant) int {
-	if !l.limited() {
-		return Unbounded
+// allowedFrom returns the earliest time at which a task may start, as far as is known.
+func (l *rateLimiter) allowedFrom() instant {
+	if l.shared != nil {
+		return l.shared.next()
 	}
-	from := l.settledAt(now)
-	return int(max(0, min(float64(l.burst-from.booked)+float64(now.Add(d).Sub(from.bookedFrom)/l.interval), math.MaxInt32)))
+	return l.next()
 }
+
+func (l *rateLimiter) allows(now instant) bool { return now >= l.allowedFrom() }
 
 // settledAt returns the limiter without the intervals that have passed by then.
 func (l *rateLimiter) settledAt(at instant) rateLimiter {
@@ -135,12 +147,15 @@ func (l *rateLimiter) settledAt(at instant) rateLimiter {
 func (l *rateLimiter) spend(now instant) {
 	l.noteLateness(now)
 	*l = l.settledAt(now - instant(l.lateBy))
-	l.booked++
+	if l.booked++; l.shared != nil {
+		l.shared.turns = l.shared.turns[1:]
+		l.dropLapsed(now, 0)
+	}
 }
 
 func (l *rateLimiter) noteLateness(now instant) {
 	if l.awaited {
-		l.awaited, l.lateBy = false, min(now.Sub(l.next()), mostCatchUp)
+		l.awaited, l.lateBy = false, max(0, min(now.Sub(l.next()), mostCatchUp))
 	}
 }
 
@@ -153,7 +168,7 @@ func (l *rateLimiter) await(wanted bool, now instant) instant {
 		l.noteLateness(now)
 	default:
 		l.awaited = true
-		return l.next()
+		return l.allowedFrom()
 	}
 	return never
 }

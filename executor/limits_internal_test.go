@@ -26,7 +26,7 @@ func TestALateAlarmDoesNotLowerTheRate(t *testing.T) {
 
 func TestLiftingOneHoldLeavesTheOthers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const another = paused << 1
+		const another = pausedForAll
 		p, err := New(Settings{Max: 1, QueueCapacity: 1})
 		if err != nil {
 			t.Fatal(err)

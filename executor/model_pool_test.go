@@ -17,6 +17,7 @@ type model struct {
 	tasks    []*modelTask
 	accepted []*modelTask    // the unfinished ones, oldest first
 	queue    []*modelTask    // those that are due, oldest first
+	line     []*modelTask    // under Fair, those of them that have their turn, in the order in which they got it
 	delayed  []*modelTask    // those that are not
 	waiting  []*modelTask    // for room, oldest first
 	idle     []time.Duration // since when each idle worker has been so, longest first
@@ -94,11 +95,11 @@ func (m *model) submit(spec taskSpec) {
 	default:
 		victim := m.victimFor(t)
 		m.accept(t)
-		m.enqueue(t)
 		if victim == t {
 			m.abandon(victim, inspect.Discarded)
 		} else {
 			m.abandon(victim, inspect.Evicted)
+			m.enqueue(t)
 		}
 	}
 }
@@ -169,15 +170,27 @@ func (m *model) mayStart() bool {
 	return !m.stats.Paused && m.rateDebt <= time.Duration(max(m.RateLimit.Burst, 1)-1)*modelInterval
 }
 
-// hasTurn reports whether no unfinished task with t's key was accepted before it.
+// hasTurn reports whether fewer than MaxPerKey unfinished tasks with t's key were accepted before it.
 func (m *model) hasTurn(t *modelTask) bool {
 	same := those(m.accepted, func(other *modelTask) bool { return other.Key == t.Key })
-	return t.Key == "" || len(same) == 0 || same[0] == t
+	return t.Key == "" || slices.Index(append(same, t), t) < max(m.MaxPerKey, 1)
+}
+
+func (m *model) lineUp() {
+	m.line = those(m.line, func(t *modelTask) bool { return slices.Contains(m.queue, t) && m.hasTurn(t) })
+	for _, t := range m.queue {
+		if m.hasTurn(t) && !slices.Contains(m.line, t) {
+			m.line = append(m.line, t)
+		}
+	}
 }
 
 func (m *model) inOrder() []*modelTask {
 	tasks := slices.Clone(m.queue)
 	switch m.Order {
+	case executor.Fair:
+		m.lineUp()
+		return slices.Clone(m.line)
 	case executor.LIFO:
 		slices.Reverse(tasks)
 	case executor.ByPriority:
@@ -199,6 +212,7 @@ func (m *model) enqueue(t *modelTask) {
 		slices.SortStableFunc(m.delayed, func(a, b *modelTask) int { return cmp.Compare(a.due, b.due) })
 	} else {
 		m.queue, t.due = append(m.queue, t), m.now
+		m.lineUp()
 	}
 }
 
@@ -212,6 +226,7 @@ func without(tasks []*modelTask, t *modelTask) []*modelTask {
 
 func (m *model) start(t *modelTask, where stage) {
 	m.queue, t.Stage, t.retry, t.deadline = without(m.queue, t), where, m.Retry, 0
+	m.line = without(m.line, t)
 	m.stats.Active++
 	if t.Attempts++; t.Attempts > 1 {
 		m.stats.Retried++
@@ -237,6 +252,7 @@ func (m *model) refuse(t *modelTask, why string) {
 func (m *model) end(t *modelTask, how stage, why string) {
 	m.accepted, m.queue, m.delayed = without(m.accepted, t), without(m.queue, t), without(m.delayed, t)
 	t.Stage, t.Why, t.Completed = how, why, t.Future
+	m.lineUp()
 }
 
 func (m *model) abandon(t *modelTask, reason inspect.DropReason) {
@@ -304,6 +320,7 @@ func (m *model) reconfigure(s executor.Settings) {
 	}
 	m.rateDebt = min(m.rateDebt, time.Duration(s.RateLimit.Tasks*max(s.RateLimit.Burst, 1))*modelInterval)
 	m.Settings = s
+	m.lineUp()
 }
 
 func (m *model) shutdown() { m.stats.State = max(m.stats.State, executor.Shutdown) }
@@ -311,7 +328,11 @@ func (m *model) shutdown() { m.stats.State = max(m.stats.State, executor.Shutdow
 func (m *model) shutdownNow() (returned []int) {
 	m.stats.State = max(m.stats.State, executor.Stop)
 	for m.queued() > 0 {
-		t := append(m.inOrder(), m.delayed...)[0]
+		due := m.inOrder()
+		if m.Order == executor.Fair {
+			due = m.queue
+		}
+		t := slices.Concat(due, m.delayed)[0]
 		if t.Key != "" {
 			t = those(m.accepted, func(other *modelTask) bool { return other.Key == t.Key && other.Stage == queued })[0]
 		}
@@ -340,6 +361,7 @@ func (m *model) settle() {
 	for len(m.delayed) > 0 && m.delayed[0].due <= m.now {
 		m.queue, m.delayed = append(m.queue, m.delayed[0]), m.delayed[1:]
 	}
+	m.lineUp()
 	for _, t := range m.accepted {
 		if t.Stage == queued && m.QueueTimeout > 0 && m.now >= t.due+m.QueueTimeout {
 			m.abandon(t, inspect.QueueTimeout)

@@ -26,7 +26,7 @@ func TestAgreesWithTheModel(t *testing.T) {
 		ok(t, flag.Set("rapid.seed", "1"))
 	}
 	for policy := executor.Abort; policy <= executor.Block; policy++ {
-		for order := executor.FIFO; order <= executor.ByPriority; order++ {
+		for order := executor.FIFO; order <= executor.Fair; order++ {
 			t.Run(policy.String()+"/"+order.String(), func(t *testing.T) {
 				t.Parallel()
 				rapid.Check(t, func(t *rapid.T) {
@@ -124,6 +124,7 @@ func drawLimits(t *rapid.T, s *executor.Settings) {
 	s.AllowCoreTimeout = s.KeepAlive > 0 && rapid.Bool().Draw(t, "allowCoreTimeout")
 	s.Growth = rapid.SampledFrom([]executor.Growth{executor.QueueFirst, executor.Eager}).Draw(t, "growth")
 	s.TaskTimeout = drawSeconds(t, "taskTimeout", 0, 0, 3)
+	s.MaxPerKey = drawEvenly(t, 4)
 }
 
 func drawWaits(t *rapid.T, s *executor.Settings) {
@@ -157,7 +158,7 @@ type (
 
 func (w *twins) submit(t *rapid.T) {
 	spec := taskSpec{Future: rapid.Bool().Draw(t, "future"), Priority: rapid.IntRange(-1, 2).Draw(t, "priority")}
-	if w.model.Order == executor.FIFO {
+	if w.model.Order == executor.FIFO || w.model.Order == executor.Fair {
 		spec.Key = rapid.SampledFrom([]string{"", "a", "b", "a", ""}).Draw(t, "key")
 	}
 	spec.Untied = rapid.IntRange(0, 3).Draw(t, "untied") == 3

@@ -19,6 +19,7 @@ type Pool struct {
 	// These never change.
 	door
 	name  string
+	order Order
 	hooks hooks
 	log   *poolLog
 	epoch time.Time // when the pool was made; its clock counts from here
@@ -63,7 +64,7 @@ func New(settings Settings, options ...Option) (*Pool, error) {
 		return nil, err
 	}
 	settings = settings.withDefaults()
-	p := &Pool{name: settings.Name, epoch: time.Now(), settings: &settings}
+	p := &Pool{name: settings.Name, order: settings.Order, epoch: time.Now(), settings: &settings}
 	for _, option := range options {
 		if option.apply != nil {
 			option.apply(&p.hooks)
@@ -78,8 +79,9 @@ func New(settings Settings, options ...Option) (*Pool, error) {
 	p.log = newPoolLog(p.name, p.hooks.logger, p.stuck.logStuck)
 	p.hooks.pool, p.counters.pool, p.workers.pool, p.admission.pool = p, p, p, p
 	p.stuck.pool, p.reporter.pool, p.drain.pool, p.sched.pool, p.source.pool = p, p, p, p, p
-	p.queue.Init(queue.Order(settings.Order), &p.put.tail, offerToJoinSet, leftQueueLocked)
+	p.queue.Init(queue.Order(settings.Order), &p.put.tail, tellJoinSet, leftQueueLocked)
 	p.put.fifo, p.put.timed = settings.Order == FIFO, settings.QueueTimeout > 0
+	p.queue.SetMaxPerKey(settings.MaxPerKey)
 	p.rate.setRate(settings.RateLimit, 0)
 	return p, nil
 }
@@ -118,8 +120,8 @@ func (p *Pool) Resume() { p.setHold(paused, false) }
 //   - Lowering Core leaves idle workers to KeepAlive. Lowering Max retires the
 //     extra workers as soon as each is free.
 //   - A queue above its new capacity takes no more until it has shrunk.
-//   - QueueTimeout and RateLimit apply to the tasks already queued. If there was no
-//     QueueTimeout, it counts for them from now. TaskTimeout and Retry apply to attempts
+//   - QueueTimeout, RateLimit and MaxPerKey apply to the tasks already queued. If there
+//     was no QueueTimeout, it counts for them from now. TaskTimeout and Retry apply to attempts
 //     yet to start, ThreadNamePrefix to new workers, and Policy to new submissions.
 func (p *Pool) Reconfigure(settings Settings) error {
 	p.lock()
@@ -149,7 +151,8 @@ func (p *Pool) reconfigureLocked(settings Settings) error {
 	if settings.RateLimit != old.RateLimit {
 		p.rate.setRate(settings.RateLimit, now)
 	}
-	if settings.QueueCapacityPerKey != old.QueueCapacityPerKey {
+	if settings.QueueCapacityPerKey != old.QueueCapacityPerKey || settings.MaxPerKey != old.MaxPerKey {
+		p.queue.SetMaxPerKey(settings.MaxPerKey)
 		p.admission.waiters.allKeysChanged()
 	}
 	if settings.Core < old.Core || settings.AllowCoreTimeout && !old.AllowCoreTimeout {

@@ -275,7 +275,7 @@ func (r *runner) retryLocked() {
 func (p *Pool) concludeLocked(x *extras, err error) {
 	if x.keyed {
 		p.queue.ReleaseKey(x.entry)
-		p.admission.waiters.keyChanged(x.key)
+		p.admission.waiters.keyChanged(x.line())
 	}
 	if x.promise != nil {
 		x.promise.completeLocked(err)

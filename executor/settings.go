@@ -41,9 +41,12 @@ type Settings struct {
 	Retry Retry
 	// RateLimit says how often attempts may start.
 	RateLimit Rate
-	// QueueCapacityPerKey is how many tasks with one [Key] may wait, besides the
-	// one that is running. 0 sets no such limit.
+	// QueueCapacityPerKey is how many tasks with one [Key] may wait, besides those
+	// that are running. 0 sets no such limit.
 	QueueCapacityPerKey int
+	// MaxPerKey lets a task start when fewer than that many older tasks with its
+	// [Key] are unfinished. 0 means 1.
+	MaxPerKey int
 }
 
 // Policy is what a pool does with a task when its workers and queue are full.
@@ -79,16 +82,19 @@ func (p Policy) String() string {
 type Order int
 
 const (
-	// FIFO runs the oldest task first. Only this order supports [Key].
+	// FIFO runs the oldest task that may start.
 	FIFO Order = iota
 	// LIFO runs the newest task first.
 	LIFO
 	// ByPriority runs the highest [Priority] first, and the oldest among equals.
 	ByPriority
+	// Fair is FIFO, except that a task joins the back of the line when its [Key] lets it
+	// in. So a newcomer waits behind at most MaxPerKey tasks of each key.
+	Fair
 )
 
 // String returns the order as YAML spells it, such as "priority".
-func (o Order) String() string { return enumName(o, "fifo", "lifo", "priority") }
+func (o Order) String() string { return enumName(o, "fifo", "lifo", "priority", "fair") }
 
 // Growth is when a pool starts workers beyond its core.
 type Growth int
@@ -135,11 +141,12 @@ func (s Settings) validate() error {
 	need(s.TaskTimeout >= 0, fmt.Errorf("taskTimeout is %v; it must not be negative", s.TaskTimeout))
 	need(s.QueueTimeout >= 0, fmt.Errorf("queueTimeout is %v; it must not be negative", s.QueueTimeout))
 	need(s.Policy >= Abort && s.Policy <= Block, fmt.Errorf("policy is %v", s.Policy))
-	need(s.Order >= FIFO && s.Order <= ByPriority, fmt.Errorf("order is %v", s.Order))
+	need(s.Order >= FIFO && s.Order <= Fair, fmt.Errorf("order is %v", s.Order))
 	need(s.Growth >= QueueFirst && s.Growth <= Eager, fmt.Errorf("growth is %v", s.Growth))
 	need(s.Policy != DiscardOldest || s.QueueCapacity != 0,
 		errors.New("policy discard-oldest needs a queue, but queueCapacity is 0"))
 	need(s.QueueCapacityPerKey >= 0, fmt.Errorf("queueCapacityPerKey is %d; it must not be negative", s.QueueCapacityPerKey))
+	need(s.MaxPerKey >= 0, fmt.Errorf("maxPerKey is %d; it must not be negative", s.MaxPerKey))
 	for _, fault := range []error{s.Retry.validate(), s.RateLimit.validate()} {
 		need(fault == nil, fault)
 	}

@@ -53,8 +53,8 @@ func (p *Pool) Shutdown(ctx context.Context) error {
 // the queued ones. It does not wait: use [Pool.AwaitTermination].
 //
 // It returns the dropped [Pool.Execute] tasks as they were submitted, in the
-// order in which they would have run. The futures of dropped [Submit] tasks fail
-// instead. The drop handler hears of both kinds. A task that waits for a retry has
+// order in which they would have run, or under [Fair] oldest first. The futures of
+// dropped [Submit] tasks fail instead. The drop handler hears of both kinds. A task that waits for a retry has
 // run, so it is not dropped or returned: it fails with its last error.
 func (p *Pool) ShutdownNow() []Task {
 	p.lock()

@@ -17,8 +17,10 @@ type source struct {
 	pool *Pool
 
 	// Guarded by the pool's locks.
-	unfinished        list.List[submission] // oldest first, each until its Ended has returned
-	endedAtLastDemand uint64
+	unfinished list.List[submission] // oldest first, each until its Ended has returned
+	// The pool counts as moving for a moment after Demand has seen more tasks end.
+	ended       uint64
+	movingUntil instant
 }
 
 // submission is one task of a source. It implements [inside.Handle], where its methods
@@ -27,6 +29,7 @@ type submission struct {
 	promise   promise
 	name      string
 	admission inside.Admission
+	replaces  bool
 	ended     func(inside.Outcome)
 
 	// Guarded by the pool's locks.
@@ -35,26 +38,29 @@ type submission struct {
 	waiter   *waiter
 }
 
-// Demand tells the store how many more tasks the pool could start within that time.
-func (src *source) Demand(within time.Duration) inside.Demand {
+// Demand tells the store how many more tasks the pool has workers for.
+func (src *source) Demand() inside.Demand {
 	p := src.pool
 	p.lock()
 	defer p.unlock()
-	ended := p.counters.succeeded + p.counters.failed
-	moving := ended != src.endedAtLastDemand
-	src.endedAtLastDemand = ended
+	if ended := p.counters.succeeded + p.counters.failed; ended != src.ended {
+		src.ended, src.movingUntil = ended, p.nowLocked().Add(100*time.Millisecond)
+	}
+	demand := inside.Demand{Interval: p.rate.interval, Burst: p.rate.burst, MaxPerKey: max(p.settings.MaxPerKey, 1), Fair: p.order == Fair}
+	p.dropLapsedTurnsLocked()
 	if p.holds != 0 || p.state != Running {
-		return inside.Demand{}
+		return demand
 	}
 
-	free, starts := p.limitLocked()-p.workers.active(), p.rate.startsWithin(within, p.nowLocked())
-	waiting := p.queue.Len() - p.queue.Delayed()
-	// Queued closures do not count against the starts, or a few would take all of a rate.
-	tasks := max(0, min(free-waiting, starts-p.queue.Count(queue.Stored)))
-	if tasks == 0 && p.counters.stored == 0 && moving && (waiting > 0 || starts > 0) {
-		tasks = 1 // closures fill the pool, and must not keep stored tasks out for ever
+	demand.Limit = p.limitLocked()
+	if p.lackingTurnsLocked() > 0 {
+		return demand // closures go first, since only they can be lost
 	}
-	return inside.Demand{Tasks: tasks, Limit: p.limitLocked(), Interval: p.rate.interval}
+	demand.Tasks = max(0, demand.Limit-p.workers.active()-(p.queue.Len()-p.queue.Delayed()))
+	if demand.Tasks == 0 && p.counters.stored == 0 && p.nowLocked() < src.movingUntil && !p.rate.awaited {
+		demand.Tasks = 1 // closures fill the pool, and must not keep stored tasks out for ever
+	}
+	return demand
 }
 
 // Submit is Execute for a source. It never waits and never runs the task on the caller,
@@ -64,7 +70,7 @@ func (src *source) Submit(ctx context.Context, given inside.Submission) (inside.
 	if ctx == nil || given.Task == nil {
 		return nil, p.nilArgument(ctx)
 	}
-	s := &submission{name: given.Name, admission: given.Admission, ended: given.Ended}
+	s := &submission{name: given.Name, admission: given.Admission, replaces: given.Replace, ended: given.Ended}
 	s.promise.init(context.Background(), p, nil)
 	s.promise.submission = s
 	x := &s.promise.extras
@@ -79,8 +85,19 @@ func (src *source) Submit(ctx context.Context, given inside.Submission) (inside.
 		x.retriesMade().failed = given.Attempt - 1
 	}
 
+	var options []TaskOption
+	switch {
+	case given.Key == nil:
+	case x.stored():
+		x.key = *given.Key
+	case given.Unique: // unlike Key, this works in any order
+		x.key, x.keyed, x.unique, x.entry = *given.Key, true, true, x.entryMade()
+	default:
+		options = append(options, Key(*given.Key))
+	}
+
 	r := &request{job: job{Task: given.Task, Name: given.Name, Extras: x}}
-	if err := s.prepare(ctx, &r.job); err != nil {
+	if err := s.prepare(ctx, &r.job, options); err != nil {
 		return nil, err
 	}
 	if err := s.admit(ctx, r); err != nil {
@@ -91,15 +108,15 @@ func (src *source) Submit(ctx context.Context, given inside.Submission) (inside.
 
 // prepare runs a stored task's decorators and filters on a goroutine of their own, so
 // that a runtime.Goexit in one fails that task, and does not end the store's fetching.
-func (s *submission) prepare(ctx context.Context, j *job) error {
+func (s *submission) prepare(ctx context.Context, j *job, options []TaskOption) error {
 	p := s.promise.pool
 	if s.admission != inside.Stored || len(p.hooks.decorators)+len(p.hooks.filters) == 0 {
-		return p.prepare(ctx, j, nil)
+		return p.prepare(ctx, j, options)
 	}
 	result := make(chan error, 1)
 	go func() {
 		defer close(result)
-		result <- p.prepare(ctx, j, nil)
+		result <- p.prepare(ctx, j, options)
 	}()
 	if err, returned := <-result; returned {
 		return err
@@ -132,6 +149,45 @@ func (s *submission) admit(ctx context.Context, r *request) error {
 	}
 	p.scheduleAndUnlock()
 	return nil
+}
+
+// unstartedLocked returns the entry of the task with that unique key that waits for its
+// first attempt, or nil.
+func (src *source) unstartedLocked(key queue.Key) *queue.Entry[extras] {
+	if last := src.pool.queue.LastWithKey(key); last.Queued() && last.Job.Extras.attempt() == 1 {
+		return last
+	}
+	return nil
+}
+
+// mergeLocked reports whether a job with a unique key has been merged into another.
+func (src *source) mergeLocked(j *job) bool {
+	p, twin := src.pool, src.unstartedLocked(j.Extras.line())
+	if twin != nil && j.Extras.submission().replaces {
+		kept := p.queue.Remove(twin)
+		kept.Task, kept.Values, kept.Extras.due = j.Task, j.Values, j.Extras.due
+		if p.put.timed {
+			kept.Since = p.nowLocked()
+		}
+		p.enqueueLocked(&kept)
+	}
+	return twin != nil
+}
+
+// WithdrawUnique cancels the task that a submission with that name and unique key would be
+// merged into, and reports whether there was one. It counts as dropped, but is no loss.
+func (src *source) WithdrawUnique(name, key string) bool {
+	p := src.pool
+	return p.reportNow(func() []abandoned {
+		entry := src.unstartedLocked(queue.Key{Text: key, UniqueTo: name})
+		if entry == nil {
+			return nil
+		}
+		withdrawn := p.reporter.abandonCancelledLocked(p.queue.Remove(entry))
+		withdrawn.kind = inside.Withdrawn
+		p.reporter.returning++
+		return []abandoned{withdrawn}
+	})
 }
 
 func (s *submission) acceptedLocked() {

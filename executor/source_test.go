@@ -2,7 +2,7 @@ package executor_test
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -162,14 +162,11 @@ func TestDemandIsWhatThePoolCouldStart(t *testing.T) {
 			moving(t, pool)
 			new(outcomes).submit(pool, inside.Submission{Admission: inside.Stored, Task: nothing})
 		}, 0, 8},
-		"the rate is used up": {func(t *testing.T, pool *executor.Pool) {
-			reconfigure(t, pool, func(s *executor.Settings) { s.RateLimit = executor.Rate{Tasks: 1, Per: time.Minute} })
-			ok(t, pool.Execute(t.Context(), nothing))
-		}, 0, 8},
-		"closures wait for the rate": {func(t *testing.T, pool *executor.Pool) {
+		"closures lack turns of a shared rate": {func(t *testing.T, pool *executor.Pool) {
 			reconfigure(t, pool, func(s *executor.Settings) { s.RateLimit = executor.Rate{Tasks: 2, Per: time.Second} })
+			inside.Of(pool).Source().ShareRate(make(chan struct{}))
 			run(t, pool, 4)
-		}, 2, 8},
+		}, 0, 8},
 		"paused":    {func(_ *testing.T, pool *executor.Pool) { pool.Pause() }, 0, 0},
 		"shut down": {func(_ *testing.T, pool *executor.Pool) { pool.ShutdownNow() }, 0, 0},
 		"unbounded": {func(t *testing.T, pool *executor.Pool) {
@@ -180,34 +177,47 @@ func TestDemandIsWhatThePoolCouldStart(t *testing.T) {
 			pool := newPool(t, fixed(8, 100, executor.Abort))
 			c.setUp(t, pool)
 			synctest.Wait()
-			demand := inside.Of(pool).Source().Demand(time.Second)
+			demand := inside.Of(pool).Source().Demand()
 			equal(t, "tasks and limit", []int{demand.Tasks, demand.Limit}, []int{c.tasks, c.limit})
 			pool.ShutdownNow()
 		})
 	}
 }
 
-func TestDemandKeepsUpWithTheRateAndNoMore(t *testing.T) {
-	const poll, soon = 75 * time.Millisecond, 250 * time.Millisecond
-	for rate, want := range map[executor.Rate]int{
-		{Tasks: 1, Per: time.Minute}:                      2,
-		{Tasks: 20, Per: time.Second}:                     1206,
-		{Tasks: 20, Per: time.Second, Burst: 50}:          1255,
-		{Tasks: 1, Per: 24 * time.Hour, Burst: 1_000_000}: 801 * 10, // every poll fills the pool
-	} {
-		bubble(t, fmt.Sprint(rate), func(t *testing.T) {
-			pool := newPool(t, executor.Settings{Core: 10, Max: 10, RateLimit: rate})
-			store, fetched := inside.Of(pool).Source(), 0
-			for start := time.Now(); time.Since(start) <= time.Minute; time.Sleep(poll) {
-				synctest.Wait()
-				for range store.Demand(soon).Tasks {
-					fetched++
-					must(store.Submit(t.Context(), inside.Submission{Admission: inside.Stored, Task: nothing}))
-				}
-			}
-			equal(t, "fetched in a minute", fetched, want)
-		})
-	}
+func TestASharedRateStartsATaskAtEachTurnThatHasNotLapsed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool := newPool(t, executor.Settings{Core: 4, Max: 4, QueueCapacity: 9, RateLimit: executor.Rate{Tasks: 1, Per: time.Second}})
+		store, lacking, began := inside.Of(pool).Source(), make(chan struct{}, 1), time.Now()
+		store.ShareRate(lacking)
+		starts := make(chan time.Duration, 6)
+		for range cap(starts) {
+			ok(t, pool.Execute(t.Context(), func(context.Context) error { starts <- time.Since(began); return nil }))
+		}
+		<-lacking
+		equal(t, "one for each worker", store.LackingTurns().Tasks, 4)
+
+		time.Sleep(time.Minute)
+		store.GiveTurns([]time.Time{began, began, began, time.Now().Add(time.Millisecond), time.Now().Add(2 * time.Millisecond)})
+		time.Sleep(time.Minute)
+		store.ShareRate(nil)
+		for _, want := range []string{"1m0s", "1m0.001s", "1m0.002s", "2m0s", "2m1s", "2m2s"} {
+			equal(t, "start", (<-starts).String(), want)
+		}
+	})
+}
+
+func TestASharedRateLetsABurstWaitInAPoolWithoutAQueue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool := newPool(t, executor.Settings{Max: 4, RateLimit: executor.Rate{Tasks: 1, Per: time.Minute, Burst: 2}})
+		store := inside.Of(pool).Source()
+		store.ShareRate(make(chan struct{}))
+		ok(t, pool.Execute(t.Context(), nothing))
+		ok(t, pool.Execute(t.Context(), nothing))
+		equal(t, "the third is refused", errors.Is(pool.Execute(t.Context(), nothing), executor.ErrRejected), true)
+		store.GiveTurns([]time.Time{time.Now(), time.Now()})
+		equal(t, "succeeded", statsAtRest(t, pool).Succeeded, 2)
+		equal(t, "the next is refused", errors.Is(pool.Execute(t.Context(), nothing), executor.ErrRejected), true)
+	})
 }
 
 func TestAScheduledRunIsNeitherEvictedNorBuried(t *testing.T) {

@@ -93,8 +93,8 @@ func (p *Pool) applyOptions(j *job, options []TaskOption) error {
 		case nameField:
 			j.Name = option.text
 		case keyField:
-			if !p.put.fifo {
-				return fmt.Errorf("pool %q: a task with a key needs order fifo, not %v", p.name, p.Settings().Order)
+			if p.order != FIFO && p.order != Fair {
+				return fmt.Errorf("pool %q: a task with a key needs order fifo or fair, not %v", p.name, p.order)
 			}
 			extrasWithEntryOf(j).key, j.Extras.keyed = option.text, true
 		case priorityField:
@@ -249,6 +249,9 @@ func (a *admission) admit(ctx context.Context, r *request) error {
 func (a *admission) placeLocked(r *request) bool {
 	p := a.pool
 	j, x := &r.job, r.job.Extras
+	if x != nil && x.unique && p.source.mergeLocked(j) {
+		return true
+	}
 	hasRoom := a.isOpenLocked(r.queueWay()) && !a.keyIsFullLocked(x)
 
 	where := nowhere
@@ -260,7 +263,7 @@ func (a *admission) placeLocked(r *request) bool {
 	case r.callerRuns && a.isOpenLocked(r.callerWay()):
 		where = onCaller
 	}
-	if where != nowhere && (p.isDelayedLocked(x) || x.hasKey() && p.queue.Holder(x.key) != nil) {
+	if where != nowhere && (p.isDelayedLocked(x) || x.hasKey() && p.queue.IsBusy(x.line())) {
 		where = nowhere
 	}
 	if where == nowhere && !hasRoom {
@@ -300,7 +303,7 @@ func (a *admission) roomLocked() int {
 	if p.reporter.isSwampedLocked() {
 		return 0
 	}
-	return min(p.settings.QueueCapacity-p.queue.Len(), a.roomBesideRetriesLocked())
+	return min(p.capacityLocked()-p.queue.Len(), a.roomBesideRetriesLocked())
 }
 
 // roomBesideRetriesLocked returns how many more jobs the whole pool takes. A retry
@@ -318,7 +321,7 @@ func (a *admission) roomBesideRetriesLocked() int {
 func (a *admission) keyIsFullLocked(x *extras) bool {
 	p := a.pool
 	share := p.settings.QueueCapacityPerKey
-	return x.hasKey() && share > 0 && p.queue.QueuedWithKey(x.key) >= share
+	return x.hasKey() && !x.unique && share > 0 && p.queue.QueuedWithKey(x.line()) >= share
 }
 
 func (p *Pool) isDelayedLocked(x *extras) bool {
@@ -336,7 +339,7 @@ func (a *admission) acceptLocked(j *job) {
 	if x := j.Extras; x != nil {
 		if x.keyed {
 			x.entry.Job.Extras = x
-			p.queue.ClaimKey(x.entry, x.key)
+			p.queue.ClaimKey(x.entry, x.line())
 		}
 		if x.promise != nil {
 			x.promise.acceptedLocked()
@@ -444,7 +447,7 @@ func (a *admission) discardLocked(j *job, policy Policy) abandoned {
 		return p.reporter.abandonCancelledLocked(*j) // a task that cannot run displaces none
 	case policy == Discard:
 	case a.keyIsFullLocked(x):
-		victim, found = p.queue.EvictWithKey(x.key)
+		victim, found = p.queue.EvictWithKey(x.line())
 	case x != nil && x.entry != nil:
 		victim, found = p.queue.Evict(x.entry.Priority)
 	default:

@@ -46,7 +46,8 @@ func Name(name string) TaskOption { return TaskOption{sets: nameField, text: nam
 
 // Key makes a task run after the earlier ones with the same key have ended,
 // delays and retries included, while other keys run in parallel. The empty string
-// is a key like any other. It needs a [FIFO] pool.
+// is a key like any other. [Settings.MaxPerKey] lets several run together. It needs a
+// [FIFO] or [Fair] pool.
 //
 // A task whose key is busy needs room in the queue, and starts no worker.
 // Without room, [CallerRuns] makes its submitter wait, as [Block] does.
@@ -80,7 +81,8 @@ type job = queue.Job[extras]
 // history of attempts. A job gets its extras when it first needs any of that.
 type extras struct {
 	key         string
-	keyed       bool
+	keyed       bool                 // false for a stored task, whose key is only shown: the store gives the turns
+	unique      bool                 // the key is a submission's, and holds only among those of its name
 	hooksBefore int32                // how many stop hooks had begun when it, or the task that it follows up, was submitted
 	due         instant              // when its latest attempt became or becomes due; 0 if it was never delayed
 	undecorated Task                 // what ShutdownNow returns; nil in a pool without decorators
@@ -142,6 +144,14 @@ func (x *extras) plain() bool { return !x.needsScheduler() && !x.hasKey() }
 func (x *extras) needsScheduler() bool { return x != nil && (x.promise != nil || x.due != 0) }
 
 func (x *extras) hasKey() bool { return x != nil && x.keyed }
+
+// line is for a job that has a key.
+func (x *extras) line() queue.Key {
+	if x.unique {
+		return queue.Key{Text: x.key, UniqueTo: x.submission().name}
+	}
+	return queue.Key{Text: x.key}
+}
 
 // attempt returns the number of the current or next attempt, from 1.
 func (x *extras) attempt() int {

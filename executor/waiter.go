@@ -6,6 +6,7 @@ import (
 
 	"github.com/poolhouse/poolhouse/executor/internal/heap"
 	"github.com/poolhouse/poolhouse/executor/internal/list"
+	"github.com/poolhouse/poolhouse/executor/internal/queue"
 )
 
 // waiter is a request that waits for room. Whoever makes room admits it on its
@@ -49,8 +50,8 @@ func (w *waiter) wait(ctx context.Context) {
 	if submitter := enclosingTask(ctx); (submitter != nil || goroutine != 0) && w.mayRunItself {
 		p.lock()
 		if w.inAll.Listed() && (submitter.occupies(p) || p.workers.includes(goroutine)) {
-			if x := w.job.Extras; blocked.goroutine == 0 && x.hasKey() && submitter.holds(p.queue.Holder(x.key)) {
-				blocked.goroutine, blocked.supposed = p.workers.runnerWithKeyLocked(x.key).goroutine.Load(), submitter
+			if holder := p.holderAmongLocked(submitter, w.job.Extras); blocked.goroutine == 0 && holder != nil {
+				blocked.goroutine, blocked.supposed = holder.goroutine.Load(), submitter
 			}
 			w.treatAsOwnTaskLocked()
 		}
@@ -148,8 +149,8 @@ type waitingLine struct {
 	blocked  int // those of them that hold up a goroutine
 	arrivals uint64
 	byWay    waitersByWay
-	aside    map[string]*waitersByWay // by key
-	notDue   heap.Heap[waiter]        // waiters whose tasks are delayed, and so cannot start yet
+	aside    map[queue.Key]*waitersByWay
+	notDue   heap.Heap[waiter] // waiters whose tasks are delayed, and so cannot start yet
 }
 
 type waitersByWay [ways]heap.Heap[waiter]
@@ -200,13 +201,13 @@ func (l *waitingLine) remove(w *waiter) {
 	l.notDue.Remove(&w.inNotDue)
 	for way := range ways {
 		if w.setAside[way] {
-			l.aside[w.job.Extras.key][way].Remove(&w.inWay[way])
+			l.aside[w.job.Extras.line()][way].Remove(&w.inWay[way])
 		} else {
 			l.byWay[way].Remove(&w.inWay[way])
 		}
 	}
 	if x := w.job.Extras; x.hasKey() {
-		l.keyChanged(x.key) // w may have been the one to be called back
+		l.keyChanged(x.line()) // w may have been the one to be called back
 	}
 }
 
@@ -222,10 +223,10 @@ func (l *waitingLine) oldest(isOpen func(way) bool) (first *waiter, by way) {
 
 // setAside is for a waiter whose key keeps it from taking a way that is open.
 func (l *waitingLine) setAside(w *waiter, way way) {
-	key := w.job.Extras.key
+	key := w.job.Extras.line()
 	if l.aside[key] == nil {
 		if l.aside == nil {
-			l.aside = map[string]*waitersByWay{}
+			l.aside = map[queue.Key]*waitersByWay{}
 		}
 		l.aside[key] = new(waitersByWay)
 	}
@@ -236,7 +237,7 @@ func (l *waitingLine) setAside(w *waiter, way way) {
 
 // keyChanged calls back, for each way, the oldest waiter that was set aside for the
 // key. If that one gets in, its removal calls back the next.
-func (l *waitingLine) keyChanged(key string) {
+func (l *waitingLine) keyChanged(key queue.Key) {
 	aside := l.aside[key]
 	if aside == nil {
 		return

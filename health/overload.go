@@ -155,7 +155,11 @@ func (e *exam) overflowsByKey() bool {
 }
 
 func (e *exam) keyCause() string {
-	const rule = "Tasks with one key run one at a time, so more workers will not help."
+	together := "one"
+	if e.Config.MaxPerKey > 1 {
+		together = whole(e.Config.MaxPerKey)
+	}
+	rule := "Tasks with one key run " + together + " at a time, so more workers will not help."
 	if e.WaitingForBusiestKey == 0 {
 		return sentences("Some key had more tasks than queueCapacityPerKey allows.", rule)
 	}

@@ -77,22 +77,31 @@ func (e *exam) stopping() *finding {
 		return hindrance(Verdict(e.Stats.State.String()), sentences("The pool takes no more tasks.", left))
 	case e.snapshot.Draining || e.Draining:
 		return hindrance(Draining, sentences("The service is shutting down, and the pool is finishing its work.", left,
-			when(e.Stats.Paused, "It is paused, so queued tasks do not start.")))
+			when(e.Stats.Paused || e.PausedForAll && !e.Config.Durable, "It is paused, so queued tasks do not start.")))
 	}
 	return nil
 }
 
 func (e *exam) paused() *finding {
-	if !e.Stats.Paused {
+	if !e.Paused() {
 		return nil
 	}
-	advice := Advice{Text: "The service's code paused the pool, so only its call to Resume ends the pause."}
-	if e.Config.Paused {
-		advice = Advice{Key: "paused", Value: "false", Text: "Set paused to false when its tasks may run again."}
+	var advice []Advice
+	switch {
+	case e.Stats.Paused && e.Config.Paused:
+		advice = append(advice, Advice{Key: "paused", Value: "false", Text: "Set paused to false when its tasks may run again."})
+	case e.Stats.Paused:
+		advice = append(advice, Advice{Text: "The service's code paused the pool, so only its call to Resume ends the pause."})
 	}
-	waiting := e.Stats.Queued + int(e.all.End().Backlog)
+	waiting, everywhere := e.Stats.Queued+int(e.all.End().Backlog), e.PausedForAll && e.Config.Durable
+	if e.PausedForAll {
+		advice = append(advice, Advice{Text: "Call durable.Resume" + when(everywhere, ", or run poolhouse pools resume,") + " when its tasks may run again."})
+	}
+	if e.Backlog != nil {
+		waiting += e.Backlog.Held
+	}
 	return hindrance(Paused, sentences(
-		fmt.Sprintf("The pool is paused, with %s waiting.", tasks(waiting)), e.alsoRefusing()), advice)
+		fmt.Sprintf("The pool is paused%s, with %s waiting.", when(everywhere, " for all replicas"), tasks(waiting)), e.alsoRefusing()), advice...)
 }
 
 // alsoRefusing is for the verdicts that outrank Refusing.
@@ -102,6 +111,9 @@ func (e *exam) alsoRefusing() string {
 
 func (e *exam) well() *finding {
 	delayed := when(e.Stats.Delayed > 0, fmt.Sprintf("It holds %s not yet due.", tasks(e.Stats.Delayed)))
+	if e.Backlog != nil && e.Backlog.Held > 0 {
+		delayed = sentences(delayed, fmt.Sprintf("Keys hold %s in the store.", tasks(e.Backlog.Held)))
+	}
 	stored := int(e.all.End().Backlog)
 	if e.Stats.Active > 0 || e.due() > 0 || stored > 0 || e.all.Last(recently).Counts().Ended > 0 {
 		return find(KeepingUp, sentences(e.times(), delayed, when(stored > 0, fmt.Sprintf("The store holds %s due.", tasks(stored)))))

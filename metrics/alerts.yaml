@@ -68,7 +68,7 @@ groups:
           severity: warning
         annotations:
           summary: Pool {{ $labels.name }} has been paused for 30 minutes, with tasks waiting
-          description: Set paused to false, or call Resume if the code paused it.
+          description: The status page says which pause it is, and how to lift it.
 
       - alert: ExecutorRetrying
         expr: rate(executor_retries_total[5m]) / rate(executor_idle_seconds_count[5m]) > 0.25

@@ -53,7 +53,7 @@ var poolMetrics = newFamily([]string{"name"},
 	gauge("executor_blocked_submitters", "Submitters waiting for room.",
 		func(p *observe.Pool) int { return p.Blocked }),
 	flag("executor_paused", "1 while the pool is paused.",
-		func(p *observe.Pool) bool { return p.Stats.Paused }),
+		func(p *observe.Pool) bool { return p.Paused() }),
 	flag("executor_rate_limited", "1 while the rate limit holds back a task that could start.",
 		func(p *observe.Pool) bool { return p.RateLimited }),
 	gauge("executor_oldest_running_task_seconds", "How long the oldest running task has run; 0 if none is running.", oldestRunning),
@@ -91,7 +91,7 @@ func dropsByReason(p *observe.Pool) map[string]uint64 {
 
 // waitingForWorker counts the tasks that more workers would help.
 func waitingForWorker(p *observe.Pool) int {
-	if p.Stats.Paused || p.RateLimited {
+	if p.Paused() || p.RateLimited {
 		return 0
 	}
 	return p.Ready

@@ -87,7 +87,7 @@ function showBacklog(figure, backlog) {
   figure.dataset.tone = backlog.due > 0 ? "stored" : "quiet";
   write(part("b"), `${whole(backlog.due)} due`);
   write(part(".oldest"), backlog.due > 0 ? `The oldest has been due for ${duration(backlog.oldestDueSeconds)}.` : "No task is waiting for a replica.");
-  write(part(".soft"), phrases(`${whole(backlog.delayed)} delayed`, `${whole(backlog.failed)} failed`,
+  write(part(".soft"), phrases(`${whole(backlog.delayed)} delayed`, backlog.held > 0 && `${whole(backlog.held)} held by a key`, `${whole(backlog.failed)} failed`,
     backlog.unhandled.length > 0 && "no handler for " + backlog.unhandled.join(", ")));
 }
 

@@ -8,6 +8,7 @@
 //	poolhouse import [--profile NAMES] FILE_OR_FOLDER...
 //	poolhouse migrate FILE...
 //	poolhouse tasks list|retry|cancel ... FILE...
+//	poolhouse pools pause|resume FILE... POOL
 //
 // It exits with 0 on success, 1 if the input has faults, and 2 if it was
 // called wrongly.
@@ -41,7 +42,7 @@ type command struct {
 	setUp func(*flag.FlagSet) action
 }
 
-var commands = []command{checkCommand, sizeCommand, importCommand, migrateCommand, tasksCommand}
+var commands = []command{checkCommand, sizeCommand, importCommand, migrateCommand, tasksCommand, poolsCommand}
 
 // usageError is a mistake in the command line rather than in a file.
 type usageError struct{ error }

@@ -1,6 +1,11 @@
 package main
 
 import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/durable/postgres"
 	"github.com/poolhouse/poolhouse/durable/sqlite"
@@ -29,4 +34,16 @@ func connect(cfg *config.Config) (storage.Engine, error) {
 		return nil, faults
 	}
 	return store, nil
+}
+
+// checkStore fails unless the store is there. It creates nothing.
+func checkStore(ctx context.Context, store storage.Engine) error {
+	err := store.Check(ctx)
+	if err == nil {
+		return nil
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("%w; run this command in the service's working directory, with its environment variables", err)
+	}
+	return fmt.Errorf("cannot open the store at %s: %w", store.Location(), err)
 }

@@ -6,7 +6,6 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"io/fs"
 	"maps"
 	"math"
 	"slices"
@@ -21,13 +20,17 @@ import (
 var tasksCommand = command{
 	name:    "tasks",
 	summary: "List, rerun or cancel the tasks in the store of the durable pools.",
-	usage: "  poolhouse tasks list [--pool NAME] [--name NAME] [--state STATES] [--limit N] [--json] FILE... [ID...]\n" +
+	usage: "  poolhouse tasks list [--pool NAME] [--name NAME] [--key KEY] [--state STATES] [--limit N] [--json] FILE... [ID...]\n" +
 		"  poolhouse tasks retry|cancel [--json] FILE... ID...\n" +
-		"  poolhouse tasks retry|cancel --all [--pool NAME] [--name NAME] [--state STATES] [--json] FILE...",
+		"  poolhouse tasks retry|cancel --all [--pool NAME] [--name NAME] [--key KEY] [--state STATES] [--json] FILE...",
 	setUp: func(flags *flag.FlagSet) action {
 		var request tasksRequest
 		flags.StringVar(&request.filter.Pool, "pool", "", "only the tasks of the pool with this `name`")
 		flags.StringVar(&request.filter.Name, "name", "", "only the tasks, or the runs of the schedule, with this `name`")
+		flags.Func("key", "only the tasks with this `key`, of durable.Key, Unique or Replace", func(key string) error {
+			request.filter.Key = &key
+			return nil
+		})
 		flags.Func("state", "only tasks in these `states`, with commas: "+strings.Join(stateNames(), ", "), request.addStates)
 		flags.IntVar(&request.limit, "limit", 50, "list the newest `n` tasks (default 50)")
 		flags.BoolVar(&request.all, "all", false, "retry every failed task, or cancel every unfinished one, that the other flags select")
@@ -106,11 +109,8 @@ func (r *tasksRequest) run(ctx context.Context, stdout, stderr io.Writer) error 
 		return err
 	}
 	defer store.Close()
-	if err := store.Check(ctx); err != nil {
-		if errors.Is(err, fs.ErrNotExist) {
-			err = fmt.Errorf("%w; run this command in the service's working directory, with its environment variables", err)
-		}
-		return fmt.Errorf("poolhouse tasks: cannot open the store at %s: %w", store.Location(), err)
+	if err := checkStore(ctx, store); err != nil {
+		return fmt.Errorf("poolhouse tasks: %w", err)
 	}
 	// The store may still hold the tasks of a pool that has left the file.
 	if _, declared := cfg.Pools[r.filter.Pool]; r.filter.Pool != "" && !declared {
@@ -122,6 +122,9 @@ func (r *tasksRequest) run(ctx context.Context, stdout, stderr io.Writer) error 
 		err = r.list(ctx, store, stdout, stderr)
 	} else {
 		err = r.change(ctx, store, stdout, stderr)
+		if admitErr := admitAll(ctx, cfg, store); admitErr != nil {
+			fmt.Fprintln(stderr, "warning: tasks with keys stay held until a replica has looked at them:", admitErr)
+		}
 	}
 	if err != nil && !errors.Is(err, errReported) {
 		return fmt.Errorf("poolhouse tasks %s: %w", r.verb, err)

@@ -7,6 +7,8 @@ import (
 	"io"
 	"time"
 
+	"github.com/poolhouse/poolhouse/config"
+	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/internal/storage"
 )
 
@@ -70,7 +72,8 @@ func (r *tasksRequest) changeOne(ctx context.Context, store storage.Engine, task
 	return state, err
 }
 
-// eachSelected visits each task once, from the newest, and reads them a page at a time.
+// eachSelected visits each task once, and reads them a page at a time. It reruns from the oldest,
+// so that a key's tasks keep their order, and cancels from the newest, so that none is let in meanwhile.
 // visit gets the filter that selects just that task, for as long as the command line does.
 func (r *tasksRequest) eachSelected(ctx context.Context, store storage.Engine, visit func(storage.Filter)) error {
 	filter, began := r.filter, time.Now()
@@ -83,10 +86,10 @@ func (r *tasksRequest) eachSelected(ctx context.Context, store storage.Engine, v
 		return err
 	}
 
-	if len(filter.States) == 0 && r.verb == "retry" {
+	if filter.OldestFirst = r.verb == "retry"; len(filter.States) == 0 && r.verb == "retry" {
 		filter.States = []storage.State{storage.Failed}
 	} else if len(filter.States) == 0 {
-		filter.States = []storage.State{storage.Due, storage.Delayed, storage.Running}
+		filter.States = []storage.State{storage.Due, storage.Delayed, storage.Held, storage.Running}
 	}
 	for {
 		const pageSize = 200
@@ -100,6 +103,16 @@ func (r *tasksRequest) eachSelected(ctx context.Context, store storage.Engine, v
 			one.ID, one.EndedAgo = task.ID, time.Since(began)
 			visit(one)
 		}
-		filter.Before = page[len(page)-1].ID
+		filter.Past = page[len(page)-1].ID
 	}
+}
+
+// admitAll does what a replica would within a moment, so that the changes show even if none is running.
+func admitAll(ctx context.Context, cfg *config.Config, store storage.Engine) (err error) {
+	for name, pool := range cfg.Pools {
+		for more := pool.Durable; more && err == nil; {
+			more, err = store.Admit(ctx, storage.Admission{Pool: name, MaxPerKey: max(pool.MaxPerKey, 1), Fair: pool.Order == executor.Fair})
+		}
+	}
+	return err
 }

@@ -36,16 +36,27 @@ func (r *tasksRequest) list(ctx context.Context, store storage.Engine, stdout, s
 	}
 
 	table := tabwriter.NewWriter(stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "ID\tPOOL\tNAME\tSTATE\tATTEMPTS\tDUE\tLAST ERROR")
+	fmt.Fprintln(table, "ID\tPOOL\tNAME\tKEY\tSTATE\tATTEMPTS\tDUE\tLAST ERROR")
 	for _, task := range listing.Tasks {
-		lastError := "-"
+		key, lastError := "-", "-"
+		if task.Key != nil {
+			key = keyCell(*task.Key)
+		}
 		if task.LastError != "" {
 			lastError = tableCell(task.LastError)
 		}
-		fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%d\t%s\t%s\n",
-			task.ID, tableCell(task.Pool), tableCell(task.Name), task.State, task.Attempts, task.Due.Format(time.RFC3339), lastError)
+		fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%s\t%d\t%s\t%s\n",
+			task.ID, tableCell(task.Pool), tableCell(task.Name), key, task.State, task.Attempts, task.Due.Format(time.RFC3339), lastError)
 	}
 	return table.Flush()
+}
+
+// keyCell quotes a key that could be taken for another, or for none.
+func keyCell(key string) string {
+	if quoted := strconv.Quote(key); key == "" || key == "-" || strings.Contains(key, " ") || quoted != `"`+key+`"` {
+		key = quoted
+	}
+	return tableCell(key)
 }
 
 // tableCell shortens text, and escapes whatever could break the table or steer the terminal.

@@ -61,6 +61,7 @@ func withTasks(t *testing.T, db storetest.Database) (tasksCLI, storage.Engine) {
 		task := storage.Task{Pool: "email", Name: "mail", Args: []byte(`{"to":"<a>"}`), Unique: new(fmt.Sprint(i + 1))}
 		testkit.NoError(t, store.Insert(t.Context(), task))
 	}
+	storetest.Admit(t, store, "email")
 	claims, err := store.Claim(t.Context(), storetest.Fetch("a#1", route, 3))
 	testkit.NoError(t, err)
 	_, err = store.Settle(t.Context(), []storage.Result{claims[0].Failed(errors.New("no such\nmailbox\x1b[2J")), claims[1].Succeeded()})
@@ -113,6 +114,26 @@ func TestTasksCancelEndsWaitingTasksAndAsksRunningOnesToStop(t *testing.T) {
 		testkit.Equal(t, "tasks", cli.listed(""), "5 delayed 0, 4 cancelled 0, 3 running 1, 2 finished 1, 1 failed 1")
 		cli.expect("cancel 1 2", exitFailed, "cancelled: 1", "cannot cancel task 2: it has finished")
 		testkit.Equal(t, "cancelled", cli.listed("--state cancelled"), "4 cancelled 0, 1 cancelled 1")
+	})
+}
+
+func TestTasksShowsKeysAndKeepsTheirOrder(t *testing.T) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
+		cli, store := newTasksCLI(t, db), db.Open(t)
+		for _, key := range []string{"k", "k", "k", "", "K\x00 "} {
+			testkit.NoError(t, store.Insert(t.Context(), storage.Task{Pool: "email", Name: "mail", Args: []byte(`1`), Key: &key}))
+		}
+		storetest.Admit(t, store, "email")
+		testkit.Equal(t, "by key", cli.listed("--key k"), "3 held 0, 2 held 0, 1 due 0")
+		testkit.Equal(t, "by the empty key", cli.listed("--key="), "4 due 0")
+		testkit.Equal(t, "held", cli.listed("--state held"), "3 held 0, 2 held 0")
+		cli.expect("list", exitOK, "KEY", `"K\x00 "`, `""`, " k ")
+		cli.expect("list --json 1", exitOK, `"key": "k"`)
+		cli.expect("retry 2", exitFailed, "it is held")
+
+		cli.expect("cancel --all --key k", exitOK, "cancelled: 3")
+		cli.expect("retry --all --state cancelled", exitOK, "due again: 3")
+		testkit.Equal(t, "rerun", cli.listed("--key k"), "3 held 0, 2 held 0, 1 due 0")
 	})
 }
 

@@ -25,23 +25,37 @@ func newDialect(schema string) sqlengine.Dialect {
 		AskToCancel: `metadata || jsonb_build_object('cancel_attempted_at', now())`,
 		Each:        `jsonb_array_elements($1::jsonb)`,
 		SkipLocked:  `FOR UPDATE SKIP LOCKED`,
+		In:          `= ANY (ARRAY(%s))`,
+		Greatest:    `greatest`,
+		Least:       `least`,
 
 		Exists: `SELECT CASE WHEN $2::text = '' THEN to_regclass('{schema}' || $1::text) IS NOT NULL OR to_regproc('{schema}' || $1) IS NOT NULL
 			ELSE EXISTS (SELECT FROM pg_attribute WHERE attrelid = to_regclass('{schema}' || $1) AND attname = $2) END`,
-		// max_attempts is the most there can be, since the pool's retry setting decides.
-		Insert: `
-			INSERT INTO {schema}river_job (queue, kind, args, scheduled_at, unique_key, unique_states, max_attempts)
-			VALUES ($1, $2, $3::text::jsonb, coalesce(nullif($4::text, '')::timestamp AT TIME ZONE 'UTC', now()),
-				decode(nullif($5::text, ''), 'hex'), CASE WHEN $5 <> '' THEN ` + untilTheEnd + ` END, 32767)`,
-		OnTakenKey: onTakenKey,
+		Insert: insert + `) VALUES (` + values + `)`,
+		InsertKeyed: `WITH job AS (` + insert + `, state, unique_key) VALUES (` + values + `, 'pending', decode($5::text, 'hex'))
+				RETURNING id, queue, unique_key, args ->> 'mode' AS mode
+			), place AS (INSERT INTO {schema}poolhouse_line (task, queue, key, mode) SELECT * FROM job)
+			INSERT INTO {schema}poolhouse_look (queue, key, mode) SELECT queue, unique_key, mode FROM job`,
+		InUniqueIndex: inUniqueIndex,
+		LockKeys:      `SELECT pg_advisory_xact_lock(hashtext('poolhouse {schema}'), hashtext($1::text))`,
+		Migrations: []sqlengine.Migration{
+			{Name: "poolhouse_line", SQL: `CREATE TABLE {schema}poolhouse_line (
+					task bigint PRIMARY KEY, place bigint GENERATED ALWAYS AS IDENTITY, admitted_ms bigint,
+					held boolean NOT NULL DEFAULT true, queue text COLLATE "C" NOT NULL, key bytea NOT NULL, mode text NOT NULL);
+				CREATE INDEX poolhouse_line_by_key ON {schema}poolhouse_line (queue, key, held, place)`},
+			{Name: "poolhouse_look", SQL: `CREATE TABLE {schema}poolhouse_look (
+				id bigint GENERATED ALWAYS AS IDENTITY, task bigint, queue text COLLATE "C", key bytea NOT NULL, mode text NOT NULL, PRIMARY KEY (queue, id))`},
+		},
 		Acquit: `UPDATE {schema}river_job
 			SET metadata = metadata #- ARRAY['blamed', value ->> 'Token'] || jsonb_build_object('crashes', (metadata ->> 'crashes')::integer - 1)
 			FROM {each} WHERE id = (value ->> 'ID')::bigint AND metadata -> 'blamed' ? (value ->> 'Token')`,
 	}
 	d.Heads = define(&d, schema, "heads", "jsonb", "queue text, kind text, waited bigint", "RETURN QUERY"+sqlengine.DueHeads)
 	d.Claim = define(&d, schema, "claim", "text, text, jsonb, integer, jsonb, integer",
-		"id bigint, kind text, attempt smallint, notes text, due bigint, size integer, args text", "RETURN QUERY"+claim)
+		"id bigint, kind text, attempt smallint, notes text, due bigint, keyed boolean, size integer, args text", "RETURN QUERY"+claim)
 	d.Settle = define(&d, schema, "settle", "jsonb", "id bigint, token text", "RETURN QUERY"+settle)
+	d.Look = define(&d, schema, "look", "jsonb", "nothing boolean", d.LookAt())
+	d.Admit = []string{define(&d, schema, "admit", "text, integer, boolean", "looks integer", admit(d))}
 	// As three statements, the first would hold its locks while the others' long lists were on their way.
 	d.InsertFirings = []string{define(&d, schema, "fire", "jsonb", "schedule text",
 		insertRuns+"; "+sqlengine.ConfirmFirings+"; RETURN QUERY "+sqlengine.AnswerFirings)}
@@ -68,11 +82,30 @@ func define(d *sqlengine.Dialect, schema, job, parameters, columns, body string)
 }
 
 const (
-	// untilTheEnd has River's bits for the states in which a key is taken.
-	untilTheEnd = `B'11110001'`
-	onTakenKey  = ` ON CONFLICT (unique_key)
-		WHERE unique_key IS NOT NULL AND unique_states IS NOT NULL AND {schema}river_job_state_in_bitmask(unique_states, state)`
+	// max_attempts is the most there can be, since the pool's retry setting decides.
+	insert = `INSERT INTO {schema}river_job (queue, kind, args, scheduled_at, max_attempts`
+	values = `$1, $2, $3::text::jsonb, coalesce(nullif($4::text, '')::timestamp AT TIME ZONE 'UTC', now()), 32767`
+	// untilTheEnd has River's bits for the states in which a schedule's key is taken.
+	untilTheEnd   = `B'11110001'`
+	inUniqueIndex = `unique_key IS NOT NULL AND unique_states IS NOT NULL AND {schema}river_job_state_in_bitmask(unique_states, state)`
+	onTakenKey    = ` ON CONFLICT (unique_key) WHERE ` + inUniqueIndex
 )
+
+// admit takes the looks first. One that is committed after that is left for the next call, which
+// also sees whatever came with it.
+func admit(d sqlengine.Dialect) string {
+	const looks = `unnest(batch)`
+	front := sqlengine.Front(looks, func(keys, query string) string {
+		return `SELECT task FROM ` + keys + `, LATERAL (` + query + `) AS turn`
+	})
+	return fmt.Sprintf(`DECLARE batch {schema}poolhouse_look[]; front bigint[]; BEGIN
+		WITH taken AS (DELETE FROM {schema}poolhouse_look AS look
+			WHERE ctid = ANY (ARRAY(SELECT ctid FROM {schema}poolhouse_look WHERE queue = $1 ORDER BY id LIMIT %d)) RETURNING look)
+		SELECT array_agg(look) INTO batch FROM taken;
+		IF batch IS NOT NULL THEN %s; front := ARRAY(%s); %s; END IF;
+		RETURN QUERY SELECT coalesce(cardinality(batch), 0); END`,
+		sqlengine.LooksAtOnce, strings.Join(d.Tidy(looks), "; "), front, strings.Join(d.Promote(looks, `SELECT unnest(front)`), "; "))
+}
 
 // insertRuns puts the firing in first, since that is where a second replica waits for the first.
 const insertRuns = `
@@ -108,8 +141,8 @@ const claim = `
 				SELECT wanted.kind FROM jsonb_array_elements_text($3) AS wanted(kind),
 					LATERAL (` + dueOfKind + oldestFirst + ` LIMIT 1 {skip_locked}) AS head` + oldestFirst + ` LIMIT $4
 			) AS wanted, LATERAL (` + dueOfKind + oldestFirst + ` LIMIT $4 {skip_locked}) AS task` + oldestFirst + ` LIMIT $4)
-		END)
-	RETURNING id, kind, attempt, {notes}, {due_ms}, ` + size + `,
+		END) AND ` + sqlengine.NotPaused + `
+	RETURNING id, kind, attempt, {notes}, {due_ms}, unique_key IS NOT NULL, ` + size + `,
 		CASE WHEN pg_column_size(args) <= $6 AND ` + size + ` <= $6 THEN {args} END`
 
 // size is that of args without their compression. Measuring their text would take ten times as long.

@@ -29,6 +29,7 @@ var applySettings = `SELECT set_config('` + strings.Join(turnedOff, `', 'off', t
 
 var (
 	begin  = []sqlengine.Statement{{SQL: `BEGIN ISOLATION LEVEL READ COMMITTED`}, {SQL: applySettings, Frequent: true}}
+	unsync = []sqlengine.Statement{{SQL: `SET LOCAL synchronous_commit = off`}}
 	commit = []sqlengine.Statement{{SQL: `COMMIT`}}
 )
 
@@ -74,6 +75,9 @@ func (s *server) runOnce(ctx context.Context, db *sql.DB, statements []sqlengine
 // send sends a whole transaction at once. That takes one round trip, and the server
 // never holds locks while it waits for a replica that may have frozen.
 func send(ctx context.Context, conn *pgx.Conn, statements []sqlengine.Statement) error {
+	if slices.ContainsFunc(statements, func(s sqlengine.Statement) bool { return s.Unsynced }) {
+		statements = slices.Concat(unsync, statements)
+	}
 	if len(statements) > 1 || !statements[0].Bare {
 		statements = slices.Concat(begin, statements, commit)
 	}

@@ -1,8 +1,13 @@
 package sqlite
 
-import "github.com/poolhouse/poolhouse/durable/internal/sqlengine"
+import (
+	"fmt"
+	"slices"
 
-var dialect = sqlengine.Dialect{
+	"github.com/poolhouse/poolhouse/durable/internal/sqlengine"
+)
+
+var dialect = withAdmission(sqlengine.Dialect{
 	Name: "sqlite",
 
 	Now:       `datetime('now', 'subsec')`,
@@ -15,14 +20,29 @@ var dialect = sqlengine.Dialect{
 	Notes:       `json(metadata)`,
 	AskToCancel: `jsonb_set(metadata, '$.cancel_attempted_at', strftime('%FT%TZ'))`,
 	Each:        `json_each($1)`,
+	In:          `IN (%s)`,
+	Greatest:    `max`,
+	Least:       `min`,
 	UseDueIndex: `INDEXED BY poolhouse_due`,
 
-	Exists: `SELECT EXISTS (SELECT 1 FROM sqlite_schema WHERE name = $1) AND ($2 = '' OR $2 IN (SELECT name FROM pragma_table_info($1)))`,
-	// max_attempts is the most there can be, since the pool's retry setting decides.
-	Insert: `
-		INSERT INTO river_job (queue, kind, args, scheduled_at, unique_key, unique_states, max_attempts, created_at)
-		VALUES ($1, $2, jsonb($3), coalesce(nullif($4, ''), {now}), unhex(nullif($5, '')), CASE WHEN $5 <> '' THEN ` + untilTheEnd + ` END, 32767, {now})`,
-	OnTakenKey: onTakenKey,
+	Exists:        `SELECT EXISTS (SELECT 1 FROM sqlite_schema WHERE name = $1) AND ($2 = '' OR $2 IN (SELECT name FROM pragma_table_info($1)))`,
+	Insert:        insert + `) VALUES (` + values + `)`,
+	InsertKeyed:   insert + `, state, unique_key) VALUES (` + values + `, 'pending', unhex($5))`,
+	InUniqueIndex: inUniqueIndex,
+	Migrations: []sqlengine.Migration{
+		{Name: "poolhouse_line", SQL: `CREATE TABLE poolhouse_line (
+				place integer PRIMARY KEY, task integer NOT NULL UNIQUE, admitted_ms integer,
+				held boolean NOT NULL DEFAULT true, queue text NOT NULL, key blob NOT NULL, mode text NOT NULL);
+			CREATE INDEX poolhouse_line_by_key ON poolhouse_line (queue, key, held, place)`},
+		{Name: "poolhouse_look", SQL: `CREATE TABLE poolhouse_look (id integer PRIMARY KEY, task integer, queue text NOT NULL, key blob NOT NULL, mode text NOT NULL);
+			CREATE INDEX poolhouse_look_by_queue ON poolhouse_look (queue)`},
+		// An application may commit after an error, so storing a task must be one statement.
+		{Name: "poolhouse_line_up", SQL: `CREATE TRIGGER poolhouse_line_up AFTER INSERT ON river_job
+			WHEN new.state = 'pending' AND new.unique_key IS NOT NULL AND new.unique_states IS NULL BEGIN
+				INSERT INTO poolhouse_line (task, queue, key, mode) VALUES (new.id, new.queue, new.unique_key, new.args ->> 'mode');
+				INSERT INTO poolhouse_look (queue, key, mode) VALUES (new.queue, new.unique_key, new.args ->> 'mode');
+			END`},
+	},
 	InsertFirings: []string{
 		`INSERT INTO river_job (queue, kind, args, scheduled_at, unique_key, unique_states, max_attempts, created_at)
 		SELECT value ->> 'queue', value ->> 'kind', jsonb(value ->> 'envelope'), {now}, unhex(value ->> 'key'), ` + untilTheEnd + `, 32767, {now}
@@ -50,8 +70,8 @@ var dialect = sqlengine.Dialect{
 			SELECT id FROM front WHERE NOT EXISTS (SELECT 1 FROM blocked) UNION ALL
 			SELECT id FROM (
 				SELECT task.id FROM oldest CROSS JOIN river_job AS task WHERE task.id IN (` + dueOf("oldest.kind") + ` LIMIT +$4)
-				ORDER BY task.scheduled_at, task.id LIMIT +$4))
-		RETURNING id, kind, attempt, {notes}, {due_ms}, octet_length(args), CASE WHEN octet_length(args) <= $6 THEN {args} END`,
+				ORDER BY task.scheduled_at, task.id LIMIT +$4)) AND ` + sqlengine.NotPaused + `
+		RETURNING id, kind, attempt, {notes}, {due_ms}, unique_key IS NOT NULL, octet_length(args), CASE WHEN octet_length(args) <= $6 THEN {args} END`,
 	// CROSS JOIN fixes the order of the join, so that each task is found by its id.
 	Settle: `
 		WITH owned AS MATERIALIZED (
@@ -74,12 +94,16 @@ var dialect = sqlengine.Dialect{
 			json_object('crashes', (metadata ->> 'crashes') - 1, 'blamed', json_object(claim.value ->> 'Token', NULL)))
 		FROM {each} AS claim
 		WHERE river_job.id = claim.value ->> 'ID' AND claim.value ->> 'Token' IN (SELECT key FROM json_each(metadata, '$.blamed'))`,
-}
+})
 
 const (
-	// untilTheEnd has River's bits for the states in which a key is taken.
-	untilTheEnd = `241`
-	onTakenKey  = ` ON CONFLICT (unique_key) WHERE unique_key IS NOT NULL AND unique_states IS NOT NULL AND CASE state
+	// max_attempts is the most there can be, since the pool's retry setting decides.
+	insert = `INSERT INTO river_job (queue, kind, args, scheduled_at, max_attempts, created_at`
+	values = `$1, $2, jsonb($3), coalesce(nullif($4, ''), {now}), 32767, {now}`
+	// untilTheEnd has River's bits for the states in which a schedule's key is taken.
+	untilTheEnd   = `241`
+	onTakenKey    = ` ON CONFLICT (unique_key) WHERE ` + inUniqueIndex
+	inUniqueIndex = `unique_key IS NOT NULL AND unique_states IS NOT NULL AND CASE state
 		WHEN 'available' THEN unique_states & (1 << 0) WHEN 'cancelled' THEN unique_states & (1 << 1)
 		WHEN 'completed' THEN unique_states & (1 << 2) WHEN 'discarded' THEN unique_states & (1 << 3)
 		WHEN 'pending' THEN unique_states & (1 << 4) WHEN 'retryable' THEN unique_states & (1 << 5)
@@ -91,4 +115,16 @@ const (
 // dueOf selects those of one kind, oldest first.
 func dueOf(kind string) string {
 	return `SELECT id FROM river_job {use_due_index} WHERE ` + due + ` AND finalized_at IS NULL AND kind = ` + kind + ` ORDER BY scheduled_at, id`
+}
+
+// withAdmission relies on there being one writer, so that each statement finds the same looks.
+func withAdmission(d sqlengine.Dialect) sqlengine.Dialect {
+	looks := fmt.Sprintf(`(SELECT * FROM poolhouse_look WHERE queue = $1 ORDER BY id LIMIT %d)`, sqlengine.LooksAtOnce)
+	front := sqlengine.Front(looks, func(keys, query string) string {
+		return `SELECT turn.task FROM ` + keys + ` CROSS JOIN poolhouse_line AS turn WHERE turn.task IN (` + query + `)`
+	})
+	d.Look = d.LookAt()
+	d.Admit = slices.Concat(d.Tidy(looks), d.Promote(looks, front),
+		[]string{`SELECT count(*) FROM ` + looks, `DELETE FROM poolhouse_look WHERE id IN (SELECT id FROM ` + looks + `)`})
+	return d
 }

@@ -35,32 +35,42 @@ func (r *runner) prepare(ctx context.Context, key preparedKey) (*sql.Stmt, error
 }
 
 // run is [sqlengine.Database.Run].
-func (r *runner) run(ctx context.Context, db *sql.DB, statements []sqlengine.Statement) error {
-	if len(statements) == 1 {
-		return r.runAlone(ctx, db, statements[0])
+func (r *runner) run(ctx context.Context, db *sql.DB, statements []sqlengine.Statement) (err error) {
+	prepared := make([]*sql.Stmt, len(statements))
+	for i, statement := range statements { // before the transaction takes the only connection
+		if statement.Frequent {
+			if prepared[i], err = r.prepare(ctx, preparedKey{db, statement.SQL}); err != nil {
+				return err
+			}
+		}
 	}
+	switch only := statements[0]; {
+	case len(statements) > 1:
+		return runTogether(ctx, db, statements, prepared)
+	case only.Frequent:
+		return scanWith(only)(prepared[0].QueryContext(ctx, only.Args...))
+	default:
+		return scanWith(only)(db.QueryContext(ctx, only.SQL, only.Args...))
+	}
+}
+
+func runTogether(ctx context.Context, db *sql.DB, statements []sqlengine.Statement, prepared []*sql.Stmt) error {
 	tx, err := db.BeginTx(ctx, nil)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = tx.Rollback() }() // the first error says more
-	for _, statement := range statements {
-		if err := scanWith(statement)(tx.QueryContext(ctx, statement.SQL, statement.Args...)); err != nil {
+	for i, statement := range statements {
+		if statement.Frequent {
+			err = scanWith(statement)(tx.StmtContext(ctx, prepared[i]).QueryContext(ctx, statement.Args...))
+		} else {
+			err = scanWith(statement)(tx.QueryContext(ctx, statement.SQL, statement.Args...))
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return tx.Commit()
-}
-
-func (r *runner) runAlone(ctx context.Context, db *sql.DB, statement sqlengine.Statement) error {
-	if !statement.Frequent {
-		return scanWith(statement)(db.QueryContext(ctx, statement.SQL, statement.Args...))
-	}
-	prepared, err := r.prepare(ctx, preparedKey{db, statement.SQL})
-	if err != nil {
-		return err
-	}
-	return scanWith(statement)(prepared.QueryContext(ctx, statement.Args...))
 }
 
 // scanWith reads a result to its end, which is when a statement outside a transaction commits.

@@ -33,12 +33,15 @@ func TestASurprisingSettingGetsOneWarning(t *testing.T) {
 		"retry: {backoff: 5s}":                    "retry has no attempts",
 		"retry: {attempts: 3, backoff: 11s}":      "retry.backoff (11s) is longer than awaitTermination (10s)",
 		"retry: {attempts: 3, backoff: 2m, maxBackoff: 1m}, durable: true": "above retry.maxBackoff (1m)",
-		"rateBurst: 5":                        "rateBurst has no effect",
-		"paused: true, queueCapacity: 0":      "room for no task",
-		"queueCapacityPerKey: 5, order: lifo": "takes no keys",
-		"queueCapacityPerKey: 1000":           "lets one key fill the queue",
-		"durable: true, queueTimeout: 1s":     "queueTimeout never drops",
-		"durable: true, policy: discard":      "policy discard never drops",
+		"rateBurst: 5":                                     "rateBurst has no effect",
+		"paused: true, queueCapacity: 0":                   "room for no task",
+		"queueCapacityPerKey: 5, order: lifo":              "takes no keys",
+		"maxPerKey: 2, order: priority":                    "maxPerKey has no effect",
+		"durable: true, order: lifo":                       "order lifo does not apply to stored tasks",
+		"durable: true, order: priority, queueCapacity: 0": "order priority does not apply to stored tasks",
+		"queueCapacityPerKey: 1000":                        "lets one key fill the queue",
+		"durable: true, queueTimeout: 1s":                  "queueTimeout never drops",
+		"durable: true, policy: discard":                   "policy discard never drops",
 	} {
 		if got := warningsFor(t, "a: {"+keys+"}"); len(got) != 1 || got[0].Pool != "a" || !strings.Contains(got[0].Message, want) {
 			t.Errorf("%s gave %v, want %q", keys, got, want)
@@ -60,6 +63,8 @@ func TestSoundSettingsGetNoWarning(t *testing.T) {
 		"retry: {attempts: 3, backoff: 2m, maxBackoff: none}, awaitTermination: 2m",
 		"retry: 3, queueCapacity: 0, queueTimeout: 1s",
 		"queueCapacity: unbounded, queueCapacityPerKey: 5, policy: block",
+		"order: fair, maxPerKey: 3, queueCapacityPerKey: 50",
+		"order: fair, durable: true, queueCapacity: 0",
 		"core: 0, max: 8, durable: true",
 	} {
 		if got := warningsFor(t, "a: {"+keys+"}"); len(got) > 0 {

@@ -42,12 +42,17 @@ func queueSurprises(p poolkey.Pool) (m messages) {
 
 	m.addIf(p.Policy != executor.Abort && endless(p.QueueCapacity) && !limitsKeys,
 		"policy %v never applies, because the queue is unbounded; bound queueCapacity or remove the policy", p.Policy)
-	m.addIf(p.Order != executor.FIFO && !queues,
+	ranks := p.Order == executor.LIFO || p.Order == executor.ByPriority
+	m.addIf(ranks && p.Durable,
+		"order %v does not apply to stored tasks, which start oldest first; set order: fifo or fair, unless the pool also runs closures", p.Order)
+	m.addIf(p.MaxPerKey > 1 && ranks && !p.Durable,
+		"maxPerKey has no effect, because order %v takes no keys; set order: fifo or fair, or remove it", p.Order)
+	m.addIf(p.Order != executor.FIFO && !queues && !p.Durable,
 		"order %v has no effect, because nothing queues; raise queueCapacity above 0 or remove the order", p.Order)
 	m.addIf(p.QueueTimeout > 0 && !queues,
 		"queueTimeout has no effect, because nothing queues; raise queueCapacity above 0 or remove queueTimeout")
-	m.addIf(limitsKeys && p.Order != executor.FIFO,
-		"queueCapacityPerKey has no effect, because order %v takes no keys; set order: fifo or remove it", p.Order)
+	m.addIf(limitsKeys && ranks,
+		"queueCapacityPerKey has no effect, because order %v takes no keys; set order: fifo or fair, or remove it", p.Order)
 	m.addIf(limitsKeys && p.QueueCapacityPerKey >= p.QueueCapacity,
 		"queueCapacityPerKey (%d) lets one key fill the queue (%d); lower it or raise queueCapacity", p.QueueCapacityPerKey, p.QueueCapacity)
 	m.addIf(p.Durable && p.QueueTimeout > 0,

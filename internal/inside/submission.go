@@ -20,12 +20,17 @@ func (r Role) String() string { return [Roles]string{"scheduler", "store"}[r] }
 
 // Demand is how many tasks a pool would like from the store.
 type Demand struct {
-	// Tasks is how many more it could start soon.
+	// Tasks is how many more it has workers for.
 	Tasks int
 	// Limit is how many may run at once. It is 0 while the pool is held.
 	Limit int
 	// Interval is the time that the rate limit leaves between two starts, or 0.
 	Interval time.Duration
+	// Burst is how many may start together under that limit.
+	Burst int
+	// MaxPerKey, which is at least 1, and Fair are the pool's settings.
+	MaxPerKey int
+	Fair      bool
 }
 
 // Submission is a task from a source, which must hear how it ends.
@@ -40,8 +45,14 @@ type Submission struct {
 	Due time.Time
 	// Attempt is the number of a stored task's attempt, from 1.
 	Attempt int
-	// Ended is called once, after the pool's error or drop handlers and under no
-	// lock. The pool is not idle until it returns, so it must not wait for long.
+	// Key, if not nil, is as for executor.Key. That of a stored task is only shown.
+	Key *string
+	// Unique gives the key one turn, among the tasks of this name alone. If one of those
+	// waits for its first attempt, the submission is merged into it and has no end of its
+	// own. With Replace, that task gets the submission's function, values and time.
+	Unique, Replace bool
+	// Ended, if not nil, is called once, after the pool's error or drop handlers and under
+	// no lock. The pool is not idle until it returns, so it must not wait for long.
 	Ended func(Outcome)
 }
 
@@ -94,8 +105,8 @@ const (
 	Failed
 	// Dropped means that it never ran.
 	Dropped
-	// Withdrawn means that a task waiting for room was never accepted: it was taken
-	// back, or the pool was shut down.
+	// Withdrawn means that a task was taken back, or that the pool was shut down while
+	// it waited for room. No handler has heard of it.
 	Withdrawn
 	// RetryLater means that a stored task failed and has attempts left. The error
 	// handlers have not heard of it.

@@ -20,6 +20,8 @@ type Details struct {
 	StuckAfter time.Duration
 	// Draining is true once the pool's drain has begun.
 	Draining bool
+	// PausedForAll is true between durable.Pause and durable.Resume, on any replica.
+	PausedForAll bool
 
 	// Overflowed counts the submissions that found the pool full, whatever the
 	// policy then did. OverflowedKey counts those among them that found only their

@@ -34,12 +34,15 @@ type Pool struct {
 	Backlog *Backlog
 }
 
+// Paused reports whether the pool is, in this process or for all replicas.
+func (p *Pool) Paused() bool { return p.Stats.Paused || p.PausedForAll }
+
 // Backlog is what the store holds for one pool, for all replicas together.
 type Backlog struct {
 	// Due tasks wait for a replica. Delayed ones wait for their time or for a retry.
-	// Failed ones are kept for someone to look at.
-	Due, Delayed, Failed int
-	// OldestDue is how long the oldest due task has been due.
+	// Held ones wait for their key. Failed ones are kept for someone to look at.
+	Due, Delayed, Held, Failed int
+	// OldestDue is how long the oldest due task has been due, since its key let it in.
 	OldestDue time.Duration
 	// Unhandled names the due tasks for which no live replica has a handler.
 	Unhandled []string

@@ -26,6 +26,8 @@ type Claim struct {
 	// Attempt counts from 1. Crashes counts the replicas that died holding the task, and
 	// Interruptions the runs that a stop or a lost lease cut short.
 	Attempt, Crashes, Interruptions int
+	// Keyed is true for a task with either kind of key.
+	Keyed bool
 }
 
 // Fetch asks for due tasks.
@@ -53,6 +55,8 @@ type Fetched struct {
 type Payload struct {
 	Args  []byte
 	Trace map[string]string
+	// Key is as in a [Record].
+	Key *string
 	// Unreadable, if not nil, is why there are no Args and Trace.
 	Unreadable error
 }
@@ -90,6 +94,8 @@ type Result struct {
 	Crashes, Interruptions int
 	// Error, if not nil, replaces the task's last error.
 	Error *string
+	// Keyed is the claim's.
+	Keyed bool
 }
 
 // Succeeded finishes the task.
@@ -133,7 +139,7 @@ func (c Claim) Crashed(err error) Result {
 }
 
 func (c Claim) result(state State, attempts int, err error) Result {
-	result := Result{ClaimID: c.ClaimID, State: state, Attempts: attempts}
+	result := Result{ClaimID: c.ClaimID, State: state, Attempts: attempts, Keyed: c.Keyed}
 	if err != nil {
 		result.Error = new(storableText(err))
 	}

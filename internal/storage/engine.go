@@ -15,7 +15,7 @@ import (
 )
 
 // Engine keeps tasks for any number of replicas. Its methods may be called
-// concurrently. Every engine must pass the suite in engine_test.go.
+// concurrently. Every engine must pass the suite in this package's tests.
 type Engine interface {
 	// Location is the store's URL, with a full path and without a password.
 	Location() string
@@ -40,7 +40,8 @@ type Engine interface {
 
 	// Store.
 
-	// Insert stores a task, unless its unique key is taken.
+	// Insert stores a task, and waits for no other transaction unless the database has only
+	// one writer. A task with a key is held until Admit has seen it.
 	Insert(ctx context.Context, task Task) error
 	// InsertFirings stores a run for each firing, whose arguments are the time that it is
 	// for, unless the schedule's last run is unfinished. Of all replicas that offer that
@@ -51,9 +52,9 @@ type Engine interface {
 
 	// Claim and settle.
 
-	// HasDue reports, for the routes of each of several pools, whether any has a due task.
-	HasDue(ctx context.Context, pools [][]Route) ([]bool, error)
-	// Claim takes due tasks, oldest first.
+	// Poll answers for several pools at once.
+	Poll(ctx context.Context, pools []Interest) ([]News, error)
+	// Claim takes due tasks, oldest first, unless their pool is paused.
 	Claim(ctx context.Context, fetch Fetch) ([]Fetched, error)
 	// Load returns the payload of each of the tasks.
 	Load(ctx context.Context, ids []int64) ([]Payload, error)
@@ -66,6 +67,22 @@ type Engine interface {
 	Acquit(ctx context.Context, claims []ClaimID) error
 	// RecordSuccesses notes when a run of each of the schedules succeeded.
 	RecordSuccesses(ctx context.Context, schedules []string, at time.Time) error
+
+	// Share.
+
+	// Admit sees to the keys of the pool's tasks that were stored or have left a replica since
+	// the last call, on any replica. It merges duplicates, and lets in the held tasks whose turn
+	// has come. It reports whether more keys are waiting.
+	Admit(ctx context.Context, admission Admission) (more bool, err error)
+	// Sweep gives Admit the keys whose tasks were ended by something that knows no keys, such
+	// as a replica of 747164e. The cost grows with the admitted tasks.
+	Sweep(ctx context.Context) error
+	// Reserve deals out turns of a rate.
+	Reserve(ctx context.Context, reservation Reservation) (Turns, error)
+	// Unreserve gives back that many turns, which were not used.
+	Unreserve(ctx context.Context, reservation Reservation) error
+	// SetPaused pauses or resumes a pool.
+	SetPaused(ctx context.Context, pool string, paused bool) error
 
 	// Heartbeat.
 
@@ -93,14 +110,16 @@ type Engine interface {
 	// Backlogs, a name may be shortened unless it is among schedules.
 	LastSuccesses(ctx context.Context, schedules []string) (map[string]time.Time, error)
 
-	// Change. The filter has an ID, and a task that it no longer selects is not found.
+	// Change. A filter has an ID, and a task that it no longer selects is not found.
 
-	// Rerun makes a task due now, and refuses one that is running. One that had ended
-	// starts again from its first attempt, with no crashes on record.
+	// Rerun makes a task due now, and refuses one that is running or held. One that had ended
+	// starts again from its first attempt, with no crashes on record, and last in its key's line.
 	Rerun(ctx context.Context, task Filter) error
 	// Cancel ends a task that waits, and asks the replica of one that runs to stop it.
 	// A failed task stops counting as failed. Cancel returns the task's state after that.
 	Cancel(ctx context.Context, task Filter) (State, error)
+	// Withdraw cancels the route's tasks that have the unique key and have never started.
+	Withdraw(ctx context.Context, route Route, key string) (found bool, err error)
 }
 
 // ErrNotFound means that the store has no such task.

@@ -20,7 +20,7 @@ import (
 
 func TestMain(m *testing.M) { storetest.Main(m) }
 
-// This file is the suite that every engine must pass. Its tests know only the interface.
+// These files are the suite that every engine must pass. Its tests know only the interface.
 
 // onEveryEngine runs the test on a new store of each kind. Each call of open is another
 // replica's engine for that store.
@@ -317,7 +317,7 @@ func TestLargeArgumentsAreLoadedAfterTheClaim(t *testing.T) {
 	})
 }
 
-func TestHasDueCountsOnlyTheDueTasksOfTheRoutes(t *testing.T) {
+func TestPollFindsOnlyTheDueTasksOfTheRoutes(t *testing.T) {
 	onEveryEngine(t, func(t *testing.T, open func() storage.Engine) {
 		store, long := open(), strings.Repeat("é", 300)
 		for _, task := range []storage.Task{
@@ -326,13 +326,13 @@ func TestHasDueCountsOnlyTheDueTasksOfTheRoutes(t *testing.T) {
 		} {
 			insert(t, store, task)
 		}
-		var pools [][]storage.Route
+		var pools []storage.Interest
 		for _, pool := range []string{"a", "b", "c", "d", long} {
-			pools = append(pools, []storage.Route{{Pool: pool, Name: "other"}, {Pool: pool, Name: "mail"}})
+			pools = append(pools, storage.Interest{Pool: pool, Routes: []storage.Route{{Pool: pool, Name: "other"}, {Pool: pool, Name: "mail"}}})
 		}
-		found, err := store.HasDue(t.Context(), pools)
+		found, err := store.Poll(t.Context(), pools)
 		testkit.NoError(t, err)
-		testkit.Equal(t, "found", fmt.Sprint(found), "[true false false false true]")
+		testkit.Equal(t, "found", slices.Equal(found, []storage.News{{Due: true}, {}, {}, {}, {Due: true}}), true)
 	})
 }
 
@@ -359,7 +359,7 @@ func TestMaintainDeletesEachKindOfEndedTaskAfterItsTime(t *testing.T) {
 		for _, step := range []struct {
 			keep storage.Retention
 			left int
-		}{{storage.Retention{}, 6}, {aDay, 6}, {storage.Retention{Failed: time.Hour, Finished: 1}, 4}, {storage.Retention{Failed: 1, Finished: 1}, 3}} {
+		}{{storage.Retention{}, 7}, {aDay, 7}, {storage.Retention{Failed: time.Hour, Finished: 1}, 5}, {storage.Retention{Failed: 1, Finished: 1}, 4}} {
 			more, err := store.Maintain(t.Context(), step.keep)
 			records, listErr := store.List(t.Context(), storage.Filter{}, 9)
 			testkit.NoError(t, errors.Join(err, listErr))
@@ -452,28 +452,17 @@ func TestReplicasNeverShareATask(t *testing.T) {
 	})
 }
 
-func TestUniqueKeyIsTakenUntilItsTaskHasEnded(t *testing.T) {
-	onEveryEngine(t, func(t *testing.T, open func() storage.Engine) {
-		store, task := open(), mail
-		task.Unique = new("")
-		insert(t, store, task)
-		insert(t, store, task)
-		first := fetchMail(t, store, "a#1")
-		insert(t, store, task)
-		fetch(t, store, "a#2", mailRoute, 0)
-
-		settle(t, store, first.Failed(errors.New("no")))
-		insert(t, store, task)
-		second := fetchMail(t, store, "a#3")
-		testkit.Mentions(t, store.Rerun(t.Context(), storage.Filter{ID: first.ID}), fmt.Sprintf("task %d has the same unique key", second.ID))
-	})
-}
-
-// inState returns a task of its own that is in that state, and has had one attempt and one crash.
+// inState returns a task of its own that is in that state, and unless it is held has had one attempt and one crash.
 func inState(t *testing.T, store storage.Engine, state storage.State) storage.Record {
 	t.Helper()
 	route := storage.Route{Pool: "email", Name: string(state)}
-	insert(t, store, storage.Task{Pool: route.Pool, Name: route.Name, Args: mail.Args})
+	stored := storage.Task{Pool: route.Pool, Name: route.Name, Args: mail.Args}
+	if state == storage.Held {
+		stored.Key = new("")
+		insert(t, store, stored)
+		return onlyTask(t, store, route.Name, state)
+	}
+	insert(t, store, stored)
 	settle(t, store, fetch(t, store, "a#1", route, 1)[0].Crashed(nil))
 	task, failure := fetch(t, store, "a#2", route, 1)[0], errors.New("no")
 	switch state {
@@ -491,7 +480,12 @@ func inState(t *testing.T, store storage.Engine, state storage.State) storage.Re
 		testkit.NoError(t, err)
 		settle(t, store, task.RetryIn(0, failure))
 	}
-	listed, err := store.List(t.Context(), storage.Filter{Name: route.Name, States: []storage.State{state}}, 9)
+	return onlyTask(t, store, route.Name, state)
+}
+
+func onlyTask(t *testing.T, store storage.Engine, name string, state storage.State) storage.Record {
+	t.Helper()
+	listed, err := store.List(t.Context(), storage.Filter{Name: name, States: []storage.State{state}}, 9)
 	if err != nil || len(listed) != 1 || listed[0].State != state {
 		t.Fatalf("listed %+v and %v, want one task that is %s", listed, err, state)
 	}
@@ -551,7 +545,7 @@ func TestListGoesFromTheNewestAndShowsTheWholeRecord(t *testing.T) {
 			}
 			return names
 		}
-		testkit.Equal(t, "lists", fmt.Sprint(names(storage.Filter{}, 2), names(storage.Filter{Pool: "email"}, 9), names(storage.Filter{Before: finished.ID}, 9)),
+		testkit.Equal(t, "lists", fmt.Sprint(names(storage.Filter{}, 2), names(storage.Filter{Pool: "email"}, 9), names(storage.Filter{Past: finished.ID}, 9)),
 			"[mail finished] [finished failed] [failed]")
 		testkit.Equal(t, "record", fmt.Sprintf("%s %v %s %s %s", failed.Pool, failed.Schedule, failed.Replica, failed.LastError, failed.Args), "email false a no 1")
 		for _, at := range []time.Time{failed.Created, failed.Due, failed.Ended} {

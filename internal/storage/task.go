@@ -15,8 +15,13 @@ type Task struct {
 	Trace map[string]string
 	// Due is when the task may start. A time in the past means now.
 	Due time.Time
-	// Unique, if not nil, is a key that no unfinished task of this pool and name may have.
-	Unique *string
+	// Key, if not nil, puts the task in line behind those of its pool with that key.
+	Key *string
+	// Unique, if not nil, puts it in line behind those of its pool and name with that key, and
+	// merges it with one there that has not started. With Replace the newer is kept, and
+	// otherwise the older. No task has both keys.
+	Unique  *string
+	Replace bool
 	// Tx, if not nil, is the application's transaction, in which to store the task.
 	Tx Tx
 }
@@ -62,10 +67,11 @@ type Route struct {
 // State is a stored task's state. docs/architecture.md shows who changes it.
 type State string
 
-// The states. A delayed task waits for its time or for a retry.
+// The states. A delayed task waits for its time or for a retry, and a held one for its key.
 const (
 	Due       State = "due"
 	Delayed   State = "delayed"
+	Held      State = "held"
 	Running   State = "running"
 	Failed    State = "failed"
 	Finished  State = "finished"
@@ -73,14 +79,18 @@ const (
 )
 
 // States lists every state.
-var States = []State{Due, Delayed, Running, Failed, Finished, Cancelled}
+var States = []State{Due, Delayed, Held, Running, Failed, Finished, Cancelled}
 
 // Filter selects tasks. A zero field selects all.
 type Filter struct {
 	Pool, Name string
 	States     []State
-	// ID selects one task, and Before those with a smaller id.
-	ID, Before int64
+	// Key, if not nil, selects the tasks that have it as either kind of key.
+	Key *string
+	// ID selects one task, and Past those that are listed after the one with that id.
+	ID, Past int64
+	// OldestFirst reverses the order of a list.
+	OldestFirst bool
 	// EndedAgo leaves out the tasks that have ended more recently than that.
 	EndedAgo time.Duration
 }
@@ -90,6 +100,8 @@ type Record struct {
 	ID   int64  `json:"id"`
 	Pool string `json:"pool"`
 	Name string `json:"name"`
+	// Key is nil if the task has neither kind.
+	Key *string `json:"key,omitempty"`
 	// Schedule is true for a run of a schedule.
 	Schedule  bool            `json:"schedule"`
 	State     State           `json:"state"`

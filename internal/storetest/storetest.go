@@ -195,6 +195,13 @@ func (d Database) prefix() string {
 	return ""
 }
 
+// Admit lets in the pool's tasks, one for each key.
+func Admit(t *testing.T, store storage.Engine, pool string) {
+	t.Helper()
+	_, err := store.Admit(t.Context(), storage.Admission{Pool: pool, MaxPerKey: 1})
+	testkit.NoError(t, err)
+}
+
 // Fetch is that of a replica without suspects.
 func Fetch(token string, routes []storage.Route, limit int) storage.Fetch {
 	return storage.Fetch{Token: token, Routes: routes, Limit: limit, MostCrashes: math.MaxInt32}

@@ -175,7 +175,7 @@ tests:
           - exp_labels: {name: forgotten, severity: warning}
             exp_annotations:
               summary: Pool forgotten has been paused for 30 minutes, with tasks waiting
-              description: &paused Set paused to false, or call Resume if the code paused it.
+              description: &paused The status page says which pause it is, and how to lift it.
           - exp_labels: {name: stored, severity: warning}
             exp_annotations:
               summary: Pool stored has been paused for 30 minutes, with tasks waiting

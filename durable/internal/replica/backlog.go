@@ -42,7 +42,7 @@ func (r *Replica) restAfterCount() time.Duration {
 	defer r.mu.Unlock()
 	var counted int
 	for _, backlog := range r.figures.backlogs {
-		counted += backlog.Due + backlog.Delayed + backlog.Failed
+		counted += backlog.Due + backlog.Delayed + backlog.Held + backlog.Failed
 	}
 	return min(max(r.timing.Beat/2, time.Duration(counted)*restPerTask), longestRest)
 }
@@ -94,6 +94,12 @@ func (r *Replica) Describe(snapshot *observe.Snapshot) {
 		snapshot.Store.Error = outage.Error()
 	}
 	for i, pool := range snapshot.Pools {
+		r.mu.Lock()
+		if f := r.fetchers[pool.Config.Name]; f != nil {
+			heldByRate := time.Since(f.heldByRate) < 2*longestRateRest && found.backlogs[f.name].Due > 0
+			snapshot.Pools[i].PausedForAll, snapshot.Pools[i].RateLimited = f.paused, pool.RateLimited || heldByRate
+		}
+		r.mu.Unlock()
 		if pool.Config.Durable && found.backlogs != nil {
 			backlog := found.backlogs[pool.Config.Name]
 			backlog.Unhandled = slices.Clone(backlog.Unhandled)

@@ -27,8 +27,9 @@ const gatherFor = time.Millisecond
 // another replica is cancelled, and released when it has ended, with nothing written.
 type claim struct {
 	storage.Fetched
-	fetcher *fetcher
-	handler *Handler
+	fetcher   *fetcher
+	handler   *Handler
+	maxPerKey int // when it was fetched
 
 	started atomic.Bool // the handler has been called
 
@@ -54,7 +55,7 @@ func (r *Replica) submit(c *claim) {
 	r.mu.Unlock()
 
 	handle, err := inside.Of(c.fetcher.pool).Source().Submit(r.taskContext(c.Trace), inside.Submission{
-		Name: c.Name, Admission: inside.Stored, Attempt: c.Attempt, Due: c.Due,
+		Name: c.Name, Admission: inside.Stored, Attempt: c.Attempt, Due: c.Due, Key: c.Key,
 		Task: func(ctx context.Context) error {
 			if c.Unreadable != nil {
 				return executor.Permanent(c.Unreadable) // from inside the pool, so that its handlers hear of it
@@ -132,6 +133,7 @@ func (r *Replica) endLocked(c *claim, result storage.Result) {
 	c.result = &result
 	r.unwritten = append(r.unwritten, c)
 	f := c.fetcher
+	f.keys.taskEnded(c)
 	if f.unended--; f.unended == 0 {
 		r.passOnLocked(f)
 	} else if f.gather == nil {
@@ -157,6 +159,7 @@ func (r *Replica) passOnLocked(f *fetcher) {
 func (r *Replica) releaseLocked(c *claim) {
 	delete(r.claims, c.ClaimID)
 	delete(r.suspects, c)
+	c.fetcher.keys.resultWritten(c)
 	if c.submitted {
 		c.fetcher.atRisk--
 	}

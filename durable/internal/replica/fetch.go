@@ -2,7 +2,9 @@ package replica
 
 import (
 	"context"
+	"errors"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -18,9 +20,6 @@ const (
 	pollEvery = 70 * time.Millisecond
 	// afterFailure is how long a loop leaves the database alone after an error.
 	afterFailure = 500 * time.Millisecond
-	// soon is how long a fetched task may have to wait for the rate limit. It spans
-	// a few polls, so that the pool never misses a turn for want of a task.
-	soon = 250 * time.Millisecond
 	// largestFetch is the most tasks that one query claims.
 	largestFetch = 500
 	// mostWhenUnbounded stands in for a max of unbounded, which would draw the whole
@@ -49,41 +48,43 @@ func NewHandler(route storage.Route, run Run) Handler { return Handler{route: ro
 // Parts returns what NewHandler was given.
 func (h Handler) Parts() (storage.Route, Run) { return h.route, h.run }
 
-// fetcher fetches one pool's tasks.
+// fetcher fetches one pool's tasks, and admits those with keys. Every durable pool has one.
 type fetcher struct {
+	name string
 	pool *executor.Pool
 	wake chan struct{}
 
 	// Replica.mu guards these.
-	handlers map[storage.Route]*Handler
-	routes   []storage.Route // the keys of handlers, replaced as a whole
-	unended  int             // claims that have no result yet
-	atRisk   int             // claims that were submitted, and whose results are not written yet
-	next     []*claim        // fetched, and to be submitted when fewer than the limit are at risk
-	gather   *time.Timer     // set while ended tasks wait for their neighbours
-	hasWork  bool            // the store may have a due task, so a fetch is worth its cost
-	hungry   bool            // it would fetch if it had work, so the poll looks for some
+	handlers   map[storage.Route]*Handler
+	routes     []storage.Route // the keys of handlers, replaced as a whole
+	unended    int             // claims that have no result yet
+	atRisk     int             // claims that were submitted, and whose results are not written yet
+	next       []*claim        // fetched, and to be submitted when fewer than the limit are at risk
+	gather     *time.Timer     // set while ended tasks wait for their neighbours
+	hasWork    bool            // the store may have a due task, so a fetch is worth its cost
+	hungry     bool            // it would fetch if it had work, so the poll looks for some
+	paused     bool            // for all replicas
+	pausedAsOf time.Time       // when that last changed
+	keys       keyWork
+	heldByRate time.Time // when the rate last left due tasks in the store
 
-	// demand is the pool's latest. Only the fetcher's goroutine uses it.
-	demand inside.Demand
+	// Only the fetcher's goroutine uses these.
+	demand    inside.Demand // the pool's latest
+	nextTurns time.Time     // the rate has none before then
 }
 
-// Handle lets the replica run the handler's tasks.
-func (r *Replica) Handle(handler Handler) {
-	pool, err := r.pools.Get(handler.route.Pool)
-	if err != nil {
-		return // the callers have checked the name, and a registry never loses a pool
+func newFetcher(name string, pool *executor.Pool) *fetcher {
+	return &fetcher{
+		name: name, pool: pool, wake: make(chan struct{}, 1), hasWork: true, handlers: map[storage.Route]*Handler{},
+		keys: keyWork{widest: math.MaxInt}, // the last start may have had any
 	}
+}
+
+// Handle lets the replica run the handler's tasks. Their pool must be durable.
+func (r *Replica) Handle(handler Handler) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	f := r.fetchers[handler.route.Pool]
-	if f == nil {
-		f = &fetcher{pool: pool, wake: make(chan struct{}, 1), hasWork: true, handlers: map[storage.Route]*Handler{}}
-		r.fetchers[handler.route.Pool] = f
-		if r.fetching && !r.closed {
-			r.loops.Go(func() { r.fetch(f) })
-		}
-	}
 	f.handlers[handler.route], f.routes = &handler, nil
 }
 
@@ -98,50 +99,6 @@ func (r *Replica) StartFetching() {
 	for _, f := range r.fetchers {
 		r.loops.Go(func() { r.fetch(f) })
 	}
-}
-
-func (r *Replica) wakeFetcher(pool string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if f := r.fetchers[pool]; f != nil {
-		f.hasWork = true
-		chans.Notify(f.wake)
-	}
-}
-
-// poll asks for all idle pools in one query, so the load does not grow with their number.
-func (r *Replica) poll() {
-	for rest := pollEvery; r.sleep(rest); {
-		if rest = pollEvery; !chans.IsClosed(r.stopping) {
-			if err := r.pollOnce(); err != nil {
-				r.noteFailure("looking for due tasks", err)
-				rest = afterFailure
-			}
-		}
-	}
-}
-
-func (r *Replica) pollOnce() error {
-	var pools [][]storage.Route
-	r.mu.Lock()
-	for _, f := range r.fetchers {
-		if f.hungry && !f.hasWork {
-			pools = append(pools, f.routesLocked())
-		}
-	}
-	r.mu.Unlock()
-	if len(pools) == 0 {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(r.background, r.timing.Query)
-	defer cancel()
-	found, err := r.store.HasDue(ctx, pools)
-	for i, hasDue := range found {
-		if hasDue {
-			r.wakeFetcher(pools[i][0].Pool)
-		}
-	}
-	return err
 }
 
 func (f *fetcher) routesLocked() []storage.Route {
@@ -173,16 +130,23 @@ func (r *Replica) fetch(f *fetcher) {
 	}
 }
 
-// fetchOnce fetches as many tasks as the pool can start soon, and submits them. It leaves
-// the rest to other replicas. It returns when to look again if nothing wakes the fetcher.
+// fetchOnce admits the tasks whose keys let them in, and then fetches. It returns when to look
+// again if nothing wakes the fetcher.
 func (r *Replica) fetchOnce(f *fetcher) (wait time.Duration, err error) {
-	before := f.demand
-	f.demand = inside.Of(f.pool).Source().Demand(soon)
-	if f.demand.Limit == 0 || f.demand.Limit < before.Limit || f.demand.Interval > before.Interval {
-		r.withdrawUnstarted(f) // they may no longer start soon
-	}
+	admitErr := r.admit(f) // the other tasks go on without it
+	wait, err = r.fill(f)
+	return wait, errors.Join(admitErr, err)
+}
+
+// fill fetches as many tasks as the pool can start soon, and submits them. It leaves
+// the rest to other replicas.
+func (r *Replica) fill(f *fetcher) (wait time.Duration, err error) {
+	r.followDemand(f)
 	if submitted, err := r.submitNext(f); submitted || err != nil {
 		return gatherFor, err // if they are quick, the next fetch can replace them all
+	}
+	if wait := time.Until(f.nextTurns); wait > 0 {
+		return min(wait, pollEvery), nil
 	}
 	fetch := r.beginFetch(f)
 	if fetch.Limit == 0 {
@@ -191,25 +155,44 @@ func (r *Replica) fetchOnce(f *fetcher) (wait time.Duration, err error) {
 	// Close does not cancel a fetch, which might then claim tasks without telling us.
 	ctx, cancel := context.WithTimeout(context.Background(), r.timing.Query)
 	defer cancel()
-	fetched, err := r.store.Claim(ctx, fetch)
-	if r.endFetch(f, fetch.Token, fetched); err != nil {
+	fetched, more, err := r.claim(ctx, f, fetch)
+	if r.endFetch(f, fetch.Token, fetched, more); err != nil {
 		return 0, err
 	}
-	if _, err = r.submitNext(f); len(fetched) == largestFetch {
+	if _, err = r.submitNext(f); len(fetched) == largestFetch || time.Until(f.nextTurns) > 0 {
 		return 0, err // there may be more, and room for it
 	}
 	return pollEvery, err
+}
+
+// followDemand asks the pool what it wants, and hands back the tasks that may no longer start soon.
+func (r *Replica) followDemand(f *fetcher) {
+	before := f.demand
+	f.demand = inside.Of(f.pool).Source().Demand()
+	r.mu.Lock()
+	if f.paused {
+		f.demand.Tasks, f.demand.Limit = 0, 0
+	}
+	r.mu.Unlock()
+	now := f.demand
+	if now.Interval != before.Interval || now.Burst != before.Burst {
+		f.nextTurns = time.Time{}
+	}
+	if now.Limit == 0 || now.Limit < before.Limit || now.Interval > before.Interval || now.MaxPerKey < before.MaxPerKey {
+		r.withdrawUnstarted(f)
+	}
 }
 
 // beginFetch returns a limit of 0 if there is to be no fetch.
 func (r *Replica) beginFetch(f *fetcher) storage.Fetch {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	limit := min(f.demand.Tasks, largestFetch)
+	limit := f.demand.Tasks
 	if f.demand.Limit == executor.Unbounded {
 		limit = min(limit, mostWhenUnbounded-f.unended)
 	}
-	if f.hungry = limit > 0 && len(f.next) == 0 && r.holdsLeaseLocked(); !f.hungry || !f.hasWork {
+	limit = min(limit-f.keys.placesKept(f.demand), largestFetch)
+	if f.hungry = limit > 0 && len(f.next) == 0 && len(f.handlers) > 0 && r.holdsLeaseLocked(); !f.hungry || !f.hasWork || f.keys.lowered(f.demand) {
 		return storage.Fetch{}
 	}
 	f.hasWork = false // before the fetch, which may miss a task that is stored meanwhile
@@ -220,16 +203,16 @@ func (r *Replica) beginFetch(f *fetcher) storage.Fetch {
 }
 
 // endFetch records the claims.
-func (r *Replica) endFetch(f *fetcher, token string, fetched []storage.Fetched) {
+func (r *Replica) endFetch(f *fetcher, token string, fetched []storage.Fetched, more bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.inFlight, token)
-	f.hasWork = f.hasWork || len(fetched) > 0
+	f.hasWork = f.hasWork || more
 	f.unended += len(fetched)
 	// A drain or a freeze may have come during the fetch.
 	wanted := !chans.IsClosed(r.stopping) && r.holdsLeaseLocked()
 	for _, task := range fetched {
-		c := &claim{Fetched: task, fetcher: f, handler: f.handlers[task.Route]}
+		c := &claim{Fetched: task, fetcher: f, handler: f.handlers[task.Route], maxPerKey: f.demand.MaxPerKey}
 		if r.claims[c.ClaimID] = c; wanted && r.admitLocked(c) {
 			f.next = append(f.next, c)
 		} else {

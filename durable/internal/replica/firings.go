@@ -40,7 +40,7 @@ func dueOf(args []byte) (due time.Time, err error) {
 func (r *Replica) StoreFirings(ctx context.Context, firings []extension.Firing) (skipped []bool, err error) {
 	skipped, err = r.store.InsertFirings(ctx, firings)
 	for _, firing := range firings {
-		r.wakeFetcher(firing.Pool)
+		r.tell(firing.Pool, storage.News{Due: true})
 	}
 	return skipped, err
 }

@@ -2,8 +2,9 @@
 // pools can start, runs it there, and writes the results. It also keeps a lease,
 // and takes back the tasks of replicas whose leases have run out.
 //
-// Its goroutines are a fetcher for each pool, the poll for all of them, the writer of results,
-// the heartbeat, the counting of the backlog, and the upkeep. It knows only [storage.Engine].
+// Its goroutines are a fetcher and a sharer of the rate for each pool, the poll for all of them, the
+// writer of results, the heartbeat, the counting of the backlog, the sweep for keys, and the upkeep.
+// It knows only [storage.Engine].
 package replica
 
 import (
@@ -16,16 +17,11 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/storage"
 	"github.com/poolhouse/poolhouse/internal/throttle"
 	"github.com/poolhouse/poolhouse/registry"
 )
-
-// lateReply is how long an insert is awaited after its caller's context has ended.
-// An insert that is cut short leaves the caller unsure whether the task was stored.
-const lateReply = 250 * time.Millisecond
 
 // Replica is a process that has the store open.
 type Replica struct {
@@ -48,9 +44,10 @@ type Replica struct {
 	// takenAway has the lost claims that are still to be acquitted. Only the heartbeat uses it, and then Close.
 	takenAway []storage.ClaimID
 
+	fetchers map[string]*fetcher // one for each durable pool, by name
+
 	mu       sync.Mutex
-	fetchers map[string]*fetcher // by pool
-	fetching bool                // whether the fetchers have been started
+	fetching bool // whether the fetchers have been started
 	closed   bool
 	// claims has every task from its fetch until its result is written or it is lost.
 	claims map[storage.ClaimID]*claim
@@ -78,6 +75,11 @@ func New(store storage.Engine, pools *registry.Registry, timing Timing, stopping
 		suspects:       map[*claim]int{},
 		fetchers:       map[string]*fetcher{}, claims: map[storage.ClaimID]*claim{}, inFlight: map[string]struct{}{},
 	}
+	for name, settings := range inside.Of(pools).Config().Pools {
+		if pool, err := pools.Get(name); err == nil && settings.Durable {
+			r.fetchers[name] = newFetcher(name, pool)
+		}
+	}
 	r.failures = throttle.New(func(count int, latest error) {
 		r.log.Warn("queries to the store failed, and are tried again", zap.Int("count", count), zap.Error(latest))
 	})
@@ -101,31 +103,13 @@ func (r *Replica) Open(ctx context.Context) error {
 	if err := r.renewLease(ctx); err != nil {
 		return err
 	}
-	for _, loop := range []func(){r.poll, r.writeResults, r.keepLease, r.countBacklogs, r.maintain, r.reindex} {
+	for _, loop := range []func(){r.poll, r.writeResults, r.keepLease, r.countBacklogs, r.sweep, r.maintain, r.reindex} {
 		r.loops.Go(loop)
 	}
-	return nil
-}
-
-// Insert stores a task.
-func (r *Replica) Insert(ctx context.Context, task storage.Task) error {
-	if r.background.Err() != nil {
-		return fmt.Errorf("the store is closed: %w", executor.ErrShutdown)
-	}
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	patient, cancel := context.WithTimeout(context.WithoutCancel(ctx), r.timing.Query)
-	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(lateReply, cancel) })()
-	if err := r.store.Insert(patient, task); err != nil {
-		if ctx.Err() != nil {
-			err = context.Cause(ctx)
-		}
-		return fmt.Errorf("storing it in %s: %w", r.store.Location(), err)
-	}
-	if task.Tx == nil && !task.Due.After(time.Now()) {
-		r.wakeFetcher(task.Pool)
+	for _, f := range r.fetchers {
+		lacking := make(chan struct{}, 1)
+		inside.Of(f.pool).Source().ShareRate(lacking)
+		r.loops.Go(func() { r.shareRate(f, lacking) })
 	}
 	return nil
 }

@@ -20,18 +20,27 @@ func withQueues(state string) string {
 		FROM queues WHERE name IS NOT NULL) `
 }
 
-// DueHeads takes a JSON array of [columns] without kinds. It returns each kind that has a due
-// task in one of those queues: the queue, the kind, and the milliseconds that its oldest has
+// DueHeads takes a JSON array of [polled]. It returns each kind that has a due task in one of
+// the queues that are not busy: the queue, the kind, and the milliseconds that its oldest has
 // been due. It steps from kind to kind through poolhouse_due, and so reads one row for each.
+// A queue that has looks, or is paused, has a row with that word for a kind.
 const DueHeads = `
 	WITH RECURSIVE kinds(pool, name) AS (
-		SELECT value ->> 'queue', cast('' AS text) FROM {each} UNION ALL
+		SELECT value ->> 'queue', cast('' AS text) FROM {each} WHERE value ->> 'busy' IS NULL UNION ALL
 		SELECT pool, (SELECT kind ` + availableInPool + ` AND kind > name ORDER BY kind, scheduled_at LIMIT 1)
 		FROM kinds WHERE name IS NOT NULL
 	), heads AS MATERIALIZED (
 		SELECT pool, name, (SELECT {now_ms} - {due_ms} ` + availableInPool + ` AND kind = name AND scheduled_at <= {now} ORDER BY scheduled_at LIMIT 1) AS waited
 		FROM kinds WHERE name <> '')
-	SELECT pool, name, waited FROM heads WHERE waited IS NOT NULL`
+	SELECT pool, name, waited FROM heads WHERE waited IS NOT NULL
+	UNION ALL SELECT value ->> 'queue', 'looks', 0 FROM {each}
+		WHERE (SELECT look.id FROM {schema}poolhouse_look AS look WHERE queue = value ->> 'queue' ORDER BY look.id LIMIT 1) IS NOT NULL
+	UNION ALL SELECT name, 'paused', 0 FROM {schema}poolhouse_pool WHERE paused`
+
+type polled struct {
+	Queue string `json:"queue"`
+	Busy  bool   `json:"busy,omitempty"`
+}
 
 const availableInPool = `FROM {schema}river_job {use_due_index} WHERE state = 'available' AND finalized_at IS NULL AND queue = pool`
 
@@ -40,61 +49,74 @@ type head struct {
 	waitedMillis int64
 }
 
-func (e *engine) heads(ctx context.Context, queues []columns) ([]head, error) {
+func (e *engine) heads(ctx context.Context, queues []polled) ([]head, error) {
 	return collect(ctx, e, e.db.Tasks, statement(e.db.Dialect.Heads, jsonList(queues)).bare().frequent(),
 		func(row Row, h *head) error { return row.Scan(&h.Queue, &h.Kind, &h.waitedMillis) })
 }
 
-func (e *engine) HasDue(ctx context.Context, pools [][]storage.Route) ([]bool, error) {
-	queues := make([]columns, len(pools))
-	for i, routes := range pools {
-		queues[i].Queue = shorten(routes[0].Pool)
+func (e *engine) Poll(ctx context.Context, pools []storage.Interest) ([]storage.News, error) {
+	queues := make([]polled, len(pools))
+	for i, pool := range pools {
+		queues[i] = polled{shorten(pool.Pool), len(pool.Routes) == 0}
 	}
 	heads, err := e.heads(ctx, queues)
-	due := map[columns]bool{}
+	if err != nil {
+		return nil, err
+	}
+	found := map[columns]bool{}
 	for _, h := range heads {
-		due[h.columns], due[columns{Queue: h.Queue}] = true, true
+		found[h.columns], found[columns{Queue: h.Queue}] = true, true
 	}
-	found := make([]bool, len(pools))
-	for i, routes := range pools {
-		found[i] = due[queues[i]] && slices.ContainsFunc(routes, func(route storage.Route) bool { return due[columnsOf(route)] })
+	news := make([]storage.News, len(pools))
+	for i, pool := range pools {
+		if queue := queues[i].Queue; found[columns{Queue: queue}] {
+			news[i] = storage.News{
+				Due:        slices.ContainsFunc(pool.Routes, func(route storage.Route) bool { return found[columnsOf(route)] }),
+				Unadmitted: found[columns{queue, "looks"}], Paused: found[columns{queue, "paused"}],
+			}
+		}
 	}
-	return found, err
+	return news, nil
 }
 
-// Backlogs reads an index from end to end.
+// Backlogs reads an index from end to end. A task keeps its time while it is held, and so the first
+// in line may not be the one that has been due longest.
 func (e *engine) Backlogs(ctx context.Context, pools []string, lease, patience time.Duration) (map[string]observe.Backlog, error) {
 	backlogs := map[string]observe.Backlog{}
-	var overdue []columns
+	var overdue []polled
 	inQueue := func(state string) string {
 		return ` FROM {schema}river_job WHERE state = '` + state + `' AND queue = name AND priority = 1`
 	}
 	waiting := statement(withQueues("available") + `SELECT name,
 		(SELECT count(*)` + inQueue("available") + ` AND scheduled_at <= {now}),
 		(SELECT count(*)` + inQueue("available") + ` AND scheduled_at > {now}),
-		coalesce((SELECT {now_ms} - {due_ms}` + inQueue("available") + ` AND scheduled_at <= {now} ORDER BY scheduled_at LIMIT 1), 0)
+		coalesce((SELECT {now_ms} - min({greatest}(due_ms, coalesce((SELECT admitted_ms FROM {schema}poolhouse_line WHERE task = id), 0)))
+			FROM (SELECT id, {due_ms} AS due_ms` + inQueue("available") + ` AND scheduled_at <= {now} ORDER BY scheduled_at LIMIT 100) AS front), 0)
 		FROM queues WHERE name <> ''`).each(func(row Row) error {
 		var queue string
 		var backlog observe.Backlog
 		var oldestMillis int64
 		err := row.Scan(&queue, &backlog.Due, &backlog.Delayed, &oldestMillis)
 		if backlog.OldestDue = time.Duration(oldestMillis) * time.Millisecond; backlog.Due > 0 && backlog.OldestDue >= patience {
-			overdue = append(overdue, columns{Queue: queue})
+			overdue = append(overdue, polled{Queue: queue})
 		}
 		backlogs[queue] = backlog
 		return err
 	})
-	failed := statement(withQueues("discarded") + `SELECT name, (SELECT count(*)` + inQueue("discarded") + `)
-		FROM queues WHERE name <> ''`).each(func(row Row) error {
-		var queue string
-		var count int
-		err := row.Scan(&queue, &count)
-		backlog := backlogs[queue]
-		backlog.Failed = count
-		backlogs[queue] = backlog
-		return err
-	})
-	if err := e.run(ctx, e.db.Reports, waiting, failed); err != nil {
+	count := func(state string, figure func(*observe.Backlog) *int) Statement {
+		return statement(withQueues(state) + `SELECT name, (SELECT count(*)` + inQueue(state) + `) FROM queues WHERE name <> ''`).each(func(row Row) error {
+			var queue string
+			var tasks int
+			err := row.Scan(&queue, &tasks)
+			backlog := backlogs[queue]
+			*figure(&backlog) = tasks
+			backlogs[queue] = backlog
+			return err
+		})
+	}
+	held := count("pending", func(b *observe.Backlog) *int { return &b.Held })
+	failed := count("discarded", func(b *observe.Backlog) *int { return &b.Failed })
+	if err := e.run(ctx, e.db.Reports, waiting, held, failed); err != nil {
 		return nil, err
 	}
 
@@ -108,7 +130,7 @@ func (e *engine) Backlogs(ctx context.Context, pools []string, lease, patience t
 }
 
 // unhandled returns, by queue, the names whose tasks have been due for patience and that no live replica handles.
-func (e *engine) unhandled(ctx context.Context, queues []columns, lease, patience time.Duration) (map[string][]string, error) {
+func (e *engine) unhandled(ctx context.Context, queues []polled, lease, patience time.Duration) (map[string][]string, error) {
 	if len(queues) == 0 {
 		return nil, nil
 	}

@@ -24,6 +24,9 @@ type Dialect struct {
 	AskToCancel string
 	// Each is a table whose column value has the elements of the JSON array $1.
 	Each string
+	// In is a format for what follows a column that must be among a query's results. The rows
+	// are looked up one by one. Greatest and Least name functions.
+	In, Greatest, Least string
 	// UseDueIndex follows the name river_job in a query that must read the index
 	// poolhouse_due. SkipLocked ends a query that locks rows and must not wait for any.
 	UseDueIndex, SkipLocked string
@@ -31,10 +34,19 @@ type Dialect struct {
 	// Exists asks whether the store has a table, index or function named $1, and in it
 	// the column $2 unless that is empty.
 	Exists string
-	// Insert adds a row to river_job. Its arguments are text: the queue, kind, args, due time
-	// in UTC and unique key in hexadecimal. The last two may be empty. OnTakenKey is the
-	// ON CONFLICT target of River's unique index.
-	Insert, OnTakenKey string
+	// Insert adds a row to river_job. Its arguments are text: the queue, kind, args, and the due
+	// time in UTC, which may be empty. InsertKeyed also takes a key in hexadecimal. It adds the
+	// row as pending, and puts it in line as keys.go describes.
+	Insert, InsertKeyed string
+	// InUniqueIndex is the condition of River's unique index.
+	InUniqueIndex string
+	// Look is [Dialect.LookAt], or gives the same. LockKeys takes a queue, and makes the transaction
+	// the only one to admit its tasks. It is empty if there is only one writer.
+	Look, LockKeys string
+	// Admit are statements that each take a queue, the most tasks for a key, and whether the
+	// order is fair. They are those of [Dialect.Tidy] and [Dialect.Promote] for the queue's
+	// oldest [LooksAtOnce] looks. They delete those looks, and return how many there were.
+	Admit []string
 	// InsertFirings are statements that each take a JSON array of [offer]. For each that
 	// poolhouse_firing lacks, they add a row there that says skipped, and insert the run with
 	// [OnDuplicate]. They end with [ConfirmFirings] and [AnswerFirings].
@@ -42,8 +54,9 @@ type Dialect struct {
 	// Heads is [DueHeads], or gives the same.
 	Heads string
 	// Claim takes the token, the queue, a JSON array of kinds, the limit, the most crashes and
-	// a size. It returns each task's id, kind, attempt, {notes}, {due_ms}, roughly the size
-	// of its {args}, and those if they are no larger than that.
+	// a size. It returns each task's id, kind, attempt, {notes}, {due_ms}, whether it has a
+	// unique_key, roughly the size of its {args}, and those if they are no larger than that.
+	// It obeys [NotPaused].
 	Claim string
 	// Settle takes a JSON array of [settlement], and returns the id and token of each that it wrote.
 	Settle string
@@ -66,11 +79,15 @@ func (d Dialect) Expander(schema string) *strings.Replacer {
 		"{args}", d.Args,
 		"{notes}", d.Notes,
 		"{each}", d.Each,
+		"{greatest}", d.Greatest,
+		"{least}", d.Least,
 		"{use_due_index}", d.UseDueIndex,
 		"{skip_locked}", d.SkipLocked,
 	)
 }
 
 func (d Dialect) millis(time string) string { return fmt.Sprintf(d.Millis, time) }
+
+func (d Dialect) in(query string) string { return " " + fmt.Sprintf(d.In, query) }
 
 func (d Dialect) ago(millis string) string { return fmt.Sprintf(d.Ago, millis) }

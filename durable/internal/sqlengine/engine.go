@@ -65,6 +65,8 @@ type Statement struct {
 	Bare bool
 	// Frequent means that it is worth preparing, and that one plan serves all its calls.
 	Frequent bool
+	// Unsynced means that the commit need not wait for the disk, since its loss would do no harm.
+	Unsynced bool
 }
 
 // Row is a row of a statement's result.
@@ -125,6 +127,11 @@ func (s Statement) each(scan func(Row) error) Statement {
 
 func (s Statement) frequent() Statement {
 	s.Frequent = true
+	return s
+}
+
+func (s Statement) unsynced() Statement {
+	s.Unsynced = true
 	return s
 }
 

@@ -82,7 +82,7 @@ func TestFetchReadsFewRowsEvenIfItWasPlannedOnAnEmptyTable(t *testing.T) {
 	db.Exec(t, `ALTER TABLE {schema}river_job SET (autovacuum_enabled = false)`)
 	db.Exec(t, `VACUUM ANALYZE {schema}river_job`)
 	work := func(want int) {
-		_, err := store.HasDue(t.Context(), [][]storage.Route{mailRoutes})
+		_, err := store.Poll(t.Context(), []storage.Interest{{Pool: "email", Routes: mailRoutes}})
 		testkit.NoError(t, err)
 		results := []storage.Result{}
 		for _, task := range claim(t, store, want) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"encoding/hex"
 	"maps"
 	"slices"
 	"time"
@@ -28,6 +29,9 @@ type offer struct {
 }
 
 const (
+	// OnDuplicate ends the insertion of a run. It makes a schedule's waiting run follow the schedule
+	// to another pool. No replica would fetch it from the old one, and every firing would be skipped.
+	OnDuplicate = ` DO UPDATE SET queue = CASE WHEN river_job.state = 'running' THEN river_job.queue ELSE excluded.queue END`
 	// OfferedFiring selects the row of poolhouse_firing for an [offer] of {each}.
 	OfferedFiring = `schedule = value ->> 'schedule' AND due_ns = cast(value ->> 'due_ns' AS bigint)`
 	// ConfirmFirings records that a firing was not skipped if the run that waits is its own.
@@ -50,7 +54,7 @@ func (e *engine) InsertFirings(ctx context.Context, firings []extension.Firing) 
 			Schedule: shorten(firing.Schedule), DueNanos: firing.Due.UnixNano(),
 			columns:  columnsOf(storage.Route{Pool: firing.Pool, Name: firing.Schedule, Schedule: true}),
 			Envelope: seal(storage.Task{Pool: firing.Pool, Name: firing.Schedule, Args: args}), Args: string(args),
-			Key: uniqueKey(schedulePrefix, firing.Schedule),
+			Key: hex.EncodeToString(hashOf(schedulePrefix, firing.Schedule)),
 		}
 	}
 	slices.SortFunc(offers, func(a, b offer) int { return cmp.Compare(a.Schedule, b.Schedule) })

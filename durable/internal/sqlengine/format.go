@@ -2,9 +2,9 @@ package sqlengine
 
 import (
 	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -21,6 +21,7 @@ const formatVersion = 1
 const (
 	taskPrefix     = "task:"
 	schedulePrefix = "schedule:"
+	keyPrefix      = "key:"
 )
 
 // ours is the condition for a row of river_job that is a task, and no job of an application
@@ -71,13 +72,28 @@ func withFullNames[V any](byShortName map[string]V, names []string) map[string]V
 	return byShortName
 }
 
-// uniqueKey is equal for two tasks only if all the parts are. It is in hexadecimal.
-func uniqueKey(parts ...string) string {
+// hashOf makes a unique_key, which is equal for two tasks only if all the parts are.
+func hashOf(parts ...string) []byte {
 	sum := sha256.New()
 	for _, part := range parts {
 		fmt.Fprintf(sum, "%d:%s", len(part), part)
 	}
-	return hex.EncodeToString(sum.Sum(nil))
+	return sum.Sum(nil)
+}
+
+// keyOf returns the text, the mode and the unique_key of the task's key. The text is nil if it has none.
+func keyOf(task storage.Task) (text *string, mode string, hash []byte) {
+	switch {
+	case task.Key != nil:
+		return task.Key, "ordered", hashOf(keyPrefix, task.Pool, *task.Key)
+	case task.Unique == nil:
+		return nil, "", nil
+	case task.Replace:
+		mode = "replace"
+	default:
+		mode = "unique"
+	}
+	return task.Unique, mode, hashOf(taskPrefix, task.Pool, task.Name, *task.Unique)
 }
 
 // envelope is what River's args column holds.
@@ -89,17 +105,31 @@ type envelope struct {
 	// and would reorder its keys and respell its numbers.
 	Args  string            `json:"args"`
 	Trace map[string]string `json:"trace,omitempty"`
+	// Key is in Go's quotes, since it may have any bytes. Both are empty for a task without one.
+	Key  string `json:"key,omitempty"`
+	Mode string `json:"mode,omitempty"`
+}
+
+func (e envelope) key() *string {
+	if key, err := strconv.Unquote(e.Key); err == nil {
+		return &key
+	}
+	return nil
 }
 
 // seal returns the task's envelope. That has only text and a number, so it encodes.
 func seal(task storage.Task) string {
-	sealed, _ := storage.Marshal(envelope{Version: formatVersion, Pool: task.Pool, Name: task.Name, Args: string(task.Args), Trace: task.Trace})
+	content := envelope{Version: formatVersion, Pool: task.Pool, Name: task.Name, Args: string(task.Args), Trace: task.Trace}
+	if key, mode, _ := keyOf(task); key != nil {
+		content.Key, content.Mode = strconv.QuoteToASCII(*key), mode
+	}
+	sealed, _ := storage.Marshal(content)
 	return string(sealed)
 }
 
 func payloadOf(stored []byte) storage.Payload {
 	opened, err := openEnvelope(stored)
-	return storage.Payload{Args: []byte(opened.Args), Trace: opened.Trace, Unreadable: err}
+	return storage.Payload{Args: []byte(opened.Args), Trace: opened.Trace, Key: opened.key(), Unreadable: err}
 }
 
 func openEnvelope(stored []byte) (envelope, error) {
@@ -140,6 +170,7 @@ func notesOf(stored []byte) (n notes) {
 var riverStates = map[storage.State]rivertype.JobState{
 	storage.Due:       rivertype.JobStateAvailable,
 	storage.Delayed:   rivertype.JobStateAvailable,
+	storage.Held:      rivertype.JobStatePending,
 	storage.Running:   rivertype.JobStateRunning,
 	storage.Failed:    rivertype.JobStateDiscarded,
 	storage.Finished:  rivertype.JobStateCompleted,
@@ -151,7 +182,7 @@ const waiting = `state IN ('available', 'retryable', 'scheduled')`
 
 // stateOfRow is the SQL for a row's [storage.State].
 const stateOfRow = `CASE state WHEN 'running' THEN 'running' WHEN 'discarded' THEN 'failed' WHEN 'completed' THEN 'finished'
-	WHEN 'cancelled' THEN 'cancelled' ELSE CASE WHEN scheduled_at > {now} THEN 'delayed' ELSE 'due' END END`
+	WHEN 'cancelled' THEN 'cancelled' WHEN 'pending' THEN 'held' ELSE CASE WHEN scheduled_at > {now} THEN 'delayed' ELSE 'due' END END`
 
 // conditionFor selects the rows in a state, in a form that an index can serve.
 func conditionFor(state storage.State) string {

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -29,8 +30,13 @@ func (e *engine) selection(filter storage.Filter) (condition string, args []any)
 	if filter.ID != 0 {
 		conditions = append(conditions, "id = "+bind(filter.ID))
 	}
-	if filter.Before != 0 {
-		conditions = append(conditions, "id < "+bind(filter.Before))
+	if filter.Key != nil {
+		conditions = append(conditions, "unique_key IS NOT NULL AND args ->> 'key' = "+bind(strconv.QuoteToASCII(*filter.Key)))
+	}
+	if filter.Past != 0 && filter.OldestFirst {
+		conditions = append(conditions, "id > "+bind(filter.Past))
+	} else if filter.Past != 0 {
+		conditions = append(conditions, "id < "+bind(filter.Past))
 	}
 	if filter.EndedAgo != 0 {
 		conditions = append(conditions, "(finalized_at IS NULL OR finalized_at <= "+e.db.Dialect.ago(bind(filter.EndedAgo.Milliseconds()))+")")
@@ -48,11 +54,14 @@ func (e *engine) selection(filter storage.Filter) (condition string, args []any)
 // List reads times as numbers, because their text depends on the database's settings.
 func (e *engine) List(ctx context.Context, filter storage.Filter, limit int) ([]storage.Record, error) {
 	selected, args := e.selection(filter)
-	d := e.db.Dialect
+	d, order := e.db.Dialect, "DESC"
+	if filter.OldestFirst {
+		order = "ASC"
+	}
 	query := fmt.Sprintf(`
 		SELECT id, queue, kind, %s, attempt, {notes}, coalesce(%s, ''), coalesce({token}, ''), %s, {due_ms}, %s, {args}
-		FROM {schema}river_job WHERE %s ORDER BY id DESC LIMIT %d`,
-		stateOfRow, d.LastError, d.millis("created_at"), d.millis("finalized_at"), selected, limit)
+		FROM {schema}river_job WHERE %s ORDER BY id %s LIMIT %d`,
+		stateOfRow, d.LastError, d.millis("created_at"), d.millis("finalized_at"), selected, order, limit)
 	return collect(ctx, e, e.db.Tasks, statement(query, args...).bare(), scanRecord)
 }
 
@@ -70,7 +79,7 @@ func scanRecord(row Row, r *storage.Record) error {
 		r.Ended = time.UnixMilli(ended.Int64).UTC()
 	}
 	if opened, err := openEnvelope(stored); err == nil && json.Valid([]byte(opened.Args)) {
-		r.Name, r.Args = opened.Name, json.RawMessage(opened.Args)
+		r.Name, r.Key, r.Args = opened.Name, opened.key(), json.RawMessage(opened.Args)
 		if shorten(opened.Pool) == c.Queue { // a schedule's run may have moved to another pool
 			r.Pool = opened.Pool
 		}
@@ -79,48 +88,76 @@ func scanRecord(row Row, r *storage.Record) error {
 }
 
 func (e *engine) Rerun(ctx context.Context, task storage.Filter) error {
-	// A task that is due already keeps its place in line.
-	_, changed, err := e.change(ctx, task, `state <> 'running'`, `
-		attempt = CASE WHEN finalized_at IS NULL THEN attempt ELSE 0 END,
-		metadata = CASE WHEN finalized_at IS NULL THEN metadata ELSE '{}' END,
-		scheduled_at = CASE WHEN state = 'available' AND scheduled_at < {now} THEN scheduled_at ELSE {now} END,
-		state = 'available', finalized_at = NULL`)
-	switch {
-	case changed:
-		return nil
-	case err == nil:
-		return errors.New("it is running")
-	case e.db.Classify(err) != Refused:
+	ended, inLine, err := e.checkRerun(ctx, task)
+	if err != nil {
 		return err
 	}
-	// The likely cause is River's unique index, whose own error would not say which task is in the way.
-	twin := statement(`SELECT id FROM {schema}river_job WHERE id <> $1 AND (state = 'running' OR `+waiting+`)
-		AND unique_key = (SELECT unique_key FROM {schema}river_job WHERE id = $1)`, task.ID)
-	if twins, _ := collect(ctx, e, e.db.Reports, twin, oneColumn[int64]); len(twins) > 0 {
-		return fmt.Errorf("task %d has the same unique key or schedule, and is unfinished", twins[0])
+	// A task that is due already keeps its place in line.
+	condition, set, then := waiting, `state = 'available', scheduled_at = {least}(scheduled_at, {now})`, []Statement(nil)
+	if ended {
+		state := `'available'`
+		if inLine {
+			state, then = `'pending'`, e.lineUpAgain(task.ID)
+		}
+		condition, set = `finalized_at IS NOT NULL`, `state = `+state+`, scheduled_at = {now}, attempt = 0, metadata = '{}', finalized_at = NULL`
 	}
-	return err
+	switch state, changed, err := e.change(ctx, task, condition, set, then...); {
+	case changed || err != nil || state == storage.Due:
+		return err
+	case state == storage.Held:
+		return errors.New("it is held until older tasks with its key have ended")
+	default:
+		return fmt.Errorf("it is %s", state)
+	}
+}
+
+// checkRerun refuses a task that has ended if another has taken its unique key. The two would be merged.
+func (e *engine) checkRerun(ctx context.Context, task storage.Filter) (ended, inLine bool, err error) {
+	type row struct {
+		ended       bool
+		queue, mode string
+		key         []byte
+	}
+	selected, args := e.selection(task)
+	rows, err := collect(ctx, e, e.db.Tasks, statement(`SELECT finalized_at IS NOT NULL, queue, unique_key,
+		CASE WHEN unique_key IS NULL THEN '' ELSE coalesce(args ->> 'mode', '') END FROM {schema}river_job WHERE `+selected, args...).bare(),
+		func(r Row, found *row) error { return r.Scan(&found.ended, &found.queue, &found.key, &found.mode) })
+	if len(rows) == 0 {
+		return false, false, cmp.Or(err, storage.ErrNotFound)
+	}
+	found := rows[0]
+	if d := e.db.Dialect; found.ended && found.key != nil && found.mode != "ordered" {
+		var twins []int64
+		twins, err = collect(ctx, e, e.db.Tasks, statement(`SELECT id FROM {schema}river_job WHERE id`+d.in(d.withKey())+` AND finalized_at IS NULL AND id <> $3`,
+			found.queue, found.key, task.ID), oneColumn[int64])
+		if len(twins) > 0 {
+			err = fmt.Errorf("task %d has the same unique key or schedule, and is unfinished", twins[0])
+		}
+	}
+	return found.ended, found.mode != "", err
 }
 
 func (e *engine) Cancel(ctx context.Context, task storage.Filter) (storage.State, error) {
 	state, _, err := e.change(ctx, task, `state NOT IN ('completed', 'cancelled')`, `
 		state = CASE WHEN state = 'running' THEN state ELSE 'cancelled' END,
 		finalized_at = CASE WHEN state <> 'running' THEN {now} END,
-		metadata = `+e.db.Dialect.AskToCancel)
+		metadata = `+e.db.Dialect.AskToCancel, e.look(task.ID))
 	return state, err
 }
 
 // change sets a task's columns if it meets the condition, and returns its state after that.
 // The filter is part of the change, so of two callers with the same one, only one makes it.
-func (e *engine) change(ctx context.Context, task storage.Filter, condition, set string) (_ storage.State, changed bool, _ error) {
+// The other statements follow in the same transaction, in either case.
+func (e *engine) change(ctx context.Context, task storage.Filter, condition, set string, then ...Statement) (state storage.State, changed bool, _ error) {
 	selected, args := e.selection(task)
-	update := statement(`UPDATE {schema}river_job SET `+set+` WHERE `+selected+` AND `+condition+` RETURNING `+stateOfRow, args...)
-	states, err := collect(ctx, e, e.db.Tasks, update, oneColumn[storage.State])
-	if changed = len(states) > 0; err == nil && !changed {
-		states, err = collect(ctx, e, e.db.Tasks, statement(`SELECT `+stateOfRow+` FROM {schema}river_job WHERE `+selected, args...), oneColumn[storage.State])
+	update := statement(`UPDATE {schema}river_job SET `+set+` WHERE `+selected+` AND `+condition+` RETURNING `+stateOfRow, args...).
+		each(func(row Row) error { return row.Scan(&state) })
+	if err := e.run(ctx, e.db.Tasks, append([]Statement{update}, then...)...); err != nil || state != "" {
+		return state, err == nil, err
 	}
+	states, err := collect(ctx, e, e.db.Tasks, statement(`SELECT `+stateOfRow+` FROM {schema}river_job WHERE `+selected, args...), oneColumn[storage.State])
 	if len(states) == 0 {
 		return "", false, cmp.Or(err, storage.ErrNotFound)
 	}
-	return states[0], changed, nil
+	return states[0], false, nil
 }

@@ -60,13 +60,15 @@ func (e *engine) handled(ctx context.Context, lease time.Duration) (map[columns]
 }
 
 func (e *engine) Claims(ctx context.Context) ([]storage.Claimed, error) {
-	query := statement(`SELECT id, coalesce({token}, ''), queue, kind, attempt, {notes} FROM {schema}river_job WHERE state = 'running' AND ` + ours)
+	query := statement(`SELECT id, coalesce({token}, ''), queue, kind, attempt, {notes}, unique_key IS NOT NULL
+		FROM {schema}river_job WHERE state = 'running' AND ` + ours)
 	return collect(ctx, e, e.db.Leases, query, func(row Row, task *storage.Claimed) error {
 		var c columns
 		var metadata []byte
-		err := row.Scan(&task.ID, &task.Token, &c.Queue, &c.Kind, &task.Attempt, &metadata)
+		err := row.Scan(&task.ID, &task.Token, &c.Queue, &c.Kind, &task.Attempt, &metadata, &task.Keyed)
 		noted := notesOf(metadata)
 		task.Route, task.Crashes, task.Interruptions, task.Cancelled = c.route(), noted.Crashes, noted.Interruptions, noted.Cancelled != ""
+		task.Keyed = task.Keyed && !task.Schedule
 		switch task.Token {
 		case "":
 		case noted.Abandoned:

@@ -3,8 +3,10 @@ package sqlengine
 import (
 	"cmp"
 	"context"
+	"encoding/hex"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"time"
@@ -25,17 +27,11 @@ const (
 	mostInReply = 64 << 10
 )
 
-// OnDuplicate ends an insertion. A duplicate updates the unfinished task that has its key.
-// That locks the task, so it does not start before the duplicate's transaction has ended.
-// It also makes a schedule's waiting run follow the schedule to another pool. No replica
-// would fetch it from the old one, and every firing would be skipped.
-const OnDuplicate = ` DO UPDATE SET queue = CASE WHEN river_job.state = 'running' THEN river_job.queue ELSE excluded.queue END`
-
 // latestDue is the latest time that SQLite's text form of a time sorts correctly.
 var latestDue = time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
 
 func (e *engine) Insert(ctx context.Context, task storage.Task) error {
-	var due, key string
+	var due string
 	if task.Due.After(time.Now()) {
 		at := latestDue
 		if task.Due.Before(latestDue) {
@@ -43,12 +39,11 @@ func (e *engine) Insert(ctx context.Context, task storage.Task) error {
 		}
 		due = at.UTC().Format("2006-01-02 15:04:05.000")
 	}
-	query := e.db.Dialect.Insert
-	if task.Unique != nil { // the clause takes as long to plan as the rest
-		query, key = query+e.db.Dialect.OnTakenKey+OnDuplicate, uniqueKey(taskPrefix, task.Pool, task.Name, *task.Unique)
-	}
 	c := columnsOf(storage.Route{Pool: task.Pool, Name: task.Name})
-	insert := statement(query, c.Queue, c.Kind, seal(task), due, key).frequent()
+	insert := statement(e.db.Dialect.Insert, c.Queue, c.Kind, seal(task), due).frequent()
+	if _, _, key := keyOf(task); key != nil {
+		insert.SQL, insert.Args = e.db.Dialect.InsertKeyed, append(insert.Args, hex.EncodeToString(key))
+	}
 	if task.Tx == nil {
 		return e.run(ctx, e.db.Tasks, insert)
 	}
@@ -60,11 +55,17 @@ func (e *engine) Insert(ctx context.Context, task storage.Task) error {
 	if err != nil {
 		return err
 	}
-	if err := exec(ctx, e.expand.Replace(insert.SQL), insert.Args...); err != nil {
+	err = exec(ctx, e.expand.Replace(insert.SQL), insert.Args...)
+	if err != nil && wrongTransaction.MatchString(err.Error()) {
 		return fmt.Errorf("%w (InTx needs an open transaction on the store's own database)", err)
 	}
-	return nil
+	return err
 }
+
+// wrongTransaction matches the errors of a transaction that has ended, and of one that knows
+// neither our tables nor our SQL. It goes by their text, since the application chooses the driver.
+var wrongTransaction = regexp.MustCompile(`already been committed or rolled back|tx is closed|no such (table|function)|` +
+	`unrecognized token|syntax|(relation|schema|function) .* does not exist|SQLSTATE (42P01|3F000|42883)`)
 
 func (e *engine) Claim(ctx context.Context, fetch storage.Fetch) ([]storage.Fetched, error) {
 	var queue string
@@ -78,12 +79,12 @@ func (e *engine) Claim(ctx context.Context, fetch storage.Fetch) ([]storage.Fetc
 		var kind string
 		var dueMillis int64
 		var metadata, stored []byte
-		if err := row.Scan(&task.ID, &kind, &task.Attempt, &metadata, &dueMillis, &task.Size, &stored); err != nil {
+		if err := row.Scan(&task.ID, &kind, &task.Attempt, &metadata, &dueMillis, &task.Keyed, &task.Size, &stored); err != nil {
 			return err
 		}
 		noted := notesOf(metadata)
 		task.Token, task.Route, task.Due = fetch.Token, fetch.Routes[slices.Index(kinds, kind)], time.UnixMilli(dueMillis)
-		task.Crashes, task.Interruptions = noted.Crashes, noted.Interruptions
+		task.Crashes, task.Interruptions, task.Keyed = noted.Crashes, noted.Interruptions, task.Keyed && !task.Schedule
 		if stored != nil {
 			task.Payload = new(payloadOf(stored))
 		}
@@ -168,9 +169,25 @@ func (e *engine) Settle(ctx context.Context, results []storage.Result) ([]storag
 
 func (e *engine) settle(ctx context.Context, results []storage.Result) ([]storage.ClaimID, error) {
 	settlements := make([]settlement, len(results))
+	var keyed []int64
 	for i, result := range results {
-		settlements[i] = settlementOf(result)
+		if settlements[i] = settlementOf(result); result.Keyed && result.State != storage.Running {
+			keyed = append(keyed, result.ID)
+		}
 	}
-	return collect(ctx, e, e.db.Tasks, statement(e.db.Dialect.Settle, jsonList(settlements)).frequent(),
-		func(row Row, c *storage.ClaimID) error { return row.Scan(&c.ID, &c.Token) })
+	var statements []Statement
+	if len(keyed) > 0 { // first, so that no task is locked while the second list is on its way
+		statements = append(statements, e.look(keyed...))
+	}
+	var written []storage.ClaimID
+	statements = append(statements, statement(e.db.Dialect.Settle, jsonList(settlements)).frequent().each(func(row Row) error {
+		var claim storage.ClaimID
+		err := row.Scan(&claim.ID, &claim.Token)
+		written = append(written, claim)
+		return err
+	}))
+	if err := e.run(ctx, e.db.Tasks, statements...); err != nil {
+		return nil, err
+	}
+	return written, nil
 }

@@ -11,11 +11,11 @@ type Link[T any] struct {
 // Listed reports whether the link is in a list.
 func (l *Link[T]) Listed() bool { return l.element != nil }
 
-// Follows reports whether the link is in a list, and not its first.
-func (l *Link[T]) Follows() bool { return l.prev != nil }
-
 // Next returns the following element, or nil at the end.
 func (l *Link[T]) Next() *T { return l.next.get() }
+
+// Previous returns the element before, or nil at the front.
+func (l *Link[T]) Previous() *T { return l.prev.get() }
 
 func (l *Link[T]) get() *T {
 	if l == nil {

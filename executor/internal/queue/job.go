@@ -76,6 +76,7 @@ type Entry[T any] struct {
 	inKeyQueue, inReady list.Link[Entry[T]]
 	arrival             uint64 // numbers the entries as they become due
 	delayed, due        bool
+	behind              bool // it waits for its key
 	Watched             bool // the callbacks of Queue.Init hear of it
 	NeverBuried         bool // under LIFO it goes ahead of the others, however many come after it
 	Class               Class
@@ -85,7 +86,7 @@ type Entry[T any] struct {
 	inDue               list.Link[Entry[T]]
 	keyQueue            *keyQueue[T]
 	plainAhead          uint64 // how many plain jobs had arrived when it became due
-	Priority            int    // keys come only without priorities, so ClaimKey numbers a key's entries here
+	Priority            int    // under the other orders, ClaimKey numbers a key's entries here
 	Job                 Job[T]
 }
 
@@ -93,7 +94,5 @@ type Entry[T any] struct {
 func (e *Entry[T]) Queued() bool { return e != nil && (e.delayed || e.due) }
 
 // Ready reports whether the entry, which may be nil, is queued, due, and not
-// behind another with its key.
-func (e *Entry[T]) Ready() bool { return e != nil && e.due && e.hasTurn() }
-
-func (e *Entry[T]) hasTurn() bool { return !e.inKeyQueue.Follows() }
+// behind others with its key.
+func (e *Entry[T]) Ready() bool { return e != nil && e.due && !e.behind }

@@ -16,21 +16,23 @@ import (
 // Order is the order in which ready jobs leave.
 type Order int
 
-// The orders. Only FIFO takes plain jobs and keys.
+// The orders. Only FIFO takes plain jobs.
 const (
 	FIFO Order = iota
 	LIFO
 	ByPriority
+	Fair
 )
 
 // Queue is a pool's queue. Call [Queue.Init] first.
 type Queue[T any] struct {
-	order            Order
-	onReady, onLeave func(*Entry[T])
-	plain            head[T]
-	counts           [classes]int // of entries
-	entries          int
-	arrivals         uint64
+	order    Order
+	onReady  func(e *Entry[T], ready bool)
+	onLeave  func(*Entry[T])
+	plain    head[T]
+	counts   [classes]int // of entries
+	entries  int
+	arrivals uint64
 
 	// Each queued entry is either delayed or due. The lists are oldest first.
 	delayed heap.Heap[Entry[T]]
@@ -47,9 +49,9 @@ type Queue[T any] struct {
 }
 
 // Init prepares an empty queue whose plain jobs come in at tail. The queue calls
-// onReady for each watched entry that becomes ready, and onLeave for each that is
-// removed. Neither may call the queue.
-func (q *Queue[T]) Init(order Order, tail *Tail[T], onReady, onLeave func(*Entry[T])) {
+// onReady for each watched entry that becomes ready or stops being so, and onLeave for
+// each that is removed. Neither may call the queue.
+func (q *Queue[T]) Init(order Order, tail *Tail[T], onReady func(e *Entry[T], ready bool), onLeave func(*Entry[T])) {
 	q.order, q.onReady, q.onLeave = order, onReady, onLeave
 	q.plain.init(tail)
 }
@@ -108,6 +110,9 @@ func (q *Queue[T]) Advance(now Time) {
 func (q *Queue[T]) count(e *Entry[T], change int) {
 	q.counts[e.Class] += change
 	q.entries += change
+	if e.keyQueue != nil {
+		e.keyQueue.queued += change
+	}
 }
 
 func (q *Queue[T]) makeDue(e *Entry[T]) {
@@ -117,7 +122,7 @@ func (q *Queue[T]) makeDue(e *Entry[T]) {
 	if q.evictable.Len() > 0 || e.keyQueue != nil && e.keyQueue.evictable != nil {
 		q.makeEvictable(e)
 	}
-	if e.hasTurn() {
+	if !e.behind {
 		q.makeReady(e)
 	}
 }
@@ -126,13 +131,24 @@ func (q *Queue[T]) makeReady(e *Entry[T]) {
 	switch last := q.ready.Back(); {
 	case q.order == ByPriority:
 		q.ranked.Push(&e.inHeap, e, ^int64(e.Priority), e.arrival) // ^ reverses the order, and cannot overflow
-	case (last == nil || last.arrival < e.arrival) && (q.order != LIFO || !e.NeverBuried):
+	case q.order == Fair, (last == nil || last.arrival < e.arrival) && (q.order != LIFO || !e.NeverBuried):
 		q.ready.PushBack(&e.inReady, e)
 	default:
 		q.ranked.Push(&e.inHeap, e, 0, e.arrival)
 	}
 	if e.Watched {
-		q.onReady(e)
+		q.onReady(e, true)
+	}
+}
+
+func (q *Queue[T]) makeUnready(e *Entry[T]) {
+	if e.inReady.Listed() {
+		q.ready.Remove(&e.inReady)
+	} else {
+		q.ranked.Remove(&e.inHeap)
+	}
+	if e.Watched {
+		q.onReady(e, false)
 	}
 }
 
@@ -204,10 +220,8 @@ func (q *Queue[T]) removeInto(e *Entry[T], empty *Job[T]) {
 	} else {
 		q.due[e.Shield].Remove(&e.inDue)
 		e.due = false
-		if e.inReady.Listed() {
-			q.ready.Remove(&e.inReady)
-		} else {
-			q.ranked.Remove(&e.inHeap)
+		if !e.behind {
+			q.makeUnready(e)
 		}
 		if e.inEvictable.Filled() {
 			q.evictableFor(e).Remove(&e.inEvictable)

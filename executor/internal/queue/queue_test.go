@@ -24,7 +24,11 @@ type line struct {
 
 func newLine(order queue.Order) *line {
 	l := new(line)
-	l.Init(order, &l.tail, func(e *queue.Entry[extras]) { l.readied = append(l.readied, e.Job.Name) }, func(*queue.Entry[extras]) {})
+	l.Init(order, &l.tail, func(e *queue.Entry[extras], ready bool) {
+		if ready {
+			l.readied = append(l.readied, e.Job.Name)
+		}
+	}, func(*queue.Entry[extras]) {})
 	return l
 }
 
@@ -47,7 +51,7 @@ func (l *line) add(name string, s spec) *extras {
 	t.Job, t.Priority, t.Class = queue.Job[extras]{Name: name, Since: s.due, Extras: t}, s.priority, s.class
 	t.Shield = map[queue.Class]queue.Shield{queue.Retry: queue.NotEvicted, queue.Stored: queue.Kept}[s.class]
 	if t.keyed {
-		l.ClaimKey(&t.Entry, s.key)
+		l.ClaimKey(&t.Entry, queue.Key{Text: s.key})
 	}
 	if s.due != 0 {
 		l.Delay(&t.Entry)
@@ -129,7 +133,7 @@ func TestAKeyIsHeldFromItsClaimToItsRelease(t *testing.T) {
 	l.addPlain("plain")
 	equal(t, "the first to run", l.Pop().Name, "k1")
 	total, busiest, most := l.BehindKeys()
-	equal(t, "behind keys", [4]string{strconv.Itoa(total), busiest, strconv.Itoa(most), strconv.Itoa(l.QueuedWithKey("k"))}, [4]string{"2", "k", "2", "2"})
+	equal(t, "behind keys", [4]string{strconv.Itoa(total), busiest, strconv.Itoa(most), strconv.Itoa(l.QueuedWithKey(queue.Key{Text: "k"}))}, [4]string{"2", "k", "2", "2"})
 
 	first.Job, first.Class = queue.Job[extras]{Name: "k1", Since: 5, Extras: first}, queue.Retry
 	l.Delay(&first.Entry)
@@ -138,7 +142,7 @@ func TestAKeyIsHeldFromItsClaimToItsRelease(t *testing.T) {
 	l.Advance(5)
 	equal(t, "then", l.runAll(), "later k1 k2 k3")
 	equal(t, "made ready", strings.Join(l.readied, " "), "k1 k1 k2 k3")
-	equal(t, "the holder at the end", l.Holder("k"), nil)
+	equal(t, "busy at the end", l.IsBusy(queue.Key{Text: "k"}), false)
 }
 
 func TestDelayedJobsJoinTheLineWhenDue(t *testing.T) {
@@ -171,7 +175,7 @@ func TestEachWayOfLeavingTakesOnlyItsOwnJobs(t *testing.T) {
 	l := mixed()
 	equal(t, "evicted", l.take(func() (queue.Job[extras], bool) { return l.Evict(0) }), "plain keyed last")
 	l = mixed()
-	equal(t, "evicted by key", l.take(func() (queue.Job[extras], bool) { return l.EvictWithKey("k") }), "keyed")
+	equal(t, "evicted by key", l.take(func() (queue.Job[extras], bool) { return l.EvictWithKey(queue.Key{Text: "k"}) }), "keyed")
 	l = mixed()
 	equal(t, "expired", l.takeWhile(func() bool { return l.OldestExpirable() != queue.Never }, l.Expire), "retry plain keyed last")
 	l = mixed()

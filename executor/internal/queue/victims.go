@@ -61,16 +61,15 @@ func (q *Queue[T]) makeEvictable(e *Entry[T]) {
 	}
 }
 
-// evictableFor relies on keys and priorities never being in one queue.
 func (q *Queue[T]) evictableFor(e *Entry[T]) *heap.Heap[Entry[T]] {
-	if e.keyQueue != nil {
+	if q.order != ByPriority {
 		return e.keyQueue.evictable
 	}
 	return &q.evictable
 }
 
-// EvictWithKey is Evict among the jobs of one key, which must be held.
-func (q *Queue[T]) EvictWithKey(key string) (Job[T], bool) {
+// EvictWithKey is Evict among the jobs of one key, which must be held. It is not for ByPriority.
+func (q *Queue[T]) EvictWithKey(key Key) (Job[T], bool) {
 	kq := q.keys.queues[key]
 	if kq.evictable == nil {
 		kq.evictable = new(heap.Heap[Entry[T]])
@@ -95,11 +94,11 @@ func (q *Queue[T]) DelayedWhere(matches func(*Entry[T]) bool) (found []*Entry[T]
 }
 
 // PopAny is for emptying the queue, which must not be empty yet. Due jobs come
-// first, in the queue's order, and then delayed ones. The jobs of one key stay in
-// their order.
+// first, in the queue's order or under Fair in FIFO's, and then delayed ones. The jobs
+// of one key stay in their order.
 func (q *Queue[T]) PopAny() Job[T] {
 	e := q.nextEntry()
-	if q.order == FIFO {
+	if e == nil || q.order == FIFO || q.order == Fair {
 		e = q.oldestEntry()
 	}
 	if q.plainIsOlder(e) {

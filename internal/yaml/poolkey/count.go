@@ -36,6 +36,8 @@ var (
 		rule: "gte=0",
 		want: "a whole number, 0 (direct hand-off) or more, or unbounded",
 	}
+	// atLeastOne is for a field in which 0 means 1.
+	atLeastOne  = kind[int]{parse: parsePositive, format: formatAtLeastOne, rule: "gte=0", want: "a whole number, 1 or more"}
 	perKeyCount = kind[int]{
 		parse: parsePerKey, format: formatPerKey,
 		rule: "gte=0",

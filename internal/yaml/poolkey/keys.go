@@ -33,7 +33,7 @@ var (
 	Prestart         = define("prestart", func(p *Pool) *bool { return &p.Prestart }, boolean, "prestartAllCoreThreads")
 	ThreadNamePrefix = define("threadNamePrefix", func(p *Pool) *string { return &p.ThreadNamePrefix }, freeText)
 	Policy           = define("policy", func(p *Pool) *executor.Policy { return &p.Policy }, policy, "rejectedExecutionHandler")
-	Order            = define("order", func(p *Pool) *executor.Order { return &p.Order }, choice(executor.ByPriority))
+	Order            = define("order", func(p *Pool) *executor.Order { return &p.Order }, choice(executor.Fair))
 	Growth           = define("growth", func(p *Pool) *executor.Growth { return &p.Growth }, choice(executor.Eager))
 	TaskTimeout      = define("taskTimeout", func(p *Pool) *time.Duration { return &p.TaskTimeout }, timeout)
 	QueueTimeout     = define("queueTimeout", func(p *Pool) *time.Duration { return &p.QueueTimeout }, timeout)
@@ -42,8 +42,9 @@ var (
 	WaitForTasks     = define("waitForTasksToCompleteOnShutdown", func(p *Pool) *bool { return &p.WaitForTasksToCompleteOnShutdown }, boolean)
 
 	QueueCapacityPerKey = define("queueCapacityPerKey", func(p *Pool) *int { return &p.QueueCapacityPerKey }, perKeyCount)
+	MaxPerKey           = define("maxPerKey", func(p *Pool) *int { return &p.MaxPerKey }, atLeastOne)
 	RateLimit           = defineWith("rateLimit", rateOf, setRate, rate)
-	RateBurst           = define("rateBurst", func(p *Pool) *int { return &p.RateLimit.Burst }, burst)
+	RateBurst           = define("rateBurst", func(p *Pool) *int { return &p.RateLimit.Burst }, atLeastOne)
 	Paused              = define("paused", func(p *Pool) *bool { return &p.Paused }, boolean)
 	Durable             = define("durable", func(p *Pool) *bool { return &p.Durable }, boolean)
 )
@@ -52,7 +53,7 @@ var (
 var All = []*Key{
 	Core, Max, QueueCapacity, KeepAlive, AllowCoreTimeout, Prestart, ThreadNamePrefix, Policy, Order, Growth,
 	TaskTimeout, QueueTimeout, StuckAfter, AwaitTermination, WaitForTasks,
-	QueueCapacityPerKey, Attempts, Backoff, Multiplier, MaxBackoff, Jitter, RateLimit, RateBurst, Paused, Durable,
+	QueueCapacityPerKey, MaxPerKey, Attempts, Backoff, Multiplier, MaxBackoff, Jitter, RateLimit, RateBurst, Paused, Durable,
 }
 
 // PoolKeys finds the keys of a pool by name.

@@ -20,7 +20,6 @@ var (
 		},
 		want: "a number of tasks per time, such as 20/s, 100/m or 5/10s, or none",
 	}
-	burst = kind[int]{parse: parsePositive, format: formatAtLeastOne, rule: "gte=0", want: "a whole number, 1 or more"}
 )
 
 func rateOf(p *Pool) executor.Rate { return p.RateLimit }

@@ -1,0 +1,75 @@
+package replica
+
+import (
+	"context"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/poolhouse/poolhouse/internal/chans"
+	"github.com/poolhouse/poolhouse/internal/storage"
+)
+
+// This file brings the fetchers news of their pools: from the poll, or at once of what this replica has done.
+
+// tell gives a fetcher news of work.
+func (r *Replica) tell(pool string, news storage.News) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if f := r.fetchers[pool]; f != nil && (news.Due || news.Unadmitted) {
+		f.hasWork, f.keys.unadmitted = f.hasWork || news.Due, f.keys.unadmitted || news.Unadmitted
+		chans.Notify(f.wake)
+	}
+}
+
+// poll asks for all pools in one query, so the load does not grow with their number.
+func (r *Replica) poll() {
+	for rest := time.Duration(0); r.sleep(rest); {
+		if rest = pollEvery; !chans.IsClosed(r.stopping) {
+			if err := r.pollOnce(); err != nil {
+				r.noteFailure("looking for due tasks", err)
+				rest = afterFailure
+			}
+		}
+	}
+}
+
+func (r *Replica) pollOnce() error {
+	var pools []storage.Interest
+	r.mu.Lock()
+	for _, f := range r.fetchers {
+		interest := storage.Interest{Pool: f.name}
+		if f.hungry && !f.hasWork {
+			interest.Routes = f.routesLocked()
+		}
+		pools = append(pools, interest)
+	}
+	r.mu.Unlock()
+	ctx, cancel := context.WithTimeout(r.background, r.timing.Query)
+	defer cancel()
+	asked := time.Now()
+	answers, err := r.store.Poll(ctx, pools)
+	for i, news := range answers {
+		r.notePause(r.fetchers[pools[i].Pool], news.Paused, asked)
+		r.tell(pools[i].Pool, news)
+	}
+	return err
+}
+
+// notePause takes what the store said no earlier than asOf.
+func (r *Replica) notePause(f *fetcher, paused bool, asOf time.Time) {
+	r.mu.Lock()
+	changed := paused != f.paused && asOf.After(f.pausedAsOf)
+	if changed {
+		f.paused, f.pausedAsOf = paused, asOf
+	}
+	r.mu.Unlock()
+	if !changed {
+		return
+	}
+	if chans.Notify(f.wake); paused {
+		r.log.Warn("the pool is paused for all replicas; its stored tasks wait for poolhouse pools resume or durable.Resume", zap.String("pool", f.name))
+	} else {
+		r.log.Info("the pool is resumed for all replicas", zap.String("pool", f.name))
+	}
+}

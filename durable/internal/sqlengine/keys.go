@@ -1,0 +1,152 @@
+package sqlengine
+
+import (
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/poolhouse/poolhouse/internal/storage"
+)
+
+// A task with a key is stored as pending, which no fetch reads, and has a place in the table
+// poolhouse_line until it ends. The first places of each key are admitted, and their tasks are
+// available like any other. The rest are held. So a fetch never steps over a task that may not start.
+//
+// Whoever stores or ends such a task only adds a row to poolhouse_look, which says "look at this
+// key". That waits for nobody. Admit does the rest, one transaction at a time for each pool. It
+// goes by the places that it sees, and keeps no count, so another look never does harm.
+
+// LooksAtOnce is how many looks one call of Admit takes.
+const LooksAtOnce = 2000
+
+const (
+	addLooks = `INSERT INTO {schema}poolhouse_look (queue, key, mode, task) SELECT queue, key, mode, task FROM {schema}poolhouse_line WHERE `
+	// unstarted is the condition for a task that waits for its first attempt.
+	unstarted = `finalized_at IS NULL AND state <> 'running' AND attempt = 0
+		AND metadata ->> 'crashes' IS NULL AND metadata ->> 'interruptions' IS NULL`
+	// pending is written so that no index matches it, and a task is found by its id.
+	pending = `cast(state AS text) = 'pending'`
+)
+
+// LookAt takes a JSON array of ids, and adds a look for each task that is in line.
+func (d Dialect) LookAt() string {
+	return addLooks + `task` + d.in(`SELECT cast(value AS bigint) FROM {each}`)
+}
+
+func (e *engine) look(ids ...int64) Statement {
+	return statement(e.db.Dialect.Look, jsonList(ids)).frequent()
+}
+
+// itsTask is a condition on a place's task. It is null if the task has been deleted.
+func itsTask(condition string) string {
+	return `(SELECT ` + condition + ` FROM {schema}river_job WHERE id = task)`
+}
+
+// unlocked selects the tasks with those ids that meet the condition. Admit waits for no task's lock,
+// since it holds up a whole pool. What it passes over, a later look or the sweep finds.
+func (d Dialect) unlocked(ids, condition string) string {
+	return `id` + d.in(`SELECT id FROM {schema}river_job WHERE id`+d.in(ids)+` AND `+condition+` {skip_locked}`)
+}
+
+// Tidy returns the statements that merge the duplicates and free the places of ended tasks,
+// for the keys in looks, which is a table like poolhouse_look.
+func (d Dialect) Tidy(looks string) []string {
+	uniqueKeys := d.in(`SELECT DISTINCT key FROM ` + looks + ` WHERE mode <> 'ordered'`)
+	uniquePlaces := ` FROM {schema}poolhouse_line WHERE queue = $1 AND key` + uniqueKeys
+	return []string{
+		// 747164e stores a unique task without a place.
+		`INSERT INTO {schema}poolhouse_line (task, queue, key, mode, held) SELECT id, queue, unique_key, 'unique', false
+		FROM {schema}river_job WHERE unique_key` + uniqueKeys + ` AND ` + d.InUniqueIndex + ` ON CONFLICT DO NOTHING`,
+		// The one to keep is the last that replaces, or else the first.
+		`DELETE FROM {schema}river_job WHERE ` + d.unlocked(`SELECT task FROM (
+			SELECT task, row_number() OVER (PARTITION BY key ORDER BY
+				mode <> 'replace', held <> (mode = 'replace'), CASE mode WHEN 'replace' THEN -place ELSE place END) AS rank
+			`+uniquePlaces+` AND `+itsTask(unstarted)+`) AS copies WHERE rank > 1`, unstarted),
+		`DELETE FROM {schema}poolhouse_line WHERE task` + d.in(`SELECT task FROM `+looks+` WHERE task IS NOT NULL UNION ALL SELECT task`+uniquePlaces) + `
+			AND ` + itsTask(`finalized_at IS NULL`) + ` IS NOT TRUE`,
+	}
+}
+
+// Front returns a query for the tasks that have a turn of the keys in looks. Admitted ones keep
+// theirs, even if an older task has been committed since. forEach makes one query of a table
+// of keys, and of another that it runs for each of them.
+func Front(looks string, forEach func(keys, query string) string) string {
+	first := func(condition, count string) string {
+		return forEach(`(SELECT DISTINCT key AS wanted FROM `+looks+` WHERE `+condition+`) AS keys`,
+			`SELECT task FROM {schema}poolhouse_line WHERE queue = $1 AND key = wanted ORDER BY held, place LIMIT `+count)
+	}
+	return first(`mode = 'ordered'`, `+$2`) + ` UNION ALL ` + first(`mode <> 'ordered'`, `1`)
+}
+
+// Promote returns the statements that admit the tasks of the query front. A look that names
+// a task comes from its end, so the key's next has had to wait.
+func (d Dialect) Promote(looks, front string) []string {
+	return []string{
+		`UPDATE {schema}river_job SET state = 'available', scheduled_at = CASE
+			WHEN $3 AND unique_key IN (SELECT key FROM ` + looks + ` WHERE task IS NOT NULL) THEN {greatest}(scheduled_at, {now}) ELSE scheduled_at END
+		WHERE ` + d.unlocked(front, pending),
+		`UPDATE {schema}poolhouse_line SET held = false, admitted_ms = {now_ms} WHERE task` + d.in(front) + ` AND held IS NOT FALSE`,
+	}
+}
+
+func (e *engine) Admit(ctx context.Context, admission storage.Admission) (more bool, err error) {
+	d, queue, most := e.db.Dialect, shorten(admission.Pool), min(admission.MaxPerKey, math.MaxInt32)
+	var statements []Statement
+	if d.LockKeys != "" {
+		statements = append(statements, statement(d.LockKeys, queue).frequent())
+	}
+	if admission.Lowered {
+		surplus := fmt.Sprintf(`SELECT task FROM (SELECT task, row_number() OVER (PARTITION BY key ORDER BY place) AS rank
+			FROM {schema}poolhouse_line WHERE queue = $1 AND NOT held) AS admitted WHERE rank > %d`, most)
+		statements = append(statements,
+			statement(`UPDATE {schema}river_job SET state = 'pending' WHERE `+d.unlocked(surplus, `cast(state AS text) = 'available'`), queue),
+			statement(`UPDATE {schema}poolhouse_line SET held = true WHERE task`+d.in(surplus)+` AND `+itsTask(pending), queue))
+	}
+	var looks int
+	for _, query := range d.Admit {
+		// If this is lost, so is the deletion of the looks. A claim that builds on it syncs both.
+		statements = append(statements, statement(query, queue, most, admission.Fair).frequent().unsynced().
+			each(func(row Row) error { return row.Scan(&looks) }))
+	}
+	err = e.run(ctx, e.db.Tasks, statements...)
+	return looks == LooksAtOnce, err
+}
+
+func (e *engine) Sweep(ctx context.Context) error {
+	ids, err := collect(ctx, e, e.db.Reports, statement(fmt.Sprintf(`SELECT task FROM {schema}poolhouse_line WHERE NOT held AND %s IS NOT TRUE LIMIT %d`,
+		itsTask(`state = 'running' OR `+waiting), LooksAtOnce)).bare(), oneColumn[int64])
+	if len(ids) == 0 {
+		return err
+	}
+	return e.run(ctx, e.db.Tasks, e.look(ids...).unsynced())
+}
+
+// withKey is a query for the tasks in line for the key $2 of the queue $1, and one of 747164e that has it.
+func (d Dialect) withKey() string {
+	return `SELECT task FROM {schema}poolhouse_line WHERE queue = $1 AND key = $2
+		UNION ALL SELECT id FROM {schema}river_job WHERE unique_key = $2 AND ` + d.InUniqueIndex
+}
+
+func (e *engine) Withdraw(ctx context.Context, route storage.Route, key string) (found bool, err error) {
+	d, queue := e.db.Dialect, shorten(route.Pool)
+	_, _, hash := keyOf(storage.Task{Pool: route.Pool, Name: route.Name, Unique: &key})
+	err = e.run(ctx, e.db.Tasks,
+		statement(`UPDATE {schema}river_job SET state = 'cancelled', finalized_at = {now} WHERE id`+d.in(d.withKey())+` AND `+unstarted+` RETURNING 1`,
+			queue, hash).each(func(Row) error {
+			found = true
+			return nil
+		}),
+		statement(addLooks+`queue = $1 AND key = $2`, queue, hash))
+	return found && err == nil, err
+}
+
+// lineUpAgain puts a task that has just been made pending at the back of its key's line. It replaces
+// no other, since its arguments are old.
+func (e *engine) lineUpAgain(id int64) []Statement {
+	return []Statement{
+		statement(`DELETE FROM {schema}poolhouse_line WHERE task = $1 AND `+itsTask(pending), id),
+		statement(`INSERT INTO {schema}poolhouse_line (task, queue, key, mode)
+			SELECT id, queue, unique_key, replace(args ->> 'mode', 'replace', 'unique') FROM {schema}river_job WHERE id = $1 AND `+pending+` ON CONFLICT DO NOTHING`, id),
+		e.look(id),
+	}
+}

@@ -1,0 +1,62 @@
+package storage
+
+import "time"
+
+// This file has what holds for a pool on all replicas together: its keys, its rate and its pause.
+
+// Interest is what a replica polls a pool for.
+type Interest struct {
+	Pool string
+	// Routes, which may be none, are those whose due tasks it would fetch.
+	Routes []Route
+}
+
+// News is the answer to an [Interest].
+type News struct {
+	// Due is true if one of the routes has a due task.
+	Due bool
+	// Unadmitted is true if [Engine.Admit] has work to do.
+	Unadmitted bool
+	Paused     bool
+}
+
+// Admission has a pool's settings for its keys.
+type Admission struct {
+	Pool string
+	// MaxPerKey is at least 1.
+	MaxPerKey int
+	// Lowered means that tasks may have been admitted under a higher MaxPerKey. Those
+	// too many that are not running are held again.
+	Lowered bool
+	// Fair makes a task that has waited for its key due only from its admission.
+	Fair bool
+}
+
+// Reservation asks for turns of a pool's rate. At each turn, one task may start.
+type Reservation struct {
+	Pool string
+	// Interval and Burst are the rate.
+	Interval time.Duration
+	Burst    int
+	// Turns is the most that are wanted.
+	Turns int
+	// Urgent is for tasks that only a replica's memory has. They get their turns first.
+	Urgent bool
+}
+
+// Horizon is how far ahead turns are dealt out. A replica asks again well before its own
+// are used up, so a slow query loses no turn.
+func (r Reservation) Horizon() time.Duration {
+	if r.Urgent {
+		return 300 * time.Millisecond
+	}
+	return 150 * time.Millisecond
+}
+
+// Turns is the answer to a [Reservation].
+type Turns struct {
+	// Times are by this process's clock, earliest first. There may be none.
+	Times []time.Time
+	// Next is the soonest that it is worth asking again.
+	Next time.Time
+}
