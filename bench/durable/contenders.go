@@ -62,8 +62,16 @@ var (
 )
 
 func startPoolhouse(ctx context.Context, url string, workers int, handle func()) (*service, error) {
-	cfg, err := config.Parse(fmt.Appendf(nil,
-		"executors: {store: %q, storeSchema: public, pools: {email: {core: 1, max: %d, durable: true}}}", url, workers))
+	var handlers []durable.Handler
+	if handle != nil {
+		handlers = append(handlers, sendReceipt.Handle(func(context.Context, receipt) error { handle(); return nil }))
+	}
+	return startReplica(ctx, url, fmt.Sprint("max: ", workers), handlers...)
+}
+
+// startReplica takes more settings for its pool.
+func startReplica(ctx context.Context, url, settings string, handlers ...durable.Handler) (*service, error) {
+	cfg, err := config.Parse(fmt.Appendf(nil, "executors: {store: %q, storeSchema: public, pools: {email: {core: 1, durable: true, %s}}}", url, settings))
 	if err != nil {
 		return nil, err
 	}
@@ -74,10 +82,6 @@ func startPoolhouse(ctx context.Context, url string, workers int, handle func())
 	pools, err := registry.New(cfg, registry.WithLogger(log))
 	if err != nil {
 		return nil, err
-	}
-	var handlers []durable.Handler
-	if handle != nil {
-		handlers = append(handlers, sendReceipt.Handle(func(context.Context, receipt) error { handle(); return nil }))
 	}
 	_, err = durable.Start(ctx, pools, []durable.Driver{sqlite.Driver(), postgres.Driver()}, handlers...)
 	return &service{

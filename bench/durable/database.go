@@ -49,6 +49,20 @@ func startEngine(name string) (*engine, error) {
 	return nil, fmt.Errorf("%q is neither sqlite nor postgres", name)
 }
 
+// way is a way to reach an engine's databases.
+type way struct {
+	name string
+	url  func(direct string) string
+}
+
+func (e *engine) ways() []way {
+	ways := []way{{e.name, func(url string) string { return url }}}
+	if e.pooled != nil {
+		ways = append(ways, way{"PgBouncer", e.pooled})
+	}
+	return ways
+}
+
 // database is the benchmark's own connection to a contender's tables. Every
 // contender keeps its tasks in River's table river_job, in the default schema.
 type database struct {

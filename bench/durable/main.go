@@ -4,7 +4,7 @@
 //	go -C bench run ./durable
 //	go -C bench run ./durable -run throughput -databases sqlite
 //
-// A whole run takes about five minutes, and 2 GB of temporary files. The section
+// A whole run takes about fifteen minutes, and 2 GB of temporary files. The section
 // on backlogs reads its figure for memory from Linux.
 package main
 
@@ -23,24 +23,25 @@ import (
 )
 
 type options struct {
-	rounds       int
-	window, idle time.Duration
-	backlog      int
+	rounds            int
+	window, idle      time.Duration
+	backlog, replicas int
 }
 
 type section func(context.Context, options, []*engine) error
 
 func main() {
 	var o options
-	sections := flag.String("run", "throughput,latency,backlog", "a list of what to measure")
+	sections := flag.String("run", "throughput,latency,backlog,keys,rate", "a list of what to measure")
 	databases := flag.String("databases", "sqlite,postgres", "a list of the databases to measure on")
-	flag.IntVar(&o.rounds, "rounds", 3, "how often each contender is measured for throughput and backlog")
+	flag.IntVar(&o.rounds, "rounds", 3, "how often each contender is measured for throughput, backlog and keys")
 	flag.DurationVar(&o.window, "window", 2*time.Second, "how long finished tasks are counted in each round")
 	flag.DurationVar(&o.idle, "idle", 45*time.Second, "how long latency is sampled")
 	flag.IntVar(&o.backlog, "backlog", 1_000_000, "the large backlog, which is compared with a tenth of it")
+	flag.IntVar(&o.replicas, "replicas", 3, "how many share the keys and the rate")
 	flag.Parse()
-	if flag.NArg() > 0 || o.rounds < 1 || o.window <= 0 || o.idle <= 0 || o.backlog < 100_000 {
-		log.Fatal("need no arguments, a positive -rounds, -window and -idle, and a -backlog of 100000 or more")
+	if flag.NArg() > 0 || o.rounds < 1 || o.replicas < 1 || o.window <= 0 || o.idle <= 0 || o.backlog < 100_000 {
+		log.Fatal("need no arguments, a positive -rounds, -replicas, -window and -idle, and a -backlog of 100000 or more")
 	}
 
 	// An interrupt must reach the deferred calls, or the server would be left running.
@@ -58,7 +59,7 @@ func main() {
 }
 
 func run(ctx context.Context, o options, sections, databases string) (err error) {
-	known := map[string]section{"throughput": compareThroughput, "latency": compareLatency, "backlog": compareBacklogs}
+	known := map[string]section{"throughput": compareThroughput, "latency": compareLatency, "backlog": compareBacklogs, "keys": compareKeys, "rate": measureRates}
 	var plan []section
 	for name := range strings.SplitSeq(sections, ",") {
 		if known[name] == nil {

@@ -26,6 +26,7 @@ func newDialect(schema string) sqlengine.Dialect {
 		Each:        `jsonb_array_elements($1::jsonb)`,
 		SkipLocked:  `FOR UPDATE SKIP LOCKED`,
 		In:          `= ANY (ARRAY(%s))`,
+		ForEachKey:  `SELECT task FROM %s, LATERAL (%s OFFSET 0) AS turn`,
 		Greatest:    `greatest`,
 		Least:       `least`,
 
@@ -95,16 +96,13 @@ const (
 // also sees whatever came with it.
 func admit(d sqlengine.Dialect) string {
 	const looks = `unnest(batch)`
-	front := sqlengine.Front(looks, func(keys, query string) string {
-		return `SELECT task FROM ` + keys + `, LATERAL (` + query + `) AS turn`
-	})
 	return fmt.Sprintf(`DECLARE batch {schema}poolhouse_look[]; front bigint[]; BEGIN
 		WITH taken AS (DELETE FROM {schema}poolhouse_look AS look
 			WHERE ctid = ANY (ARRAY(SELECT ctid FROM {schema}poolhouse_look WHERE queue = $1 ORDER BY id LIMIT %d)) RETURNING look)
 		SELECT array_agg(look) INTO batch FROM taken;
 		IF batch IS NOT NULL THEN %s; front := ARRAY(%s); %s; END IF;
 		RETURN QUERY SELECT coalesce(cardinality(batch), 0); END`,
-		sqlengine.LooksAtOnce, strings.Join(d.Tidy(looks), "; "), front, strings.Join(d.Promote(looks, `SELECT unnest(front)`), "; "))
+		sqlengine.LooksAtOnce, strings.Join(d.Tidy(looks), "; "), d.Front(looks), strings.Join(d.Promote(looks, `SELECT unnest(front)`), "; "))
 }
 
 // insertRuns puts the firing in first, since that is where a second replica waits for the first.

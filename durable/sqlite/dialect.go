@@ -21,6 +21,7 @@ var dialect = withAdmission(sqlengine.Dialect{
 	AskToCancel: `jsonb_set(metadata, '$.cancel_attempted_at', strftime('%FT%TZ'))`,
 	Each:        `json_each($1)`,
 	In:          `IN (%s)`,
+	ForEachKey:  `SELECT turn.task FROM %s CROSS JOIN poolhouse_line AS turn WHERE turn.task IN (%s)`,
 	Greatest:    `max`,
 	Least:       `min`,
 	UseDueIndex: `INDEXED BY poolhouse_due`,
@@ -120,11 +121,8 @@ func dueOf(kind string) string {
 // withAdmission relies on there being one writer, so that each statement finds the same looks.
 func withAdmission(d sqlengine.Dialect) sqlengine.Dialect {
 	looks := fmt.Sprintf(`(SELECT * FROM poolhouse_look WHERE queue = $1 ORDER BY id LIMIT %d)`, sqlengine.LooksAtOnce)
-	front := sqlengine.Front(looks, func(keys, query string) string {
-		return `SELECT turn.task FROM ` + keys + ` CROSS JOIN poolhouse_line AS turn WHERE turn.task IN (` + query + `)`
-	})
 	d.Look = d.LookAt()
-	d.Admit = slices.Concat(d.Tidy(looks), d.Promote(looks, front),
+	d.Admit = slices.Concat(d.Tidy(looks), d.Promote(looks, d.Front(looks)),
 		[]string{`SELECT count(*) FROM ` + looks, `DELETE FROM poolhouse_look WHERE id IN (SELECT id FROM ` + looks + `)`})
 	return d
 }

@@ -134,7 +134,13 @@ func (r *Replica) endLocked(c *claim, result storage.Result) {
 	r.unwritten = append(r.unwritten, c)
 	f := c.fetcher
 	f.keys.taskEnded(c)
-	if f.unended--; f.unended == 0 {
+	f.unended--
+	r.gatherLocked(f)
+}
+
+// gatherLocked calls passOnLocked when the fetcher's other tasks have ended, or after gatherFor.
+func (r *Replica) gatherLocked(f *fetcher) {
+	if f.unended == 0 {
 		r.passOnLocked(f)
 	} else if f.gather == nil {
 		f.gather = time.AfterFunc(gatherFor, func() {

@@ -2,7 +2,6 @@ package replica
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"math"
 	"slices"
@@ -48,7 +47,7 @@ func NewHandler(route storage.Route, run Run) Handler { return Handler{route: ro
 // Parts returns what NewHandler was given.
 func (h Handler) Parts() (storage.Route, Run) { return h.route, h.run }
 
-// fetcher fetches one pool's tasks, and admits those with keys. Every durable pool has one.
+// fetcher fetches one pool's tasks. Every durable pool has one.
 type fetcher struct {
 	name string
 	pool *executor.Pool
@@ -76,7 +75,7 @@ type fetcher struct {
 func newFetcher(name string, pool *executor.Pool) *fetcher {
 	return &fetcher{
 		name: name, pool: pool, wake: make(chan struct{}, 1), hasWork: true, handlers: map[storage.Route]*Handler{},
-		keys: keyWork{widest: math.MaxInt}, // the last start may have had any
+		keys: keyWork{wake: make(chan struct{}, 1), widest: math.MaxInt}, // the last start may have had any
 	}
 }
 
@@ -130,17 +129,9 @@ func (r *Replica) fetch(f *fetcher) {
 	}
 }
 
-// fetchOnce admits the tasks whose keys let them in, and then fetches. It returns when to look
-// again if nothing wakes the fetcher.
+// fetchOnce fetches as many tasks as the pool can start soon, and submits them. It leaves
+// the rest to other replicas. It returns when to look again if nothing wakes the fetcher.
 func (r *Replica) fetchOnce(f *fetcher) (wait time.Duration, err error) {
-	admitErr := r.admit(f) // the other tasks go on without it
-	wait, err = r.fill(f)
-	return wait, errors.Join(admitErr, err)
-}
-
-// fill fetches as many tasks as the pool can start soon, and submits them. It leaves
-// the rest to other replicas.
-func (r *Replica) fill(f *fetcher) (wait time.Duration, err error) {
 	r.followDemand(f)
 	if submitted, err := r.submitNext(f); submitted || err != nil {
 		return gatherFor, err // if they are quick, the next fetch can replace them all
@@ -192,7 +183,7 @@ func (r *Replica) beginFetch(f *fetcher) storage.Fetch {
 		limit = min(limit, mostWhenUnbounded-f.unended)
 	}
 	limit = min(limit-f.keys.placesKept(f.demand), largestFetch)
-	if f.hungry = limit > 0 && len(f.next) == 0 && len(f.handlers) > 0 && r.holdsLeaseLocked(); !f.hungry || !f.hasWork || f.keys.lowered(f.demand) {
+	if f.hungry = limit > 0 && len(f.next) == 0 && len(f.handlers) > 0 && r.holdsLeaseLocked(); !f.hungry || !f.hasWork || !f.keys.mayFetch(f.demand) {
 		return storage.Fetch{}
 	}
 	f.hasWork = false // before the fetch, which may miss a task that is stored meanwhile

@@ -2,23 +2,25 @@ package replica
 
 import (
 	"context"
-	"fmt"
 	"time"
 
+	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/internal/chans"
 	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/storage"
 )
 
-// keyWork is what a fetcher owes its pool's keys. Replica.mu guards it.
+// keyWork is what a replica owes a pool's keys. Replica.mu guards it.
 type keyWork struct {
-	// unadmitted is true if the store may have keys to look at.
-	unadmitted bool
+	// wake has a value if the store may have keys to look at.
+	wake chan struct{}
 	// ended counts the tasks with keys whose results are not written yet, and written
 	// those that no admission has followed yet.
 	ended, written int
 	// widest is the highest maxPerKey under which the store may have admitted a task that waits.
-	widest int
+	// lowering is true during an admission that holds such tasks again.
+	widest   int
+	lowering bool
 }
 
 func (k *keyWork) taskEnded(c *claim) {
@@ -31,7 +33,8 @@ func (k *keyWork) resultWritten(c *claim) {
 	if !c.Keyed {
 		return
 	}
-	k.ended, k.written, k.unadmitted = k.ended-1, k.written+1, true
+	k.ended, k.written = k.ended-1, k.written+1
+	chans.Notify(k.wake)
 	if state := c.result.State; state == storage.Due || state == storage.Delayed {
 		k.widest = max(k.widest, c.maxPerKey)
 	}
@@ -46,41 +49,60 @@ func (k *keyWork) placesKept(demand inside.Demand) int {
 	return k.ended + k.written
 }
 
-func (k *keyWork) lowered(demand inside.Demand) bool { return demand.MaxPerKey < k.widest }
+// mayFetch is false until the store has followed a lower maxPerKey.
+func (k *keyWork) mayFetch(demand inside.Demand) bool {
+	if demand.MaxPerKey < k.widest {
+		chans.Notify(k.wake)
+		return false
+	}
+	return !k.lowering
+}
 
-// admit is done by every replica, so that duplicates are merged and tasks come due whether or
-// not any can run them. Only one with handlers holds tasks again for a lower maxPerKey.
-func (r *Replica) admit(f *fetcher) error {
+// admit runs on every replica, so that duplicates are merged and tasks come due whether or not
+// any can run them.
+func (r *Replica) admit(f *fetcher) {
+	for {
+		select {
+		case <-f.keys.wake:
+		case <-r.background.Done():
+			return
+		}
+		more, err := r.admitOnce(f)
+		if more {
+			chans.Notify(f.keys.wake)
+		} else if err != nil {
+			r.noteFailure("admitting tasks with keys", err)
+			r.sleep(afterFailure) // the looks are still there, and the poll finds them
+		}
+	}
+}
+
+func (r *Replica) admitOnce(f *fetcher) (more bool, err error) {
+	settings := f.pool.Settings()
+	admission := storage.Admission{Pool: f.name, MaxPerKey: max(settings.MaxPerKey, 1), Fair: settings.Order == executor.Fair}
 	r.mu.Lock()
-	work := f.keys
-	lowered := len(f.handlers) > 0 && work.lowered(f.demand)
-	if f.keys.unadmitted = false; lowered {
-		f.keys.widest = 0
+	before := f.keys
+	// One that only stores may have other settings, and leaves this to those that run the tasks.
+	if admission.Lowered = admission.MaxPerKey < before.widest && len(f.handlers) > 0; admission.Lowered {
+		f.keys.widest, f.keys.lowering = 0, true
 	}
+	f.keys.widest = max(f.keys.widest, admission.MaxPerKey)
 	r.mu.Unlock()
-	if !work.unadmitted && !lowered {
-		return nil
-	}
-	r.followDemand(f)
-	admission := storage.Admission{Pool: f.name, MaxPerKey: f.demand.MaxPerKey, Fair: f.demand.Fair, Lowered: lowered}
+
 	// It has longer than other queries, since one transaction may have stored any number of duplicates.
-	ctx, cancel := context.WithTimeout(r.background, max(r.timing.Query, longestRest))
+	ctx, cancel := context.WithTimeout(r.background, longestRest)
 	defer cancel()
-	more, err := r.store.Admit(ctx, admission)
+	more, err = r.store.Admit(ctx, admission)
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	f.keys.written -= work.written
+	f.keys.written, f.keys.lowering, f.hasWork = f.keys.written-before.written, false, true
+	r.gatherLocked(f)
 	if err != nil {
-		f.keys.widest = max(f.keys.widest, work.widest)
-		return fmt.Errorf("admitting those with keys: %w", err)
+		f.keys.widest = max(f.keys.widest, before.widest)
+		return false, err
 	}
-	f.hasWork, f.keys.widest = true, max(f.keys.widest, admission.MaxPerKey)
-	if more {
-		f.keys.unadmitted = true
-		chans.Notify(f.wake)
-	}
-	return nil
+	return more, nil
 }
 
 // sweep takes the same small share of the time, however many tasks there are.

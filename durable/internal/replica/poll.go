@@ -16,8 +16,12 @@ import (
 func (r *Replica) tell(pool string, news storage.News) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if f := r.fetchers[pool]; f != nil && (news.Due || news.Unadmitted) {
-		f.hasWork, f.keys.unadmitted = f.hasWork || news.Due, f.keys.unadmitted || news.Unadmitted
+	f := r.fetchers[pool]
+	if news.Unadmitted {
+		chans.Notify(f.keys.wake)
+	}
+	if news.Due {
+		f.hasWork = true
 		chans.Notify(f.wake)
 	}
 }

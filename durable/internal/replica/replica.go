@@ -2,9 +2,9 @@
 // pools can start, runs it there, and writes the results. It also keeps a lease,
 // and takes back the tasks of replicas whose leases have run out.
 //
-// Its goroutines are a fetcher and a sharer of the rate for each pool, the poll for all of them, the
-// writer of results, the heartbeat, the counting of the backlog, the sweep for keys, and the upkeep.
-// It knows only [storage.Engine].
+// Its goroutines are three for each pool, which fetch, admit the tasks with keys and share the rate.
+// For all pools it has the poll, the writer of results, the heartbeat, the counting of the backlog,
+// the sweep for keys, and the upkeep. It knows only [storage.Engine].
 package replica
 
 import (
@@ -110,6 +110,7 @@ func (r *Replica) Open(ctx context.Context) error {
 		lacking := make(chan struct{}, 1)
 		inside.Of(f.pool).Source().ShareRate(lacking)
 		r.loops.Go(func() { r.shareRate(f, lacking) })
+		r.loops.Go(func() { r.admit(f) })
 	}
 	return nil
 }

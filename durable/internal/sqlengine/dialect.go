@@ -27,6 +27,9 @@ type Dialect struct {
 	// In is a format for what follows a column that must be among a query's results. The rows
 	// are looked up one by one. Greatest and Least name functions.
 	In, Greatest, Least string
+	// ForEachKey is a format for the union of a query for tasks of poolhouse_line, which is its
+	// second argument, run for each row of the first.
+	ForEachKey string
 	// UseDueIndex follows the name river_job in a query that must read the index
 	// poolhouse_due. SkipLocked ends a query that locks rows and must not wait for any.
 	UseDueIndex, SkipLocked string

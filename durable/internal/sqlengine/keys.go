@@ -24,6 +24,7 @@ const (
 	// unstarted is the condition for a task that waits for its first attempt.
 	unstarted = `finalized_at IS NULL AND state <> 'running' AND attempt = 0
 		AND metadata ->> 'crashes' IS NULL AND metadata ->> 'interruptions' IS NULL`
+	ordered, unique = `mode = 'ordered'`, `mode <> 'ordered'`
 	// pending is written so that no index matches it, and a task is found by its id.
 	pending = `cast(state AS text) = 'pending'`
 )
@@ -51,8 +52,7 @@ func (d Dialect) unlocked(ids, condition string) string {
 // Tidy returns the statements that merge the duplicates and free the places of ended tasks,
 // for the keys in looks, which is a table like poolhouse_look.
 func (d Dialect) Tidy(looks string) []string {
-	uniqueKeys := d.in(`SELECT DISTINCT key FROM ` + looks + ` WHERE mode <> 'ordered'`)
-	uniquePlaces := ` FROM {schema}poolhouse_line WHERE queue = $1 AND key` + uniqueKeys
+	uniqueKeys, uniqueTasks := d.in(`SELECT DISTINCT key FROM `+looks+` WHERE `+unique), d.inLine(looks, unique, "")
 	return []string{
 		// 747164e stores a unique task without a place.
 		`INSERT INTO {schema}poolhouse_line (task, queue, key, mode, held) SELECT id, queue, unique_key, 'unique', false
@@ -61,21 +61,23 @@ func (d Dialect) Tidy(looks string) []string {
 		`DELETE FROM {schema}river_job WHERE ` + d.unlocked(`SELECT task FROM (
 			SELECT task, row_number() OVER (PARTITION BY key ORDER BY
 				mode <> 'replace', held <> (mode = 'replace'), CASE mode WHEN 'replace' THEN -place ELSE place END) AS rank
-			`+uniquePlaces+` AND `+itsTask(unstarted)+`) AS copies WHERE rank > 1`, unstarted),
-		`DELETE FROM {schema}poolhouse_line WHERE task` + d.in(`SELECT task FROM `+looks+` WHERE task IS NOT NULL UNION ALL SELECT task`+uniquePlaces) + `
+			FROM {schema}poolhouse_line WHERE task`+d.in(uniqueTasks)+` AND `+itsTask(unstarted)+`) AS copies WHERE rank > 1`, unstarted),
+		`DELETE FROM {schema}poolhouse_line WHERE task` + d.in(`SELECT task FROM `+looks+` WHERE task IS NOT NULL UNION ALL `+uniqueTasks) + `
 			AND ` + itsTask(`finalized_at IS NULL`) + ` IS NOT TRUE`,
 	}
 }
 
+// inLine is a query for the tasks in line for each of the keys in looks that meet the condition.
+// It takes one key at a time. Given several, PostgreSQL reads the whole index if most rows have one key.
+func (d Dialect) inLine(looks, condition, limit string) string {
+	return fmt.Sprintf(d.ForEachKey, `(SELECT DISTINCT key AS wanted FROM `+looks+` WHERE `+condition+`) AS keys`,
+		`SELECT task FROM {schema}poolhouse_line WHERE queue = $1 AND key = wanted ORDER BY held, place `+limit)
+}
+
 // Front returns a query for the tasks that have a turn of the keys in looks. Admitted ones keep
-// theirs, even if an older task has been committed since. forEach makes one query of a table
-// of keys, and of another that it runs for each of them.
-func Front(looks string, forEach func(keys, query string) string) string {
-	first := func(condition, count string) string {
-		return forEach(`(SELECT DISTINCT key AS wanted FROM `+looks+` WHERE `+condition+`) AS keys`,
-			`SELECT task FROM {schema}poolhouse_line WHERE queue = $1 AND key = wanted ORDER BY held, place LIMIT `+count)
-	}
-	return first(`mode = 'ordered'`, `+$2`) + ` UNION ALL ` + first(`mode <> 'ordered'`, `1`)
+// theirs, even if an older task has been committed since.
+func (d Dialect) Front(looks string) string {
+	return d.inLine(looks, ordered, `LIMIT +$2`) + ` UNION ALL ` + d.inLine(looks, unique, `LIMIT 1`)
 }
 
 // Promote returns the statements that admit the tasks of the query front. A look that names
