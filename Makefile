@@ -41,7 +41,7 @@ soak:
 # To repeat the faults of a run, pass the seed that it printed: make chaos SEED=7
 CHAOS = POOLHOUSE_REQUIRE_TOOLS=1 go test ./durable/internal/chaos -v -count 1 -timeout 30m -seed $(or $(SEED),0)
 chaos:
-	$(CHAOS) -tasks 20000
+	$(CHAOS) -tasks 20000 -maxPerKey 2
 	$(CHAOS) -tasks 6000 -pooled
 	$(CHAOS) -tasks 6000 -release $(RELEASE)
 

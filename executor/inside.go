@@ -27,6 +27,13 @@ func (p poolInside) FlushLog() { p.log.close() }
 // PauseForAll sets or lifts a hold that is apart from that of Pause.
 func (p poolInside) PauseForAll(held bool) { p.setHold(pausedForAll, held) }
 
+// IsHeld reports whether either pause keeps the pool from starting any task.
+func (p poolInside) IsHeld() bool {
+	p.lock()
+	defer p.unlock()
+	return p.holds != 0
+}
+
 // SetDefaultMaxBackoff gives the Retry.MaxBackoff that the pool got because its
 // configuration chose none, or 0.
 func (p poolInside) SetDefaultMaxBackoff(d time.Duration) { p.defaultMaxBackoff.Store(int64(d)) }

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/inside"
 )
 
 // drainLog writes a drain's lines in order but on other goroutines, so that a
@@ -42,7 +43,7 @@ func (l *drainLog) enqueue(write func()) {
 func (d *drain) logStart() {
 	d.log.write(zap.InfoLevel, "drain started", zap.Duration("budget", d.deadline.Sub(d.began)), zap.Strings("busy", workOf(d.targets)))
 	for _, t := range d.targets {
-		if t.pool.Stats().Paused { // even if it is empty, since other pools' tasks may submit to it
+		if inside.Of(t.pool).IsHeld() { // even if it is empty, since other pools' tasks may submit to it
 			d.log.write(zap.WarnLevel, "pool is paused, and the drain does not resume it; tasks queued there will not run unless it is resumed in time",
 				zap.String("pool", t.name))
 		}

@@ -19,10 +19,11 @@ import (
 )
 
 var (
-	tasks   = flag.Int("tasks", tasksPerRound, "how many tasks to store; each 1,500 bring a round of faults")
-	seed    = flag.Uint64("seed", 1, "the seed of the faults, or 0 for a random one")
-	pooled  = flag.Bool("pooled", false, "connect the replicas through PgBouncer")
-	release = flag.String("release", "", "begin with replicas built from this commit, and replace all but one of them")
+	tasks     = flag.Int("tasks", tasksPerRound, "how many tasks to store; each 1,500 bring a round of faults")
+	seed      = flag.Uint64("seed", 1, "the seed of the faults, or 0 for a random one")
+	pooled    = flag.Bool("pooled", false, "connect the replicas through PgBouncer")
+	maxPerKey = flag.Int("maxPerKey", 1, "the pool's; above 1, its order is fair")
+	release   = flag.String("release", "", "begin with replicas built from this commit, and replace all but one of them")
 )
 
 const (
@@ -70,7 +71,10 @@ func TestThePromiseHoldsThroughEveryFault(t *testing.T) {
 	c.finish(db, calm)
 	c.checkStore(db)
 	c.checkFirings(db, began, calm)
-	violations := c.history.violations()
+	violations := slices.Concat(c.history.violations(), c.history.keyViolations(*maxPerKey))
+	if *release == "" {
+		violations = append(violations, c.history.rateViolations()...)
+	}
 	if len(violations) > 0 {
 		t.Errorf("the promise was broken %d times, including:\n%s", len(violations), strings.Join(examples(violations), "\n"))
 	}
@@ -106,6 +110,9 @@ func (c *cluster) finish(db *sql.DB, calm time.Time) {
 	const unfinished = `SELECT id FROM poolhouse.river_job WHERE finalized_at IS NULL AND (queue = 'work' OR created_at < $1)`
 	if !eventually(func() bool { return len(c.query(db, unfinished, calm)) == 0 }) {
 		c.t.Errorf("%d tasks are still unfinished %v after the last fault", len(c.query(db, unfinished, calm)), patience)
+	}
+	if !eventually(func() bool { return len(c.query(db, `SELECT task FROM poolhouse.poolhouse_line`)) == 0 }) {
+		c.t.Error("ended tasks still have their places in line")
 	}
 	c.await("the schedule to fire after the last fault", func(h *history) bool {
 		return slices.ContainsFunc(h.firings(), func(second int64) bool { return second > calm.Unix() })
@@ -182,8 +189,8 @@ func (c *cluster) summarise() {
 		}
 	}
 	firings := h.firings()
-	c.t.Logf("%d tasks stored, %d firings in %d s, %d faults, %d repeats",
-		len(h.stored), len(firings), firings[len(firings)-1]-firings[0]+1, len(h.faults), repeats)
+	c.t.Logf("%d tasks stored, %d with keys, at most %d starts in 2 s, %d firings in %d s, %d faults, %d repeats",
+		len(h.stored), len(h.keyed), h.mostStarts(), len(firings), firings[len(firings)-1]-firings[0]+1, len(h.faults), repeats)
 	// This is no target, because the next faults also hit the replicas that would restart it.
 	c.t.Logf("the slowest restart after a kill took %v, for %v: %v", longestWait.Round(time.Second/10), slowest, h.runs[slowest])
 	if repeats == 0 {

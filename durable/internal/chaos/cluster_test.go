@@ -108,7 +108,7 @@ func (c *cluster) launch() *replica {
 	defer input.Close()
 
 	cmd := exec.Command(r.program)
-	cmd.Env = append(os.Environ(), storeVariable+"="+c.store, testkit.QuickExit+" halt_on_error=1")
+	cmd.Env = append(os.Environ(), storeVariable+"="+c.store, fmt.Sprint(maxPerKeyVariable, "=", *maxPerKey), testkit.QuickExit+" halt_on_error=1")
 	cmd.Stdin, cmd.Stderr = input, log
 	output, err := cmd.StdoutPipe()
 	c.check(err)

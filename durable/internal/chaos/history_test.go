@@ -38,7 +38,7 @@ type event struct {
 	Kind eventKind
 	Work work
 	At   time.Time
-	// Began tells apart two runs of the same work on one replica.
+	// Began is when the handler or Run was called. It tells apart two runs of the same work on one replica.
 	Began time.Time
 }
 
@@ -87,6 +87,7 @@ func (f fault) String() string {
 type history struct {
 	ready  []int
 	stored []work
+	keyed  []event // the calls of Run that gave a key, and returned nil
 	runs   map[work][]run
 	faults []fault
 }
@@ -95,6 +96,11 @@ func (h *history) add(replica int, e event) {
 	switch e.Kind {
 	case ready:
 		h.ready = append(h.ready, replica)
+	case storedWithKey:
+		if keyOf(e.Work.Task) != "" {
+			h.keyed = append(h.keyed, e)
+		}
+		fallthrough
 	case stored:
 		h.stored = append(h.stored, e.Work)
 	case started:

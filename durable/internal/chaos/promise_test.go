@@ -39,7 +39,7 @@ func (f fault) explains(r run) bool {
 // violations describes each way in which the history breaks the promise.
 func (h *history) violations() (found []string) {
 	for _, w := range h.stored {
-		if len(h.runs[w]) == 0 {
+		if len(h.runs[w]) == 0 && !h.mayBeMerged(w) {
 			found = append(found, fmt.Sprintf("lost: %v was stored, and never started", w))
 		}
 	}

@@ -34,7 +34,7 @@ executors:
   store: ${` + storeVariable + `}
   defaults: {durable: true, awaitTermination: 1s}
   pools:
-    work: {core: 1, max: %d}
+    work: {core: 1, max: %d%s}
     clock: {core: 1, max: 1}
   schedules:
     tick: {fixedRate: 1s, pool: clock}
@@ -46,6 +46,15 @@ type numbered struct {
 }
 
 var numberedTask = durable.Define[numbered]("work", "numbered")
+
+// keys_test.go sets these, in a release that has keys.
+var (
+	sharedSettings string
+	keyOption      func(number int) durable.Option
+)
+
+// storedWithKey is reported instead of stored by such a release.
+const storedWithKey eventKind = "stored with its key"
 
 func TestMain(m *testing.M) {
 	if os.Getenv(storeVariable) != "" {
@@ -70,7 +79,7 @@ func runReplica() {
 }
 
 func configWith(workers int) *config.Config {
-	cfg, err := config.Parse(fmt.Appendf(nil, replicaYAML, workers))
+	cfg, err := config.Parse(fmt.Appendf(nil, replicaYAML, workers, sharedSettings))
 	if err != nil {
 		panic(err)
 	}
@@ -98,8 +107,12 @@ func obey(pools *registry.Registry) {
 			if c.Store%100 == 7 {
 				delay = 11 * time.Second // which 747164e leaves to River's scheduler
 			}
-			if numberedTask.Run(context.Background(), numbered{c.Store, time.Now()}, durable.After(delay)) == nil {
-				report(event{Kind: stored, Work: work{Task: c.Store}})
+			e, options := event{Kind: stored, Work: work{Task: c.Store}, Began: time.Now()}, []durable.Option{durable.After(delay)}
+			if keyOption != nil {
+				e.Kind, options = storedWithKey, append(options, keyOption(c.Store))
+			}
+			if numberedTask.Run(context.Background(), numbered{c.Store, e.Began}, options...) == nil {
+				report(e)
 			}
 		}()
 	}
