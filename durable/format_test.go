@@ -72,6 +72,30 @@ func TestStoreInFormat1IsWorkedOff(t *testing.T) {
 	})
 }
 
+func TestAUniqueTaskInFormat1CanBeReplacedOrWithdrawn(t *testing.T) {
+	for _, replace := range []bool{false, true} {
+		t.Run(fmt.Sprint(replace), func(t *testing.T) {
+			storetest.OnEachEmpty(t, func(t *testing.T, db storetest.Database) {
+				restore(t, db, "format1")
+				note, s := durable.Define[string]("sendMail", "note"), newService(t, db.YAML("pools: {sendMail: {durable: true}}")).start()
+				store := db.Open(t)
+				isDue := func(text string) bool {
+					return slices.ContainsFunc(stored(t, store, storage.Due), func(task storage.Record) bool { return string(task.Args) == `"`+text+`"` })
+				}
+				testkit.Equal(t, "due at first", isDue("unique"), true)
+				if replace {
+					testkit.NoError(t, note.Run(s.ctx, "newer", durable.Replace("key")))
+					await(t, "the newer task", func() bool { return isDue("newer") })
+				} else {
+					found, err := note.Withdraw(s.ctx, "key")
+					testkit.Equal(t, "withdrawn", fmt.Sprint(found, err), "true <nil>")
+				}
+				testkit.Equal(t, "due afterwards", isDue("unique"), false)
+			})
+		})
+	}
+}
+
 func TestTaskInAnUnknownFormatFailsWithTheReason(t *testing.T) {
 	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		start(t, db, "max: 1").send(1)

@@ -2,6 +2,7 @@ package executor_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"testing"
@@ -117,6 +118,29 @@ func TestADroppedTaskDoesNotStallItsKey(t *testing.T) {
 			fails(t, errorOf(first), executor.ErrDropped, reason)
 			release()
 			ok(t, errorOf(second))
+		})
+	}
+}
+
+func TestWaitingForOnesOwnKeyIsAnErrorOnlyIfEveryTurnWaits(t *testing.T) {
+	for _, bothWait := range []bool{false, true} {
+		bubble(t, fmt.Sprint(bothWait), func(t *testing.T) {
+			pool := newPool(t, executor.Settings{Core: 4, Max: 4, QueueCapacity: 4, MaxPerKey: 2})
+			results := make(chan error, 2)
+			for _, waits := range []bool{true, bothWait} {
+				ok(t, pool.Execute(t.Context(), func(ctx context.Context) (err error) {
+					if time.Sleep(time.Second); waits {
+						_, err = must(executor.Submit(ctx, pool, func(context.Context) (int, error) { return 1, nil }, executor.Key("k"))).Get(ctx)
+					} else {
+						time.Sleep(time.Minute)
+					}
+					results <- err
+					return nil
+				}, executor.Key("k")))
+			}
+			first, second := <-results, <-results
+			equal(t, "one wait failed", errors.Is(first, executor.ErrRejected), bothWait)
+			ok(t, second)
 		})
 	}
 }

@@ -100,7 +100,7 @@ func newStressRound(t *testing.T, seed uint64, veteran *stressPool) *stressRound
 		veteran: seed%3 == 0, nested: random.IntN(3) == 0, waits: random.IntN(3) > 0, reconfigures: random.IntN(2) == 0,
 		fancy: pick(random, 10, 30, 60, 100), abrupt: random.IntN(2) == 0,
 	}
-	order := pick(random, executor.FIFO, executor.FIFO, executor.LIFO, executor.ByPriority)
+	order := pick(random, executor.FIFO, executor.Fair, executor.LIFO, executor.ByPriority)
 	size := 4000
 	if r.flood = seed%10 == 0; r.flood {
 		order, size, r.fancy, r.waits = executor.FIFO, 12_000, random.IntN(2), false
@@ -113,7 +113,7 @@ func newStressRound(t *testing.T, seed uint64, veteran *stressPool) *stressRound
 	ok(t, r.pool.Reconfigure(r.first))
 	r.before = r.pool.Stats()
 
-	if r.first.Order == executor.FIFO {
+	if r.first.Order == executor.FIFO || r.first.Order == executor.Fair {
 		for i := range pick(random, 0, 1, 3, 50) {
 			r.keys = append(r.keys, stressKey{name: strconv.FormatUint(seed, 10) + "/" + strconv.Itoa(i)})
 		}

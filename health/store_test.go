@@ -19,6 +19,8 @@ type fakeStore struct {
 	mu        sync.Mutex
 	due       []time.Time
 	unhandled []string
+	held      int
+	paused    bool
 	state     observe.Store
 }
 
@@ -28,11 +30,11 @@ func (*fakeStore) Close(context.Context) error { return nil }
 
 func (f *fakeStore) Describe(snapshot *observe.Snapshot) {
 	f.with(func() {
-		state, backlog := f.state, observe.Backlog{Due: len(f.due), Unhandled: f.unhandled}
+		state, backlog := f.state, observe.Backlog{Due: len(f.due), Held: f.held, Unhandled: f.unhandled}
 		if len(f.due) > 0 {
 			backlog.OldestDue = time.Since(f.due[0])
 		}
-		snapshot.Store, snapshot.Pools[0].Backlog = &state, &backlog
+		snapshot.Store, snapshot.Pools[0].Backlog, snapshot.Pools[0].PausedForAll = &state, &backlog, f.paused
 	})
 }
 
@@ -69,6 +71,18 @@ func TestADurablePoolDoesNotClaimThatTasksStartAtOnce(t *testing.T) {
 	withService(t, "durable: true, max: 4", func(s *service) {
 		s.repeat(fixed(time.Second), s.attachStore(100*ms).add)
 		expect(s.t, s.after(15*time.Second).Diagnosis, health.KeepingUp, "Tasks run 100 ms.")
+	})
+}
+
+func TestHeldTasksAreNoBacklogAndASharedPauseIsAPause(t *testing.T) {
+	withService(t, "durable: true, max: 4", func(s *service) {
+		store := s.attachStore(100 * ms)
+		store.with(func() { store.held = 70 })
+		expect(s.t, s.after(time.Minute).Diagnosis, health.Idle, "Keys hold 70 tasks in the store.")
+		store.with(func() { store.paused = true })
+		paused := s.after(2 * time.Second).Diagnosis
+		expect(s.t, paused, health.Paused, "paused for all replicas, with 70 tasks waiting")
+		testkit.Equal(s.t, "advice", paused.Advice[0].Text, "Call durable.Resume, or run poolhouse pools resume, when its tasks may run again.")
 	})
 }
 

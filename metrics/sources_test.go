@@ -48,11 +48,14 @@ func TestStoreIsReportedOnlyWhereThereIsOne(t *testing.T) {
 	expect(t, gatherEverything(t), "executor_store_up 1")
 	expect(t, gatherWith(t, "", func(s *observe.Snapshot) {
 		s.Store = &observe.Store{Error: "connection refused"}
-		s.Pools[0].Backlog = &observe.Backlog{Due: 40, Delayed: 3, Failed: 2, OldestDue: 90 * time.Second}
+		s.Pools[0].Backlog = &observe.Backlog{Due: 40, Delayed: 3, Held: 7, Failed: 2, OldestDue: 90 * time.Second}
+		s.Pools[0].PausedForAll = true
 	}),
 		`executor_store_up 0`,
 		`executor_backlog_due_tasks{name="email"} 40`,
 		`executor_backlog_delayed_tasks{name="email"} 3`,
+		`executor_backlog_held_tasks{name="email"} 7`,
+		`executor_paused{name="email"} 1`,
 		`executor_backlog_failed_tasks{name="email"} 2`,
 		`executor_backlog_oldest_due_seconds{name="email"} 90`)
 }

@@ -108,6 +108,49 @@ func TestFetchReadsFewRowsEvenIfItWasPlannedOnAnEmptyTable(t *testing.T) {
 	}
 }
 
+func TestAdmissionReadsFewRowsBesideALongLine(t *testing.T) {
+	for name, analyse := range map[string]bool{"planned on empty tables": false, "planned on one key": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			db := storetest.Postgres(t).OwnDatabase(t, "")
+			store, hot, unique := db.Open(t), mail, mail
+			hot.Key, unique.Unique = new("hot"), new("")
+			round := func() {
+				testkit.NoError(t, errors.Join(store.Insert(t.Context(), hot), store.Insert(t.Context(), unique), store.Insert(t.Context(), unique)))
+				storetest.Admit(t, store, "email")
+				tasks := claim(t, store, 2)
+				settle(t, store, tasks[0].Succeeded(), tasks[1].Succeeded())
+				storetest.Admit(t, store, "email")
+			}
+			for _, table := range []string{"river_job", "poolhouse_line", "poolhouse_look"} {
+				db.Exec(t, `ALTER TABLE {schema}`+table+` SET (autovacuum_enabled = false)`)
+			}
+			db.Exec(t, `VACUUM ANALYZE`)
+			round()
+			testkit.NoError(t, store.Insert(t.Context(), hot))
+			db.Exec(t, `WITH job AS (INSERT INTO {schema}river_job (args, kind, max_attempts, queue, state, unique_key)
+					SELECT args, kind, max_attempts, queue, 'pending', unique_key FROM {schema}river_job, generate_series(1, 20000) WHERE id = 1
+					RETURNING id, queue, unique_key, 'ordered')
+				INSERT INTO {schema}poolhouse_line (task, queue, key, mode) SELECT * FROM job`)
+			if analyse {
+				db.Exec(t, `ANALYZE`)
+			}
+			round()
+			round()
+			testkit.NoError(t, store.Close()) // a connection reports its counts when it ends
+
+			stats, deleted, read := db.SQL(t), 0, 0
+			for deadline := time.Now().Add(time.Minute); deleted < 9 && time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+				testkit.NoError(t, stats.QueryRowContext(t.Context(), `SELECT sum(n_tup_del) FILTER (WHERE relname = 'poolhouse_line'),
+					sum(seq_tup_read) + (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes) FROM pg_stat_user_tables`).Scan(&deleted, &read))
+			}
+			if deleted != 9 || read > 2000 {
+				t.Errorf("three rounds freed %d places and read %d rows", deleted, read)
+			}
+		})
+	}
+}
+
 // addDue stores that many due tasks of one name in the pool "email", quickly.
 func addDue(t *testing.T, db storetest.Database, name string, count int) {
 	db.Exec(t, fmt.Sprintf(`WITH RECURSIVE copies(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n < %d)
