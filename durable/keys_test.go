@@ -219,3 +219,34 @@ func TestAKeyGoesOnWhenItsTaskIsDeletedByHand(t *testing.T) {
 		testkit.Equal(t, "ran", fmt.Sprint(ran.await(t, 1)), "[2]")
 	})
 }
+
+func TestAReplacementWaitsOnlyAsLongAsTheOlderTaskIsLocked(t *testing.T) {
+	t.Parallel()
+	db, ran := storetest.Postgres(t), new(seen[int])
+	s := start(t, db, "max: 1", mail.Handle(ran.handle))
+	s.run(1, durable.Replace("k"), durable.After(time.Hour))
+	awaitStored(t, db.Open(t), 1, storage.Delayed)
+	tx, err := db.SQL(t).BeginTx(t.Context(), nil)
+	testkit.NoError(t, err)
+	_, err = tx.ExecContext(t.Context(), "SELECT FROM "+db.Schema+".river_job WHERE id = 1 FOR UPDATE")
+	testkit.NoError(t, err)
+	s.run(2, durable.Replace("k"))
+	expectStarted(t, ran)
+	testkit.NoError(t, tx.Rollback())
+	expectStarted(t, ran, 2)
+}
+
+func TestALowerMaxPerKeyHoldsOnceTheReplicaWithTheHigherHasGone(t *testing.T) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
+		store, s := db.Open(t), start(t, db, "maxPerKey: 1", mail.Handle(new(seen[int]).handle))
+		s.send(3, durable.Key("k"), durable.After(time.Hour))
+		awaitStored(t, store, 2, storage.Held)
+		await(t, "another replica to let them in", func() bool {
+			db.Exec(t, `INSERT INTO {schema}poolhouse_look (queue, key, mode) SELECT queue, key, mode FROM {schema}poolhouse_line`)
+			_, err := store.Admit(t.Context(), storage.Admission{Pool: "email", MaxPerKey: 3})
+			testkit.NoError(t, err)
+			return len(stored(t, store, storage.Held)) == 0
+		})
+		awaitStored(t, store, 2, storage.Held)
+	})
+}

@@ -40,12 +40,13 @@ func (p *Pool) setHold(reason holds, held bool) {
 // limitLocked returns the limit in force: how many workers there may be.
 func (p *Pool) limitLocked() int { return max(0, p.settings.Max-p.workers.strays) }
 
-// wantedStartsLocked counts the tasks and submitters that wait for no more than a worker and the rate.
+// wantedStartsLocked counts the tasks that wait for no more than a worker and the rate. All blocked
+// submitters count as one, since they may be waiting for a key.
 func (p *Pool) wantedStartsLocked() int {
 	if p.holds != 0 {
 		return 0
 	}
-	return p.queue.Ready() + p.admission.waiters.all.Len()
+	return p.queue.Ready() + min(p.admission.waiters.all.Len(), 1)
 }
 
 // Rate limits how often a pool starts attempts, on workers and on callers alike.

@@ -53,9 +53,6 @@ func (src *source) Demand() inside.Demand {
 	}
 
 	demand.Limit = p.limitLocked()
-	if p.lackingTurnsLocked() > 0 {
-		return demand // closures go first, since only they can be lost
-	}
 	demand.Tasks = max(0, demand.Limit-p.workers.active()-(p.queue.Len()-p.queue.Delayed()))
 	if demand.Tasks == 0 && p.counters.stored == 0 && p.nowLocked() < src.movingUntil && !p.rate.awaited {
 		demand.Tasks = 1 // closures fill the pool, and must not keep stored tasks out for ever

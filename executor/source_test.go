@@ -162,11 +162,17 @@ func TestDemandIsWhatThePoolCouldStart(t *testing.T) {
 			moving(t, pool)
 			new(outcomes).submit(pool, inside.Submission{Admission: inside.Stored, Task: nothing})
 		}, 0, 8},
-		"closures lack turns of a shared rate": {func(t *testing.T, pool *executor.Pool) {
-			reconfigure(t, pool, func(s *executor.Settings) { s.RateLimit = executor.Rate{Tasks: 2, Per: time.Second} })
+		"submitters wait for a key under a shared rate": {func(t *testing.T, pool *executor.Pool) {
+			run(t, pool, 2, executor.Key("k"))
+			reconfigure(t, pool, func(s *executor.Settings) {
+				s.RateLimit, s.QueueCapacityPerKey, s.Policy = executor.Rate{Tasks: 2, Per: time.Second}, 1, executor.Block
+			})
 			inside.Of(pool).Source().ShareRate(make(chan struct{}))
-			run(t, pool, 4)
-		}, 0, 8},
+			for range 5 {
+				aside(func() error { return pool.Execute(t.Context(), nothing, executor.Key("k")) })
+			}
+			equal(t, "lacking turns", inside.Of(pool).Source().LackingTurns().Tasks, 1)
+		}, 6, 8},
 		"paused":    {func(_ *testing.T, pool *executor.Pool) { pool.Pause() }, 0, 0},
 		"shut down": {func(_ *testing.T, pool *executor.Pool) { pool.ShutdownNow() }, 0, 0},
 		"unbounded": {func(t *testing.T, pool *executor.Pool) {

@@ -121,10 +121,7 @@ func (r *tasksRequest) run(ctx context.Context, stdout, stderr io.Writer) error 
 	if r.verb == "list" {
 		err = r.list(ctx, store, stdout, stderr)
 	} else {
-		err = r.change(ctx, store, stdout, stderr)
-		if admitErr := admitAll(ctx, cfg, store); admitErr != nil {
-			fmt.Fprintln(stderr, "warning: tasks with keys stay held until a replica has looked at them:", admitErr)
-		}
+		err = r.change(ctx, cfg, store, stdout, stderr)
 	}
 	if err != nil && !errors.Is(err, errReported) {
 		return fmt.Errorf("poolhouse tasks %s: %w", r.verb, err)

@@ -26,9 +26,11 @@ type changeRefusal struct {
 }
 
 // change reruns or cancels the selected tasks. One that cannot be changed does not stop the rest.
-func (r *tasksRequest) change(ctx context.Context, store storage.Engine, stdout, stderr io.Writer) error {
+func (r *tasksRequest) change(ctx context.Context, cfg *config.Config, store storage.Engine, stdout, stderr io.Writer) error {
 	report := changeReport{Changed: []int64{}, Stopping: []int64{}, Refused: []changeRefusal{}}
-	err := r.eachSelected(ctx, store, func(task storage.Filter) {
+	pools := map[string]bool{}
+	err := r.eachSelected(ctx, store, func(listed storage.Record, task storage.Filter) {
+		pools[listed.Pool] = true
 		state, err := r.changeOne(ctx, store, task)
 		switch {
 		case r.all && errors.Is(err, storage.ErrNotFound): // it has moved on since it was listed
@@ -40,6 +42,11 @@ func (r *tasksRequest) change(ctx context.Context, store storage.Engine, stdout,
 			report.Changed = append(report.Changed, task.ID)
 		}
 	})
+	for pool := range pools {
+		if err := admit(ctx, store, pool, cfg.Pools[pool]); err != nil {
+			fmt.Fprintln(stderr, "warning: tasks with keys stay held until a replica has looked at them:", err)
+		}
+	}
 	if err != nil && len(report.Changed)+len(report.Stopping) == 0 {
 		return err
 	}
@@ -75,13 +82,13 @@ func (r *tasksRequest) changeOne(ctx context.Context, store storage.Engine, task
 // eachSelected visits each task once, and reads them a page at a time. It reruns from the oldest,
 // so that a key's tasks keep their order, and cancels from the newest, so that none is let in meanwhile.
 // visit gets the filter that selects just that task, for as long as the command line does.
-func (r *tasksRequest) eachSelected(ctx context.Context, store storage.Engine, visit func(storage.Filter)) error {
+func (r *tasksRequest) eachSelected(ctx context.Context, store storage.Engine, visit func(storage.Record, storage.Filter)) error {
 	filter, began := r.filter, time.Now()
 	if !r.all {
 		tasks, err := r.byID(ctx, store)
 		for _, task := range tasks {
 			filter.ID = task.ID
-			visit(filter)
+			visit(task, filter)
 		}
 		return err
 	}
@@ -101,18 +108,16 @@ func (r *tasksRequest) eachSelected(ctx context.Context, store storage.Engine, v
 			// One that has failed again since another command reran it is left alone.
 			one := filter
 			one.ID, one.EndedAgo = task.ID, time.Since(began)
-			visit(one)
+			visit(task, one)
 		}
 		filter.Past = page[len(page)-1].ID
 	}
 }
 
-// admitAll does what a replica would within a moment, so that the changes show even if none is running.
-func admitAll(ctx context.Context, cfg *config.Config, store storage.Engine) (err error) {
-	for name, pool := range cfg.Pools {
-		for more := pool.Durable; more && err == nil; {
-			more, err = store.Admit(ctx, storage.Admission{Pool: name, MaxPerKey: max(pool.MaxPerKey, 1), Fair: pool.Order == executor.Fair})
-		}
+// admit does what a replica would within a moment, so that the changes show even if none has the pool.
+func admit(ctx context.Context, store storage.Engine, name string, pool config.Pool) (err error) {
+	for more := true; more && err == nil; {
+		more, err = store.Admit(ctx, storage.Admission{Pool: name, MaxPerKey: max(pool.MaxPerKey, 1), Fair: pool.Order == executor.Fair})
 	}
 	return err
 }

@@ -164,6 +164,7 @@ const settle = `
 			metadata || CASE WHEN notes ? 'blamed'
 				THEN jsonb_set(notes, '{blamed}', coalesce(metadata -> 'blamed', '{}') || (notes -> 'blamed')) ELSE notes END
 		FROM jsonb_to_record((SELECT results FROM owned) -> job.id::text) AS result(state text, attempts integer, wait_ms bigint, error jsonb, notes jsonb),
-			LATERAL (SELECT CASE WHEN result.state = 'available' AND metadata ? 'cancel_attempted_at' THEN 'cancelled' ELSE result.state END) AS next(next_state))
+			LATERAL (SELECT CASE WHEN result.state <> 'available' THEN result.state WHEN metadata ? 'cancel_attempted_at' THEN 'cancelled'
+				WHEN ` + sqlengine.IsHeld + ` THEN 'pending' ELSE 'available' END OFFSET 0) AS next(next_state))
 	WHERE id = ANY ((SELECT ids FROM owned)::bigint[])
 	RETURNING id, {token}`

@@ -77,8 +77,8 @@ var dialect = withAdmission(sqlengine.Dialect{
 	Settle: `
 		WITH owned AS MATERIALIZED (
 			SELECT job.id AS job_id, result.value AS result,
-				CASE WHEN result.value ->> 'state' = 'available' AND metadata ->> 'cancel_attempted_at' IS NOT NULL
-					THEN 'cancelled' ELSE result.value ->> 'state' END AS next_state
+				CASE WHEN result.value ->> 'state' <> 'available' THEN result.value ->> 'state' WHEN metadata ->> 'cancel_attempted_at' IS NOT NULL THEN 'cancelled'
+					WHEN ` + sqlengine.IsHeld + ` THEN 'pending' ELSE 'available' END AS next_state
 			FROM json_each($1) AS result CROSS JOIN river_job AS job
 			WHERE job.id = result.value ->> 'id' AND +job.state = 'running' AND {token} = result.value ->> 'token'
 		)

@@ -74,9 +74,10 @@ type Engine interface {
 	// the last call, on any replica. It merges duplicates, and lets in the held tasks whose turn
 	// has come. It reports whether more keys are waiting.
 	Admit(ctx context.Context, admission Admission) (more bool, err error)
-	// Sweep gives Admit the keys whose tasks were ended by something that knows no keys, such
-	// as a replica of 747164e. The cost grows with the admitted tasks.
-	Sweep(ctx context.Context) error
+	// Sweep gives Admit the keys of those pools whose tasks were ended by something that knows
+	// no keys, such as a replica of 747164e. Its cost grows with the tasks that have keys. It is
+	// far lower unless it is thorough, which includes the keys that nothing waits for.
+	Sweep(ctx context.Context, pools []string, thorough bool) error
 	// Reserve deals out turns of a rate.
 	Reserve(ctx context.Context, reservation Reservation) (Turns, error)
 	// Unreserve gives back that many turns, which were not used.

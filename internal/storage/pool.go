@@ -18,6 +18,8 @@ type News struct {
 	// Unadmitted is true if [Engine.Admit] has work to do.
 	Unadmitted bool
 	Paused     bool
+	// MaxPerKey is the highest that admitted tasks may have had, or 0 if that is 1.
+	MaxPerKey int
 }
 
 // Admission has a pool's settings for its keys.
@@ -26,7 +28,7 @@ type Admission struct {
 	// MaxPerKey is at least 1.
 	MaxPerKey int
 	// Lowered means that tasks may have been admitted under a higher MaxPerKey. Those
-	// too many that are not running are held again.
+	// too many are held again: at once, or if they are running, when they come back.
 	Lowered bool
 	// Fair makes a task that has waited for its key due only from its admission.
 	Fair bool

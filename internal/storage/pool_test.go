@@ -84,6 +84,14 @@ func (k *keyed) withdraw() bool {
 	return found
 }
 
+func (k *keyed) poll() storage.News {
+	k.t.Helper()
+	news, err := k.store.Poll(k.t.Context(), []storage.Interest{{Pool: "email"}, {Pool: "other"}})
+	testkit.NoError(k.t, err)
+	testkit.Equal(k.t, "the other pool", news[1], storage.News{})
+	return news[0]
+}
+
 var succeed = storage.Claim.Succeeded
 
 func fail(c storage.Claim) storage.Result       { return c.Failed(errors.New("no")) }
@@ -117,15 +125,23 @@ func TestAKeyIsPassedOnOnlyWhenItsTaskHasEnded(t *testing.T) {
 	})
 }
 
-func TestSweepPassesOnAKeyWhoseTaskWasEndedWithoutALook(t *testing.T) {
+func TestSweepFindsTheTasksOfItsPoolsThatEndedWithoutALook(t *testing.T) {
 	onEveryPool(t, func(k *keyed) {
+		finds := func(pool string, thorough bool) bool {
+			testkit.NoError(k.t, k.store.Sweep(k.t.Context(), []string{pool}, thorough))
+			return k.poll().Unadmitted
+		}
+		unreported := func(c storage.Claim) storage.Result { c.Keyed = false; return c.Succeeded() }
 		k.add("a0 a1")
 		k.expect("at first", "a0")
-		testkit.NoError(k.t, k.store.Sweep(k.t.Context()))
-		k.end("a0", func(c storage.Claim) storage.Result { c.Keyed = false; return c.Succeeded() })
+		testkit.Equal(k.t, "while it runs", finds("email", false) || finds("email", true), false)
+		k.end("a0", unreported)
 		k.expect("before the sweep", "")
-		testkit.NoError(k.t, k.store.Sweep(k.t.Context()))
+		testkit.Equal(k.t, "for another pool", finds("other", false) || finds("other", true), false)
+		testkit.Equal(k.t, "for its own", finds("email", false), true)
 		k.expect("after it", "a1")
+		k.end("a1", unreported)
+		testkit.Equal(k.t, "with none behind it", fmt.Sprint(finds("email", false), finds("email", true)), "false true")
 	})
 }
 
@@ -163,6 +179,57 @@ func TestMaxPerKeyCanChange(t *testing.T) {
 		k.MaxPerKey, k.Lowered = 3, false
 		k.end("a1", succeed)
 		k.expect("when it is higher", "a2 a3 a4")
+	})
+}
+
+func TestTasksThatRanUnderAHigherMaxPerKeyComeBackInOrder(t *testing.T) {
+	onEveryPool(t, func(k *keyed) {
+		k.MaxPerKey = 3
+		k.add("a0 a1 a2")
+		k.expect("at first", "a0 a1 a2")
+		testkit.Equal(k.t, "the limit on record", k.poll().MaxPerKey, 3)
+		k.MaxPerKey, k.Lowered = 1, true
+		k.expect("when it is lower", "")
+		testkit.Equal(k.t, "the limit on record then", k.poll().MaxPerKey, 0)
+		k.Lowered = false
+		for _, label := range []string{"a2", "a0", "a1"} {
+			k.end(label, crash)
+		}
+		for _, label := range []string{"a0", "a1", "a2"} {
+			k.expect("the next", label)
+			k.end(label, succeed)
+		}
+	})
+}
+
+func TestTasksThatWereJustAdmittedHideNoneThatHasWaitedLonger(t *testing.T) {
+	onEveryPool(t, func(k *keyed) {
+		for n := range 120 {
+			insert(k.t, k.store, storage.Task{Pool: "email", Name: "mail", Args: mail.Args, Key: new(fmt.Sprint(n))})
+		}
+		k.add("x0")
+		time.Sleep(300 * time.Millisecond)
+		storetest.Admit(k.t, k.store, "email")
+		backlogs, err := k.store.Backlogs(k.t.Context(), nil, time.Minute, time.Minute)
+		testkit.NoError(k.t, err)
+		testkit.Equal(k.t, "it shows", backlogs["email"].OldestDue >= 290*time.Millisecond, true)
+	})
+}
+
+func TestWithdrawFindsATaskThatIsBeingReplaced(t *testing.T) {
+	onEveryPool(t, func(k *keyed) {
+		random := rand.New(rand.NewPCG(1, 1))
+		for range 60 {
+			k.add("r1")
+			var replacing sync.WaitGroup
+			replacing.Go(func() {
+				k.add("r2")
+				storetest.Admit(k.t, k.store, "email")
+			})
+			time.Sleep(time.Duration(random.IntN(1000)) * time.Microsecond)
+			testkit.Equal(k.t, "found", k.withdraw(), true)
+			replacing.Wait()
+		}
 	})
 }
 
@@ -277,18 +344,12 @@ func TestReplicasThatRaceKeepEachKeysOrderAndLimit(t *testing.T) {
 
 func TestAPausedPoolHasNoTaskToClaim(t *testing.T) {
 	onEveryPool(t, func(k *keyed) {
-		poll := func() storage.News {
-			news, err := k.store.Poll(k.t.Context(), []storage.Interest{{Pool: "email"}, {Pool: "other"}})
-			testkit.NoError(k.t, err)
-			testkit.Equal(k.t, "the other pool", news[1], storage.News{})
-			return news[0]
-		}
 		testkit.NoError(k.t, k.store.SetPaused(k.t.Context(), "email", true))
 		k.add("a0 x0")
-		testkit.Equal(k.t, "paused", poll(), storage.News{Unadmitted: true, Paused: true})
+		testkit.Equal(k.t, "paused", k.poll(), storage.News{Unadmitted: true, Paused: true})
 		k.expect("while paused", "")
 		testkit.NoError(k.t, k.store.SetPaused(k.t.Context(), "email", false))
-		testkit.Equal(k.t, "resumed", poll(), storage.News{})
+		testkit.Equal(k.t, "resumed", k.poll(), storage.News{})
 		k.expect("after that", "a0 x0")
 	})
 }

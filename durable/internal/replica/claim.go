@@ -27,9 +27,8 @@ const gatherFor = time.Millisecond
 // another replica is cancelled, and released when it has ended, with nothing written.
 type claim struct {
 	storage.Fetched
-	fetcher   *fetcher
-	handler   *Handler
-	maxPerKey int // when it was fetched
+	fetcher *fetcher
+	handler *Handler
 
 	started atomic.Bool // the handler has been called
 

@@ -203,7 +203,7 @@ func (r *Replica) endFetch(f *fetcher, token string, fetched []storage.Fetched, 
 	// A drain or a freeze may have come during the fetch.
 	wanted := !chans.IsClosed(r.stopping) && r.holdsLeaseLocked()
 	for _, task := range fetched {
-		c := &claim{Fetched: task, fetcher: f, handler: f.handlers[task.Route], maxPerKey: f.demand.MaxPerKey}
+		c := &claim{Fetched: task, fetcher: f, handler: f.handlers[task.Route]}
 		if r.claims[c.ClaimID] = c; wanted && r.admitLocked(c) {
 			f.next = append(f.next, c)
 		} else {

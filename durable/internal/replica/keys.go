@@ -2,6 +2,8 @@ package replica
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/poolhouse/poolhouse/executor"
@@ -17,10 +19,12 @@ type keyWork struct {
 	// ended counts the tasks with keys whose results are not written yet, and written
 	// those that no admission has followed yet.
 	ended, written int
-	// widest is the highest maxPerKey under which the store may have admitted a task that waits.
+	// widest is the highest maxPerKey under which the store may have admitted tasks.
 	// lowering is true during an admission that holds such tasks again.
 	widest   int
 	lowering bool
+	// widestAsOf is when the poll last raised widest.
+	widestAsOf time.Time
 }
 
 func (k *keyWork) taskEnded(c *claim) {
@@ -35,9 +39,6 @@ func (k *keyWork) resultWritten(c *claim) {
 	}
 	k.ended, k.written = k.ended-1, k.written+1
 	chans.Notify(k.wake)
-	if state := c.result.State; state == storage.Due || state == storage.Delayed {
-		k.widest = max(k.widest, c.maxPerKey)
-	}
 }
 
 // placesKept returns how many free workers must wait for an admission. Under fifo, the key's
@@ -47,6 +48,14 @@ func (k *keyWork) placesKept(demand inside.Demand) int {
 		return 0
 	}
 	return k.ended + k.written
+}
+
+// followStore notes that another replica has admitted under that limit, as one does until a
+// deploy that lowers it has ended. It does so only now and then, since they may go on differing.
+func (k *keyWork) followStore(maxPerKey int, every time.Duration) {
+	if maxPerKey > k.widest && time.Since(k.widestAsOf) >= every {
+		k.widest, k.widestAsOf = maxPerKey, time.Now()
+	}
 }
 
 // mayFetch is false until the store has followed a lower maxPerKey.
@@ -105,16 +114,21 @@ func (r *Replica) admitOnce(f *fetcher) (more bool, err error) {
 	return more, nil
 }
 
-// sweep takes the same small share of the time, however many tasks there are.
-func (r *Replica) sweep() {
-	for rest := r.timing.Beat / 4; r.sleep(rest); {
+// sweep rests for at least shortest, and for so many times as long as it has worked. It then takes
+// the same small share of the time, however many tasks there are.
+func (r *Replica) sweep(thorough bool, shortest, times time.Duration) {
+	for rest := shortest; r.sleep(rest); {
 		began := time.Now()
 		ctx, cancel := context.WithTimeout(r.background, longestRest)
-		err := r.store.Sweep(ctx)
+		err := r.store.Sweep(ctx, slices.Collect(maps.Keys(r.fetchers)), thorough)
 		cancel()
-		if rest = min(max(r.timing.Beat/4, 50*time.Since(began)), longestRest); err != nil {
+		if rest = min(max(shortest, times*time.Since(began)), times*time.Second); err != nil {
 			r.noteFailure("looking for keys to pass on", err)
-			rest = r.timing.Beat
+			rest = 2 * shortest
 		}
 	}
 }
+
+// sweepQuickly passes on the keys that tasks wait for. sweepThoroughly only tidies.
+func (r *Replica) sweepQuickly()    { r.sweep(false, r.timing.Beat/2, 30) }
+func (r *Replica) sweepThoroughly() { r.sweep(true, 5*r.timing.Beat, 300) }

@@ -17,7 +17,7 @@ func (r *Replica) tell(pool string, news storage.News) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	f := r.fetchers[pool]
-	if news.Unadmitted {
+	if f.keys.followStore(news.MaxPerKey, r.timing.Beat); news.Unadmitted {
 		chans.Notify(f.keys.wake)
 	}
 	if news.Due {

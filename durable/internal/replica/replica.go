@@ -4,7 +4,7 @@
 //
 // Its goroutines are three for each pool, which fetch, admit the tasks with keys and share the rate.
 // For all pools it has the poll, the writer of results, the heartbeat, the counting of the backlog,
-// the sweep for keys, and the upkeep. It knows only [storage.Engine].
+// the sweeps for keys, and the upkeep. It knows only [storage.Engine].
 package replica
 
 import (
@@ -103,7 +103,7 @@ func (r *Replica) Open(ctx context.Context) error {
 	if err := r.renewLease(ctx); err != nil {
 		return err
 	}
-	for _, loop := range []func(){r.poll, r.writeResults, r.keepLease, r.countBacklogs, r.sweep, r.maintain, r.reindex} {
+	for _, loop := range []func(){r.poll, r.writeResults, r.keepLease, r.countBacklogs, r.sweepQuickly, r.sweepThoroughly, r.maintain, r.reindex} {
 		r.loops.Go(loop)
 	}
 	for _, f := range r.fetchers {

@@ -23,7 +23,7 @@ func withQueues(state string) string {
 // DueHeads takes a JSON array of [polled]. It returns each kind that has a due task in one of
 // the queues that are not busy: the queue, the kind, and the milliseconds that its oldest has
 // been due. It steps from kind to kind through poolhouse_due, and so reads one row for each.
-// A queue that has looks, or is paused, has a row with that word for a kind.
+// A queue that has looks, is paused, or has a max_per_key above 1 has a row with that word for a kind.
 const DueHeads = `
 	WITH RECURSIVE kinds(pool, name) AS (
 		SELECT value ->> 'queue', cast('' AS text) FROM {each} WHERE value ->> 'busy' IS NULL UNION ALL
@@ -35,7 +35,8 @@ const DueHeads = `
 	SELECT pool, name, waited FROM heads WHERE waited IS NOT NULL
 	UNION ALL SELECT value ->> 'queue', 'looks', 0 FROM {each}
 		WHERE (SELECT look.id FROM {schema}poolhouse_look AS look WHERE queue = value ->> 'queue' ORDER BY look.id LIMIT 1) IS NOT NULL
-	UNION ALL SELECT name, 'paused', 0 FROM {schema}poolhouse_pool WHERE paused`
+	UNION ALL SELECT name, 'paused', 0 FROM {schema}poolhouse_pool WHERE paused
+	UNION ALL SELECT name, 'max_per_key', max_per_key FROM {schema}poolhouse_pool WHERE max_per_key > 1`
 
 type polled struct {
 	Queue string `json:"queue"`
@@ -63,8 +64,11 @@ func (e *engine) Poll(ctx context.Context, pools []storage.Interest) ([]storage.
 	if err != nil {
 		return nil, err
 	}
-	found := map[columns]bool{}
+	found, maxPerKey := map[columns]bool{}, map[string]int{}
 	for _, h := range heads {
+		if h.Kind == "max_per_key" {
+			maxPerKey[h.Queue] = int(h.waitedMillis)
+		}
 		found[h.columns], found[columns{Queue: h.Queue}] = true, true
 	}
 	news := make([]storage.News, len(pools))
@@ -72,7 +76,7 @@ func (e *engine) Poll(ctx context.Context, pools []storage.Interest) ([]storage.
 		if queue := queues[i].Queue; found[columns{Queue: queue}] {
 			news[i] = storage.News{
 				Due:        slices.ContainsFunc(pool.Routes, func(route storage.Route) bool { return found[columnsOf(route)] }),
-				Unadmitted: found[columns{queue, "looks"}], Paused: found[columns{queue, "paused"}],
+				Unadmitted: found[columns{queue, "looks"}], Paused: found[columns{queue, "paused"}], MaxPerKey: maxPerKey[queue],
 			}
 		}
 	}
@@ -90,8 +94,9 @@ func (e *engine) Backlogs(ctx context.Context, pools []string, lease, patience t
 	waiting := statement(withQueues("available") + `SELECT name,
 		(SELECT count(*)` + inQueue("available") + ` AND scheduled_at <= {now}),
 		(SELECT count(*)` + inQueue("available") + ` AND scheduled_at > {now}),
-		coalesce((SELECT {now_ms} - min({greatest}(due_ms, coalesce((SELECT admitted_ms FROM {schema}poolhouse_line WHERE task = id), 0)))
-			FROM (SELECT id, {due_ms} AS due_ms` + inQueue("available") + ` AND scheduled_at <= {now} ORDER BY scheduled_at LIMIT 100) AS front), 0)
+		coalesce((SELECT {now_ms} - min(CASE WHEN unique_key IS NULL THEN {due_ms}
+				ELSE {greatest}({due_ms}, coalesce((SELECT admitted_ms FROM {schema}poolhouse_line WHERE task = id), 0)) END)
+			FROM (SELECT id, unique_key, scheduled_at` + inQueue("available") + ` AND scheduled_at <= {now} ORDER BY scheduled_at LIMIT 5000) AS front), 0)
 		FROM queues WHERE name <> ''`).each(func(row Row) error {
 		var queue string
 		var backlog observe.Backlog

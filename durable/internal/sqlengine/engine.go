@@ -125,6 +125,11 @@ func (s Statement) each(scan func(Row) error) Statement {
 	return s
 }
 
+// scan is each for a statement whose last row is all that matters.
+func (s Statement) scan(into ...any) Statement {
+	return s.each(func(row Row) error { return row.Scan(into...) })
+}
+
 func (s Statement) frequent() Statement {
 	s.Frequent = true
 	return s

@@ -98,25 +98,55 @@ func (e *engine) Admit(ctx context.Context, admission storage.Admission) (more b
 		statements = append(statements, statement(d.LockKeys, queue).frequent())
 	}
 	if admission.Lowered {
-		surplus := fmt.Sprintf(`SELECT task FROM (SELECT task, row_number() OVER (PARTITION BY key ORDER BY place) AS rank
-			FROM {schema}poolhouse_line WHERE queue = $1 AND NOT held) AS admitted WHERE rank > %d`, most)
-		statements = append(statements,
-			statement(`UPDATE {schema}river_job SET state = 'pending' WHERE `+d.unlocked(surplus, `cast(state AS text) = 'available'`), queue),
-			statement(`UPDATE {schema}poolhouse_line SET held = true WHERE task`+d.in(surplus)+` AND `+itsTask(pending), queue))
+		statements = append(statements, e.holdSurplus(queue, most)...)
+	}
+	if most > 1 {
+		statements = append(statements, statement(`INSERT INTO {schema}poolhouse_pool (name, max_per_key) VALUES ($1, $2)
+			ON CONFLICT (name) DO UPDATE SET max_per_key = $2 WHERE poolhouse_pool.max_per_key < $2`, queue, most).frequent())
 	}
 	var looks int
 	for _, query := range d.Admit {
 		// If this is lost, so is the deletion of the looks. A claim that builds on it syncs both.
-		statements = append(statements, statement(query, queue, most, admission.Fair).frequent().unsynced().
-			each(func(row Row) error { return row.Scan(&looks) }))
+		statements = append(statements, statement(query, queue, most, admission.Fair).frequent().unsynced().scan(&looks))
 	}
 	err = e.run(ctx, e.db.Tasks, statements...)
 	return looks == LooksAtOnce, err
 }
 
-func (e *engine) Sweep(ctx context.Context) error {
-	ids, err := collect(ctx, e, e.db.Reports, statement(fmt.Sprintf(`SELECT task FROM {schema}poolhouse_line WHERE NOT held AND %s IS NOT TRUE LIMIT %d`,
-		itsTask(`state = 'running' OR `+waiting), LooksAtOnce)).bare(), oneColumn[int64])
+// IsHeld is true for a row of river_job whose place has been held again while it ran. Such a task
+// goes back to pending, and not to available.
+const IsHeld = `(SELECT held FROM {schema}poolhouse_line WHERE task = job.id)`
+
+// holdSurplus takes back the turns beyond the most. It reads the pool's places only if a higher limit has been used.
+func (e *engine) holdSurplus(queue string, most int) []Statement {
+	d := e.db.Dialect
+	surplus := `SELECT task FROM (SELECT task, row_number() OVER (PARTITION BY key ORDER BY place) AS rank FROM {schema}poolhouse_line
+		WHERE queue = $1 AND NOT held) AS admitted WHERE rank > cast($2 AS integer)`
+	surplus = `SELECT task FROM (SELECT 1 FROM {schema}poolhouse_pool WHERE name = $1 AND max_per_key > cast($2 AS integer) LIMIT 1) AS higher
+		CROSS JOIN (` + surplus + `) AS surplus`
+	return []Statement{
+		statement(`UPDATE {schema}river_job SET state = 'pending' WHERE `+d.unlocked(surplus, `cast(state AS text) = 'available'`), queue, most),
+		statement(`UPDATE {schema}poolhouse_line SET held = true WHERE task`+d.in(surplus), queue, most),
+		statement(`UPDATE {schema}poolhouse_pool SET max_per_key = $2 WHERE name = $1 AND max_per_key > $2`, queue, most),
+	}
+}
+
+// Sweep also finds the duplicates that a lock has kept from being merged.
+func (e *engine) Sweep(ctx context.Context, pools []string, thorough bool) error {
+	queues := make([]polled, len(pools))
+	for i, pool := range pools {
+		queues[i].Queue = shorten(pool)
+	}
+	d := e.db.Dialect
+	inPools, stale := `queue IN (SELECT value ->> 'queue' FROM {each})`, itsTask(`state = 'running' OR `+waiting)+` IS NOT TRUE`
+	condition := inPools + ` AND NOT held AND ` + stale
+	if !thorough {
+		awaited := fmt.Sprintf(d.ForEachKey, `(SELECT DISTINCT queue AS pool, key AS wanted FROM {schema}poolhouse_line WHERE held AND `+inPools+`) AS keys`,
+			`SELECT task FROM {schema}poolhouse_line WHERE queue = pool AND key = wanted AND held = false`)
+		condition = `task` + d.in(awaited) + ` AND (` + stale + ` OR ` + unique + ` AND ` + itsTask(unstarted) + `)`
+	}
+	ids, err := collect(ctx, e, e.db.Reports,
+		statement(fmt.Sprintf(`SELECT task FROM {schema}poolhouse_line WHERE %s LIMIT %d`, condition, 50*LooksAtOnce), jsonList(queues)), oneColumn[int64])
 	if len(ids) == 0 {
 		return err
 	}
@@ -129,16 +159,18 @@ func (d Dialect) withKey() string {
 		UNION ALL SELECT id FROM {schema}river_job WHERE unique_key = $2 AND ` + d.InUniqueIndex
 }
 
+// Withdraw tries again if the task that it saw has just been replaced by one that it did not see.
 func (e *engine) Withdraw(ctx context.Context, route storage.Route, key string) (found bool, err error) {
 	d, queue := e.db.Dialect, shorten(route.Pool)
 	_, _, hash := keyOf(storage.Task{Pool: route.Pool, Name: route.Name, Unique: &key})
-	err = e.run(ctx, e.db.Tasks,
-		statement(`UPDATE {schema}river_job SET state = 'cancelled', finalized_at = {now} WHERE id`+d.in(d.withKey())+` AND `+unstarted+` RETURNING 1`,
-			queue, hash).each(func(Row) error {
-			found = true
-			return nil
-		}),
-		statement(addLooks+`queue = $1 AND key = $2`, queue, hash))
+	waits := ` WHERE id` + d.in(d.withKey()) + ` AND ` + unstarted
+	for left := true; left && !found && err == nil; {
+		left = false
+		err = e.run(ctx, e.db.Tasks,
+			statement(`UPDATE {schema}river_job SET state = 'cancelled', finalized_at = {now}`+waits+` RETURNING true`, queue, hash).scan(&found),
+			statement(addLooks+`queue = $1 AND key = $2`, queue, hash),
+			statement(`SELECT true FROM {schema}river_job`+waits, queue, hash).scan(&left))
+	}
 	return found && err == nil, err
 }
 

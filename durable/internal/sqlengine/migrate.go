@@ -44,7 +44,8 @@ var migrations = []Migration{
 	addColumn("poolhouse_replica", "keep_finished_ms", "bigint"),
 	addColumn("poolhouse_schedule", "beat", "text"),
 	{Name: "poolhouse_pool", SQL: `CREATE TABLE {schema}poolhouse_pool (name text PRIMARY KEY, paused boolean NOT NULL DEFAULT false,
-		last_turn_ns bigint NOT NULL DEFAULT 0, kept_until_ns bigint NOT NULL DEFAULT 0, dealt bigint NOT NULL DEFAULT 0)`},
+		last_turn_ns bigint NOT NULL DEFAULT 0, kept_until_ns bigint NOT NULL DEFAULT 0, dealt bigint NOT NULL DEFAULT 0,
+		max_per_key integer NOT NULL DEFAULT 1)`},
 }
 
 func addColumn(table, column, kind string) Migration {

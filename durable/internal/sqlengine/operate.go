@@ -150,8 +150,7 @@ func (e *engine) Cancel(ctx context.Context, task storage.Filter) (storage.State
 // The other statements follow in the same transaction, in either case.
 func (e *engine) change(ctx context.Context, task storage.Filter, condition, set string, then ...Statement) (state storage.State, changed bool, _ error) {
 	selected, args := e.selection(task)
-	update := statement(`UPDATE {schema}river_job SET `+set+` WHERE `+selected+` AND `+condition+` RETURNING `+stateOfRow, args...).
-		each(func(row Row) error { return row.Scan(&state) })
+	update := statement(`UPDATE {schema}river_job SET `+set+` WHERE `+selected+` AND `+condition+` RETURNING `+stateOfRow, args...).scan(&state)
 	if err := e.run(ctx, e.db.Tasks, append([]Statement{update}, then...)...); err != nil || state != "" {
 		return state, err == nil, err
 	}

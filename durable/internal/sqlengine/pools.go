@@ -9,7 +9,8 @@ import (
 	"github.com/poolhouse/poolhouse/internal/storage"
 )
 
-// A pool's row of poolhouse_pool has its pause, and the last turn that was dealt of its rate.
+// A pool's row of poolhouse_pool has its pause, the last turn that was dealt of its rate, and the
+// highest maxPerKey under which its tasks may have been admitted.
 
 // NotPaused is the condition that the queue $2 may be fetched from.
 const NotPaused = `NOT EXISTS (SELECT 1 FROM {schema}poolhouse_pool WHERE name = $2 AND paused)`
@@ -54,7 +55,7 @@ func (e *engine) Reserve(ctx context.Context, r storage.Reservation) (storage.Tu
 	err := e.run(ctx, e.db.Tasks,
 		statement(`INSERT INTO {schema}poolhouse_pool (name) VALUES ($1) ON CONFLICT DO NOTHING`, queue).frequent(),
 		statement(fmt.Sprintf(deal, interval, spanOf(r, r.Burst-1), r.Horizon(), r.Turns, r.Urgent, madeUp, keptFor), queue).unsynced().
-			each(func(row Row) error { return row.Scan(&dealt, (*int64)(&last), (*int64)(&kept)) }))
+			scan(&dealt, (*int64)(&last), (*int64)(&kept)))
 	if err != nil {
 		return storage.Turns{}, err
 	}
