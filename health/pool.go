@@ -62,7 +62,7 @@ func (e *exam) diagnose() *finding {
 			return found
 		}
 	}
-	for _, check := range []func() *finding{e.retrying, e.backlogged, e.queueing} {
+	for _, check := range []func() *finding{e.retrying, e.backlogged, e.queueing, e.pilingUpBehindKeys} {
 		if found := check(); found != nil {
 			return e.withPastAdvice(found)
 		}
@@ -93,12 +93,9 @@ func (e *exam) paused() *finding {
 	case e.Stats.Paused:
 		advice = append(advice, Advice{Text: "The service's code paused the pool, so only its call to Resume ends the pause."})
 	}
-	waiting, everywhere := e.Stats.Queued+int(e.all.End().Backlog), e.PausedForAll && e.Config.Durable
+	waiting, everywhere := e.Stats.Queued+int(e.all.End().Backlog+e.all.End().Held), e.PausedForAll && e.Config.Durable
 	if e.PausedForAll {
 		advice = append(advice, Advice{Text: "Call durable.Resume" + when(everywhere, ", or run poolhouse pools resume,") + " when its tasks may run again."})
-	}
-	if e.Backlog != nil {
-		waiting += e.Backlog.Held
 	}
 	return hindrance(Paused, sentences(
 		fmt.Sprintf("The pool is paused%s, with %s waiting.", when(everywhere, " for all replicas"), tasks(waiting)), e.alsoRefusing()), advice...)

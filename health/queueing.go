@@ -86,7 +86,7 @@ func (e *exam) heldByRate() bool {
 func (e *exam) rateCause() string {
 	settings := describe.Settings(e.Config)
 	limit := settings[slices.IndexFunc(settings, func(s describe.Setting) bool { return s.Key == "rateLimit" })]
-	return fmt.Sprintf("The rateLimit of %s holds them back.", limit.Value)
+	return sentences(fmt.Sprintf("The rateLimit of %s holds them back.", limit.Value), when(e.Config.Durable, "It counts the starts on all replicas."))
 }
 
 // lateInStore is how long a stored task may be due before its pool counts as backlogged.
@@ -135,4 +135,15 @@ func (e *exam) backlogged() *finding {
 	// Other replicas may share the growth, but this one cannot know how many there are.
 	l := load{rate: started + rise, steady: true, runTime: run}
 	return find(verdict, sentences(reason, "More replicas would help too."), e.adviseSize(e.sizeFor(l), l)...)
+}
+
+// pilingUpBehindKeys is silent about held tasks that do not grow in number, since a key is meant to hold them.
+func (e *exam) pilingUpBehindKeys() *finding {
+	rise, grows := e.growth(func(s *history.Sample) int32 { return s.Held })
+	if !grows {
+		return nil
+	}
+	return find(Queueing, fmt.Sprintf("Keys hold %s in the store, and that is growing by %s tasks/s.", tasks(int(e.all.End().Held)), number(rise)),
+		Advice{Text: "Find the keys with poolhouse tasks list --state held, and then with --key the tasks that they wait for. " +
+			"If those are only slow, use finer keys, or raise maxPerKey if their order does not matter."})
 }

@@ -86,6 +86,14 @@ func TestHeldTasksAreNoBacklogAndASharedPauseIsAPause(t *testing.T) {
 	})
 }
 
+func TestHeldTasksThatPileUpAreQueueing(t *testing.T) {
+	withService(t, "durable: true, max: 4", func(s *service) {
+		store := s.attachStore(100 * ms)
+		s.repeat(fixed(500*ms), func() { store.with(func() { store.held++ }) })
+		expect(s.t, s.after(30*time.Second).Diagnosis, health.Queueing, "growing by 2")
+	})
+}
+
 func TestStoredBacklogThatGrowsIsCuredByItsAdvice(t *testing.T) {
 	for settings, advice := range map[string]string{
 		"durable: true, core: 1, max: 2":                 "max: 5",

@@ -16,8 +16,11 @@ func printCommands(w io.Writer) {
 }
 
 func (c command) printHelp(w io.Writer, flags *flag.FlagSet) {
-	fmt.Fprintf(w, "%s\n\nUsage:\n%s\n\nFlags:\n", c.summary, c.usage)
+	fmt.Fprintf(w, "%s\n\nUsage:\n%s\n", c.summary, c.usage)
+	heading := "\nFlags:\n"
 	flags.VisitAll(func(f *flag.Flag) {
+		fmt.Fprint(w, heading)
+		heading = ""
 		argument, meaning := flag.UnquoteUsage(f)
 		fmt.Fprintf(w, "  --%-21s%s\n", f.Name+" "+strings.ToUpper(argument), meaning)
 	})

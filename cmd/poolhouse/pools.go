@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/poolhouse/poolhouse/config"
+	"github.com/poolhouse/poolhouse/internal/storage"
 	"github.com/poolhouse/poolhouse/internal/yaml/fault"
 	"github.com/poolhouse/poolhouse/internal/yaml/spelling"
 )
@@ -36,21 +37,33 @@ func runPools(args []string, stdout, _ io.Writer) error {
 		return err
 	}
 	defer store.Close()
-	ctx := context.Background()
-	if err = checkDurable(cfg, pool); err == nil {
-		err = checkStore(ctx, store)
-	}
-	if err == nil {
-		err = store.SetPaused(ctx, pool, verb == "pause")
-	}
+	changed, err := setPaused(context.Background(), cfg, store, pool, verb == "pause")
 	if err != nil {
 		return fmt.Errorf("poolhouse pools %s: %w", verb, err)
 	}
-	fmt.Fprintf(stdout, "pool %s is %sd for all replicas\n", fault.Quote(pool), verb)
+	outcome := "is " + verb + "d"
+	if !changed {
+		outcome = map[string]string{"pause": "was already paused", "resume": "was not paused"}[verb]
+	}
+	fmt.Fprintf(stdout, "pool %s %s for all replicas\n", fault.Quote(pool), outcome)
 	if verb == "resume" && cfg.Pools[pool].Paused {
 		fmt.Fprintln(stdout, "The file still says paused: true, which is a pause of its own.")
 	}
 	return nil
+}
+
+func setPaused(ctx context.Context, cfg *config.Config, store storage.Engine, pool string, paused bool) (changed bool, err error) {
+	if err := checkDurable(cfg, pool); err != nil {
+		return false, err
+	}
+	if err := checkStore(ctx, store); err != nil {
+		return false, err
+	}
+	before, err := store.Poll(ctx, []storage.Interest{{Pool: pool}})
+	if err != nil {
+		return false, err
+	}
+	return before[0].Paused != paused, store.SetPaused(ctx, pool, paused)
 }
 
 func checkDurable(cfg *config.Config, name string) error {

@@ -27,8 +27,9 @@ func TestPoolsPausesAndResumesADurablePool(t *testing.T) {
 			{[]string{"pause", file}, exitUsage, "and then the pool", false},
 			{[]string{"stop", file, "email"}, exitUsage, "want pause or resume", false},
 			{[]string{"pause", file, "email"}, exitOK, `pool "email" is paused for all replicas`, true},
-			{[]string{"pause", file, "email"}, exitOK, "is paused", true},
+			{[]string{"pause", file, "email"}, exitOK, "was already paused", true},
 			{[]string{"resume", file, "email"}, exitOK, "still says paused: true", false},
+			{[]string{"resume", file, "email"}, exitOK, "was not paused", false},
 		} {
 			var output bytes.Buffer
 			exit := run(append([]string{"pools"}, step.args...), &output, &output)

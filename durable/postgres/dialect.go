@@ -100,9 +100,13 @@ func admit(d sqlengine.Dialect) string {
 		WITH taken AS (DELETE FROM {schema}poolhouse_look AS look
 			WHERE ctid = ANY (ARRAY(SELECT ctid FROM {schema}poolhouse_look WHERE queue = $1 ORDER BY id LIMIT %d)) RETURNING look)
 		SELECT array_agg(look) INTO batch FROM taken;
-		IF batch IS NOT NULL THEN %s; front := ARRAY(%s); %s; END IF;
-		RETURN QUERY SELECT coalesce(cardinality(batch), 0); END`,
-		sqlengine.LooksAtOnce, strings.Join(d.Tidy(looks), "; "), d.Front(looks), strings.Join(d.Promote(looks, `SELECT unnest(front)`), "; "))
+		IF batch IS NULL THEN RETURN QUERY SELECT 0; RETURN; END IF;
+		%s;
+		IF EXISTS (SELECT FROM unnest(batch) WHERE mode <> 'ordered') THEN %s; END IF;
+		front := ARRAY(%s);
+		%s;
+		RETURN QUERY SELECT cardinality(batch); END`,
+		sqlengine.LooksAtOnce, d.Free(looks), strings.Join(d.Merge(looks), "; "), d.Front(looks), strings.Join(d.Promote(looks, `SELECT unnest(front)`), "; "))
 }
 
 // insertRuns puts the firing in first, since that is where a second replica waits for the first.

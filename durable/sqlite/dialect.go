@@ -122,7 +122,7 @@ func dueOf(kind string) string {
 func withAdmission(d sqlengine.Dialect) sqlengine.Dialect {
 	looks := fmt.Sprintf(`(SELECT * FROM poolhouse_look WHERE queue = $1 ORDER BY id LIMIT %d)`, sqlengine.LooksAtOnce)
 	d.Look = d.LookAt()
-	d.Admit = slices.Concat(d.Tidy(looks), d.Promote(looks, d.Front(looks)),
+	d.Admit = slices.Concat([]string{d.Free(looks)}, d.Merge(looks), d.Promote(looks, d.Front(looks)),
 		[]string{`SELECT count(*) FROM ` + looks, `DELETE FROM poolhouse_look WHERE id IN (SELECT id FROM ` + looks + `)`})
 	return d
 }

@@ -36,6 +36,7 @@ func TestASurprisingSettingGetsOneWarning(t *testing.T) {
 		"rateBurst: 5":                                     "rateBurst has no effect",
 		"paused: true, queueCapacity: 0":                   "room for no task",
 		"queueCapacityPerKey: 5, order: lifo":              "takes no keys",
+		"durable: true, queueCapacityPerKey: 5":            "never refuses a stored task",
 		"maxPerKey: 2, order: priority":                    "maxPerKey has no effect",
 		"durable: true, order: lifo":                       "order lifo does not apply to stored tasks",
 		"durable: true, order: priority, queueCapacity: 0": "order priority does not apply to stored tasks",

@@ -57,6 +57,8 @@ func queueSurprises(p poolkey.Pool) (m messages) {
 		"queueCapacityPerKey (%d) lets one key fill the queue (%d); lower it or raise queueCapacity", p.QueueCapacityPerKey, p.QueueCapacity)
 	m.addIf(p.Durable && p.QueueTimeout > 0,
 		"queueTimeout never drops a stored task; remove it, unless the pool also runs closures")
+	m.addIf(p.Durable && limitsKeys,
+		"queueCapacityPerKey never refuses a stored task; remove it, unless the pool also runs closures with keys")
 	m.addIf(p.Durable && (p.Policy == executor.Discard || p.Policy == executor.DiscardOldest),
 		"policy %v never drops a stored task; remove it, unless the pool also runs closures", p.Policy)
 	return m

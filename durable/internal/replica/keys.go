@@ -116,13 +116,13 @@ func (r *Replica) admitOnce(f *fetcher) (more bool, err error) {
 
 // sweep rests for at least shortest, and for so many times as long as it has worked. It then takes
 // the same small share of the time, however many tasks there are.
-func (r *Replica) sweep(thorough bool, shortest, times time.Duration) {
+func (r *Replica) sweep(thorough bool, shortest time.Duration, times int64) {
 	for rest := shortest; r.sleep(rest); {
 		began := time.Now()
 		ctx, cancel := context.WithTimeout(r.background, longestRest)
 		err := r.store.Sweep(ctx, slices.Collect(maps.Keys(r.fetchers)), thorough)
 		cancel()
-		if rest = min(max(shortest, times*time.Since(began)), times*time.Second); err != nil {
+		if rest = max(shortest, time.Duration(times)*min(time.Since(began), time.Second)); err != nil {
 			r.noteFailure("looking for keys to pass on", err)
 			rest = 2 * shortest
 		}

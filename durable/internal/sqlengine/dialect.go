@@ -47,8 +47,8 @@ type Dialect struct {
 	// the only one to admit its tasks. It is empty if there is only one writer.
 	Look, LockKeys string
 	// Admit are statements that each take a queue, the most tasks for a key, and whether the
-	// order is fair. They are those of [Dialect.Tidy] and [Dialect.Promote] for the queue's
-	// oldest [LooksAtOnce] looks. They delete those looks, and return how many there were.
+	// order is fair. They are those of [Dialect.Free], [Dialect.Merge] and [Dialect.Promote] for the
+	// queue's oldest [LooksAtOnce] looks. They delete those looks, and return how many there were.
 	Admit []string
 	// InsertFirings are statements that each take a JSON array of [offer]. For each that
 	// poolhouse_firing lacks, they add a row there that says skipped, and insert the run with

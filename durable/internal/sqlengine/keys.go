@@ -49,9 +49,9 @@ func (d Dialect) unlocked(ids, condition string) string {
 	return `id` + d.in(`SELECT id FROM {schema}river_job WHERE id`+d.in(ids)+` AND `+condition+` {skip_locked}`)
 }
 
-// Tidy returns the statements that merge the duplicates and free the places of ended tasks,
-// for the keys in looks, which is a table like poolhouse_look.
-func (d Dialect) Tidy(looks string) []string {
+// Merge returns the statements that merge the duplicates of the unique keys in looks, which is a
+// table like poolhouse_look.
+func (d Dialect) Merge(looks string) []string {
 	uniqueKeys, uniqueTasks := d.in(`SELECT DISTINCT key FROM `+looks+` WHERE `+unique), d.inLine(looks, unique, "")
 	return []string{
 		// 747164e stores a unique task without a place.
@@ -62,9 +62,17 @@ func (d Dialect) Tidy(looks string) []string {
 			SELECT task, row_number() OVER (PARTITION BY key ORDER BY
 				mode <> 'replace', held <> (mode = 'replace'), CASE mode WHEN 'replace' THEN -place ELSE place END) AS rank
 			FROM {schema}poolhouse_line WHERE task`+d.in(uniqueTasks)+` AND `+itsTask(unstarted)+`) AS copies WHERE rank > 1`, unstarted),
-		`DELETE FROM {schema}poolhouse_line WHERE task` + d.in(`SELECT task FROM `+looks+` WHERE task IS NOT NULL UNION ALL `+uniqueTasks) + `
-			AND ` + itsTask(`finalized_at IS NULL`) + ` IS NOT TRUE`,
+		d.free(uniqueTasks),
 	}
+}
+
+// Free returns the statement that frees the places of the tasks that looks names, if they have ended.
+func (d Dialect) Free(looks string) string {
+	return d.free(`SELECT task FROM ` + looks + ` WHERE task IS NOT NULL`)
+}
+
+func (d Dialect) free(tasks string) string {
+	return `DELETE FROM {schema}poolhouse_line WHERE task` + d.in(tasks) + ` AND ` + itsTask(`finalized_at IS NULL`) + ` IS NOT TRUE`
 }
 
 // inLine is a query for the tasks in line for each of the keys in looks that meet the condition.

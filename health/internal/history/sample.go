@@ -25,8 +25,8 @@ type Sample struct {
 	Counts
 	// Active and Queued are as in Stats. Due leaves out the queued tasks that wait
 	// for their time, and DueBehindKey is the part of Due that waits for a key.
-	// Backlog counts the tasks that are due in the store.
-	Active, Queued, Due, Backlog, Blocked, DueBehindKey int32
+	// Backlog and Held count the tasks that are due and held in the store.
+	Active, Queued, Due, Backlog, Held, Blocked, DueBehindKey int32
 	// Spike is the most submissions within one ProbeInterval since the last sample.
 	// It is 0 if the pool was not probed.
 	Spike       int32
@@ -89,7 +89,7 @@ func NewSample(at time.Time, pool *observe.Pool) Sample {
 		s.FailedAttempts += float64(pool.Names[i].Retried)
 	}
 	if pool.Backlog != nil {
-		s.Backlog = int32(pool.Backlog.Due)
+		s.Backlog, s.Held = int32(pool.Backlog.Due), int32(pool.Backlog.Held)
 	}
 	return s
 }
