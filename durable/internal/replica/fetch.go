@@ -183,7 +183,7 @@ func (r *Replica) beginFetch(f *fetcher) storage.Fetch {
 		limit = min(limit, mostWhenUnbounded-f.unended)
 	}
 	limit = min(limit-f.keys.placesKept(f.demand), largestFetch)
-	if f.hungry = limit > 0 && len(f.next) == 0 && len(f.handlers) > 0 && r.holdsLeaseLocked(); !f.hungry || !f.hasWork || !f.keys.mayFetch(f.demand) {
+	if f.hungry = limit > 0 && len(f.next) == 0 && len(f.handlers) > 0 && r.holdsLeaseLocked(); !f.hungry || !f.keys.mayFetch(f.demand) || !f.hasWork {
 		return storage.Fetch{}
 	}
 	f.hasWork = false // before the fetch, which may miss a task that is stored meanwhile
