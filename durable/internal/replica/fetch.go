@@ -136,12 +136,9 @@ func (r *Replica) fetchOnce(f *fetcher) (wait time.Duration, err error) {
 	if submitted, err := r.submitNext(f); submitted || err != nil {
 		return gatherFor, err // if they are quick, the next fetch can replace them all
 	}
-	if wait := time.Until(f.nextTurns); wait > 0 {
-		return min(wait, pollEvery), nil
-	}
-	fetch := r.beginFetch(f)
+	fetch, wait := r.beginFetch(f)
 	if fetch.Limit == 0 {
-		return pollEvery, nil
+		return wait, nil
 	}
 	// Close does not cancel a fetch, which might then claim tasks without telling us.
 	ctx, cancel := context.WithTimeout(context.Background(), r.timing.Query)
@@ -174,23 +171,27 @@ func (r *Replica) followDemand(f *fetcher) {
 	}
 }
 
-// beginFetch returns a limit of 0 if there is to be no fetch.
-func (r *Replica) beginFetch(f *fetcher) storage.Fetch {
+// beginFetch returns a limit of 0 if there is to be no fetch, and then when to look again.
+func (r *Replica) beginFetch(f *fetcher) (_ storage.Fetch, wait time.Duration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	kept, allKeptFor := f.keys.placesKept(f.demand)
+	if wait = max(allKeptFor, time.Until(f.nextTurns)); wait > 0 {
+		return storage.Fetch{}, min(wait, pollEvery)
+	}
 	limit := f.demand.Tasks
 	if f.demand.Limit == executor.Unbounded {
 		limit = min(limit, mostWhenUnbounded-f.unended)
 	}
-	limit = min(limit-f.keys.placesKept(f.demand), largestFetch)
+	limit = min(limit-kept, largestFetch)
 	if f.hungry = limit > 0 && len(f.next) == 0 && len(f.handlers) > 0 && r.holdsLeaseLocked(); !f.hungry || !f.keys.mayFetch(f.demand) || !f.hasWork {
-		return storage.Fetch{}
+		return storage.Fetch{}, pollEvery
 	}
 	f.hasWork = false // before the fetch, which may miss a task that is stored meanwhile
 	r.fetches++
 	token := storage.Token(r.id, r.fetches)
 	r.inFlight[token] = struct{}{}
-	return storage.Fetch{Token: token, Routes: f.routesLocked(), Limit: limit, MostCrashes: r.mostCrashesLocked(f)}
+	return storage.Fetch{Token: token, Routes: f.routesLocked(), Limit: limit, MostCrashes: r.mostCrashesLocked(f)}, 0
 }
 
 // endFetch records the claims.

@@ -19,6 +19,8 @@ type keyWork struct {
 	// ended counts the tasks with keys whose results are not written yet, and written
 	// those that no admission has followed yet.
 	ended, written int
+	// keptSince is when those two last rose from 0.
+	keptSince time.Time
 	// widest is the highest maxPerKey under which the store may have admitted tasks.
 	// lowering is true during an admission that holds such tasks again.
 	widest   int
@@ -28,8 +30,11 @@ type keyWork struct {
 }
 
 func (k *keyWork) taskEnded(c *claim) {
-	if c.Keyed {
-		k.ended++
+	if !c.Keyed {
+		return
+	}
+	if k.ended++; k.ended+k.written == 1 {
+		k.keptSince = time.Now()
 	}
 }
 
@@ -41,13 +46,14 @@ func (k *keyWork) resultWritten(c *claim) {
 	chans.Notify(k.wake)
 }
 
-// placesKept returns how many free workers must wait for an admission. Under fifo, the key's
-// next task may be older than any that is due.
-func (k *keyWork) placesKept(demand inside.Demand) int {
-	if demand.Fair {
-		return 0
+// placesKept returns how many free workers must wait for an admission. Under fifo, the key's next
+// task may be older than any that is due. For a moment all of them wait, so that one fetch fills
+// them all, which gains a tenth beside a busy key. It also returns what is left of that moment.
+func (k *keyWork) placesKept(demand inside.Demand) (places int, allFor time.Duration) {
+	if places = k.ended + k.written; places == 0 || demand.Fair {
+		return 0, 0
 	}
-	return k.ended + k.written
+	return places, 5*time.Millisecond - time.Since(k.keptSince)
 }
 
 // followStore notes that another replica has admitted under that limit, as one does until a
