@@ -111,3 +111,21 @@ func TestInMemoryAStopDropsAUniqueTaskBehindARunningOne(t *testing.T) {
 		})
 	}
 }
+
+func TestInMemoryABlockedDuplicateIsMergedOnceItsTwinGetsIn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := newGate()
+		s := inMemory(t, "max: 1, queueCapacity: 1, policy: block", mail.Handle(g.handle))
+		s.send(2)
+		results := make(chan error, 2)
+		for _, n := range []int{3, 4} {
+			go func() { results <- mail.Run(s.ctx, n, durable.Replace("k"), durable.After(time.Hour)) }()
+			synctest.Wait()
+		}
+		g.open()
+		synctest.Wait()
+		testkit.Equal(t, "calls that have returned", len(results), 2)
+		time.Sleep(2 * time.Hour)
+		testkit.Equal(t, "started", fmt.Sprint(g.started.all(), <-results, <-results), "[1 2 4] <nil> <nil>")
+	})
+}

@@ -134,8 +134,21 @@ func (a *admission) serveWaitersLocked() {
 	for w, way := a.waiters.oldest(a.isOpenLocked); w != nil; w, way = a.waiters.oldest(a.isOpenLocked) {
 		if a.placeLocked(&w.request) {
 			w.decideLocked(nil)
+			a.mergeWaitersLocked(w.job.Extras)
 		} else {
 			a.waiters.setAside(w, way)
+		}
+	}
+}
+
+// mergeWaitersLocked ends the waits of the duplicates of a job that has just got in, since they need no room.
+func (a *admission) mergeWaitersLocked(admitted *extras) {
+	if admitted == nil || !admitted.unique {
+		return
+	}
+	for w := range a.waiters.all.All {
+		if x := w.job.Extras; x.hasKey() && x.line() == admitted.line() && a.pool.source.mergeLocked(&w.job) {
+			w.decideLocked(nil)
 		}
 	}
 }

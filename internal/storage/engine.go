@@ -76,7 +76,7 @@ type Engine interface {
 	Admit(ctx context.Context, admission Admission) (more bool, err error)
 	// Sweep gives Admit the keys of those pools whose tasks were ended by something that knows
 	// no keys, such as a replica of 747164e. Its cost grows with the tasks that have keys. It is
-	// far lower unless it is thorough, which includes the keys that nothing waits for.
+	// far lower unless it is thorough, which includes held tasks, and the keys that nothing waits for.
 	Sweep(ctx context.Context, pools []string, thorough bool) error
 	// Reserve deals out turns of a rate.
 	Reserve(ctx context.Context, reservation Reservation) (Turns, error)

@@ -151,6 +151,43 @@ func TestAdmissionReadsFewRowsBesideALongLine(t *testing.T) {
 	}
 }
 
+func TestAThoroughSweepFreesAllThePlacesOfDeletedTasks(t *testing.T) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
+		store, keyed := db.Open(t), mail
+		keyed.Key = new("k")
+		for range 5 {
+			testkit.NoError(t, store.Insert(t.Context(), keyed))
+		}
+		storetest.Admit(t, store, "email")
+		db.Exec(t, `DELETE FROM {schema}river_job WHERE id < 4`)
+		testkit.NoError(t, store.Sweep(t.Context(), []string{"email"}, true))
+		testkit.Equal(t, "looks", db.Count(t, "poolhouse_look"), 3)
+		storetest.Admit(t, store, "email")
+		testkit.Equal(t, "the next", claim(t, store, 1)[0].ID, 4)
+	})
+}
+
+func TestALoweringWaitsForATaskThatIsComingBack(t *testing.T) {
+	t.Parallel()
+	db, keyed := storetest.Postgres(t), mail
+	store := db.Open(t)
+	keyed.Key = new("k")
+	testkit.NoError(t, errors.Join(store.Insert(t.Context(), keyed), store.Insert(t.Context(), keyed)))
+	_, err := store.Admit(t.Context(), storage.Admission{Pool: "email", MaxPerKey: 2})
+	testkit.NoError(t, err)
+	second := claim(t, store, 2)[1]
+
+	tx, err := db.SQL(t).BeginTx(t.Context(), nil)
+	testkit.NoError(t, err)
+	_, err = tx.ExecContext(t.Context(), "UPDATE "+db.Schema+".river_job SET state = 'available' WHERE id = $1", second.ID)
+	testkit.NoError(t, err)
+	committed := make(chan error)
+	time.AfterFunc(300*time.Millisecond, func() { committed <- tx.Commit() })
+	_, err = store.Admit(t.Context(), storage.Admission{Pool: "email", MaxPerKey: 1, Lowered: true})
+	testkit.NoError(t, errors.Join(err, <-committed))
+	claim(t, store, 0)
+}
+
 // addDue stores that many due tasks of one name in the pool "email", quickly.
 func addDue(t *testing.T, db storetest.Database, name string, count int) {
 	db.Exec(t, fmt.Sprintf(`WITH RECURSIVE copies(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n < %d)

@@ -109,8 +109,9 @@ func (e *engine) Admit(ctx context.Context, admission storage.Admission) (more b
 		statements = append(statements, e.holdSurplus(queue, most)...)
 	}
 	if most > 1 {
-		statements = append(statements, statement(`INSERT INTO {schema}poolhouse_pool (name, max_per_key) VALUES ($1, $2)
-			ON CONFLICT (name) DO UPDATE SET max_per_key = $2 WHERE poolhouse_pool.max_per_key < $2`, queue, most).frequent())
+		// An upsert would lock the row each time, and so hold up the rate.
+		statements = append(statements, addPool(queue),
+			statement(`UPDATE {schema}poolhouse_pool SET max_per_key = $2 WHERE name = $1 AND max_per_key < $2`, queue, most).frequent())
 	}
 	var looks int
 	for _, query := range d.Admit {
@@ -133,7 +134,8 @@ func (e *engine) holdSurplus(queue string, most int) []Statement {
 	surplus = `SELECT task FROM (SELECT 1 FROM {schema}poolhouse_pool WHERE name = $1 AND max_per_key > cast($2 AS integer) LIMIT 1) AS higher
 		CROSS JOIN (` + surplus + `) AS surplus`
 	return []Statement{
-		statement(`UPDATE {schema}river_job SET state = 'pending' WHERE `+d.unlocked(surplus, `cast(state AS text) = 'available'`), queue, most),
+		// This waits for a result that is being written, and keeps the others from being written meanwhile.
+		statement(`UPDATE {schema}river_job SET state = CASE state WHEN 'available' THEN 'pending' ELSE state END WHERE id`+d.in(surplus), queue, most),
 		statement(`UPDATE {schema}poolhouse_line SET held = true WHERE task`+d.in(surplus), queue, most),
 		statement(`UPDATE {schema}poolhouse_pool SET max_per_key = $2 WHERE name = $1 AND max_per_key > $2`, queue, most),
 	}
@@ -146,8 +148,9 @@ func (e *engine) Sweep(ctx context.Context, pools []string, thorough bool) error
 		queues[i].Queue = shorten(pool)
 	}
 	d := e.db.Dialect
-	inPools, stale := `queue IN (SELECT value ->> 'queue' FROM {each})`, itsTask(`state = 'running' OR `+waiting)+` IS NOT TRUE`
-	condition := inPools + ` AND NOT held AND ` + stale
+	inPools := `queue IN (SELECT value ->> 'queue' FROM {each})`
+	stale := itsTask(`state = 'running' OR held AND state = 'pending' OR `+waiting) + ` IS NOT TRUE`
+	condition := inPools + ` AND ` + stale
 	if !thorough {
 		awaited := fmt.Sprintf(d.ForEachKey, `(SELECT DISTINCT queue AS pool, key AS wanted FROM {schema}poolhouse_line WHERE held AND `+inPools+`) AS keys`,
 			`SELECT task FROM {schema}poolhouse_line WHERE queue = pool AND key = wanted AND held = false`)

@@ -15,6 +15,12 @@ import (
 // NotPaused is the condition that the queue $2 may be fetched from.
 const NotPaused = `NOT EXISTS (SELECT 1 FROM {schema}poolhouse_pool WHERE name = $2 AND paused)`
 
+// addPool looks first, since a conflict would wait for whoever is changing the row.
+func addPool(queue string) Statement {
+	return statement(`INSERT INTO {schema}poolhouse_pool (name) SELECT cast($1 AS text)
+		WHERE NOT EXISTS (SELECT 1 FROM {schema}poolhouse_pool WHERE name = $1) ON CONFLICT DO NOTHING`, queue).frequent()
+}
+
 func (e *engine) SetPaused(ctx context.Context, pool string, paused bool) error {
 	return e.run(ctx, e.db.Tasks, statement(`INSERT INTO {schema}poolhouse_pool (name, paused) VALUES ($1, $2)
 		ON CONFLICT (name) DO UPDATE SET paused = excluded.paused`, shorten(pool), paused))
@@ -53,7 +59,7 @@ func (e *engine) Reserve(ctx context.Context, r storage.Reservation) (storage.Tu
 	var last, kept time.Duration // from now
 	queue, interval := shorten(r.Pool), spanOf(r, 1)
 	err := e.run(ctx, e.db.Tasks,
-		statement(`INSERT INTO {schema}poolhouse_pool (name) VALUES ($1) ON CONFLICT DO NOTHING`, queue).frequent(),
+		addPool(queue),
 		statement(fmt.Sprintf(deal, interval, spanOf(r, r.Burst-1), r.Horizon(), r.Turns, r.Urgent, madeUp, keptFor), queue).unsynced().
 			scan(&dealt, (*int64)(&last), (*int64)(&kept)))
 	if err != nil {
