@@ -46,7 +46,7 @@ func (src *source) Demand() inside.Demand {
 	if ended := p.counters.succeeded + p.counters.failed; ended != src.ended {
 		src.ended, src.movingUntil = ended, p.nowLocked().Add(100*time.Millisecond)
 	}
-	demand := inside.Demand{Interval: p.rate.interval, Burst: p.rate.burst, MaxPerKey: max(p.settings.MaxPerKey, 1), Fair: p.order == Fair}
+	demand := inside.Demand{Interval: p.rate.interval, Burst: p.rate.burst, MaxPerKey: max(p.settings.MaxPerKey, 1)}
 	p.dropLapsedTurnsLocked()
 	if p.holds != 0 || p.state != Running {
 		return demand

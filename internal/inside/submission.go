@@ -28,9 +28,8 @@ type Demand struct {
 	Interval time.Duration
 	// Burst is how many may start together under that limit.
 	Burst int
-	// MaxPerKey, which is at least 1, and Fair are the pool's settings.
+	// MaxPerKey is at least 1.
 	MaxPerKey int
-	Fair      bool
 }
 
 // Submission is a task from a source, which must hear how it ends.

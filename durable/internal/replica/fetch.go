@@ -3,7 +3,6 @@ package replica
 import (
 	"context"
 	"maps"
-	"math"
 	"slices"
 	"time"
 
@@ -75,7 +74,7 @@ type fetcher struct {
 func newFetcher(name string, pool *executor.Pool) *fetcher {
 	return &fetcher{
 		name: name, pool: pool, wake: make(chan struct{}, 1), hasWork: true, handlers: map[storage.Route]*Handler{},
-		keys: keyWork{wake: make(chan struct{}, 1), widest: math.MaxInt}, // the last start may have had any
+		keys: keyWork{wake: make(chan struct{}, 1)},
 	}
 }
 
@@ -175,7 +174,7 @@ func (r *Replica) followDemand(f *fetcher) {
 func (r *Replica) beginFetch(f *fetcher) (_ storage.Fetch, wait time.Duration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	kept, allKeptFor := f.keys.placesKept(f.demand)
+	kept, allKeptFor := f.keys.placesKept()
 	if wait = max(allKeptFor, time.Until(f.nextTurns)); wait > 0 {
 		return storage.Fetch{}, min(wait, pollEvery)
 	}
@@ -184,7 +183,7 @@ func (r *Replica) beginFetch(f *fetcher) (_ storage.Fetch, wait time.Duration) {
 		limit = min(limit, mostWhenUnbounded-f.unended)
 	}
 	limit = min(limit-kept, largestFetch)
-	if f.hungry = limit > 0 && len(f.next) == 0 && len(f.handlers) > 0 && r.holdsLeaseLocked(); !f.hungry || !f.keys.mayFetch(f.demand) || !f.hasWork {
+	if f.hungry = limit > 0 && len(f.next) == 0 && len(f.handlers) > 0 && r.holdsLeaseLocked(); !f.hungry || !f.keys.mayFetch(f.demand, r.timing.Query/10) || !f.hasWork {
 		return storage.Fetch{}, pollEvery
 	}
 	f.hasWork = false // before the fetch, which may miss a task that is stored meanwhile

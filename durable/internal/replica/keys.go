@@ -21,6 +21,10 @@ type keyWork struct {
 	ended, written int
 	// keptSince is when those two last rose from 0.
 	keptSince time.Time
+	// news counts the times that the replica has heard of keys to look at, and seen is the count
+	// that the last admission began with. The next fetch waits for awaited, from awaitedSince on.
+	news, seen, awaited int
+	awaitedSince        time.Time
 	// widest is the highest maxPerKey under which the store may have admitted tasks.
 	// lowering is true during an admission that holds such tasks again.
 	widest   int
@@ -46,11 +50,11 @@ func (k *keyWork) resultWritten(c *claim) {
 	chans.Notify(k.wake)
 }
 
-// placesKept returns how many free workers must wait for an admission. Under fifo, the key's next
-// task may be older than any that is due. For a moment all of them wait, so that one fetch fills
+// placesKept returns how many free workers must wait for an admission. The key's next task may
+// belong before any that is due. For a moment all of them wait, so that one fetch fills
 // them all, which gains a tenth beside a busy key. It also returns what is left of that moment.
-func (k *keyWork) placesKept(demand inside.Demand) (places int, allFor time.Duration) {
-	if places = k.ended + k.written; places == 0 || demand.Fair {
+func (k *keyWork) placesKept() (places int, allFor time.Duration) {
+	if places = k.ended + k.written; places == 0 {
 		return 0, 0
 	}
 	return places, 5*time.Millisecond - time.Since(k.keptSince)
@@ -64,13 +68,21 @@ func (k *keyWork) followStore(maxPerKey int, every time.Duration) {
 	}
 }
 
-// mayFetch is false until the store has followed a lower maxPerKey.
-func (k *keyWork) mayFetch(demand inside.Demand) bool {
+// mayFetch is false until the store has followed a lower maxPerKey. For at most patience, it is also
+// false until the tasks that the replica had heard of are admitted, or younger ones would overtake them.
+func (k *keyWork) mayFetch(demand inside.Demand, patience time.Duration) bool {
 	if demand.MaxPerKey < k.widest {
 		chans.Notify(k.wake)
 		return false
 	}
-	return !k.lowering
+	if k.awaited == 0 && k.seen < k.news {
+		k.awaited, k.awaitedSince = k.news, time.Now()
+	}
+	if k.lowering || k.seen < k.awaited && time.Since(k.awaitedSince) < patience {
+		return false
+	}
+	k.awaited = 0
+	return true
 }
 
 // admit runs on every replica, so that duplicates are merged and tasks come due whether or not
@@ -112,6 +124,7 @@ func (r *Replica) admitOnce(f *fetcher) (more bool, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	f.keys.written, f.keys.lowering, f.hasWork = f.keys.written-before.written, false, true
+	f.keys.seen = before.news
 	r.gatherLocked(f)
 	if err != nil {
 		f.keys.widest = max(f.keys.widest, before.widest)

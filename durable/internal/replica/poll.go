@@ -18,6 +18,7 @@ func (r *Replica) tell(pool string, news storage.News) {
 	defer r.mu.Unlock()
 	f := r.fetchers[pool]
 	if f.keys.followStore(news.MaxPerKey, r.timing.Beat); news.Unadmitted {
+		f.keys.news++
 		chans.Notify(f.keys.wake)
 	}
 	if news.Due {
@@ -28,9 +29,9 @@ func (r *Replica) tell(pool string, news storage.News) {
 
 // poll asks for all pools in one query, so the load does not grow with their number.
 func (r *Replica) poll() {
-	for rest := time.Duration(0); r.sleep(rest); {
+	for rest := pollEvery; r.sleep(rest); {
 		if rest = pollEvery; !chans.IsClosed(r.stopping) {
-			if err := r.pollOnce(); err != nil {
+			if err := r.pollOnce(r.background); err != nil {
 				r.noteFailure("looking for due tasks", err)
 				rest = afterFailure
 			}
@@ -38,7 +39,7 @@ func (r *Replica) poll() {
 	}
 }
 
-func (r *Replica) pollOnce() error {
+func (r *Replica) pollOnce(ctx context.Context) error {
 	var pools []storage.Interest
 	r.mu.Lock()
 	for _, f := range r.fetchers {
@@ -49,7 +50,7 @@ func (r *Replica) pollOnce() error {
 		pools = append(pools, interest)
 	}
 	r.mu.Unlock()
-	ctx, cancel := context.WithTimeout(r.background, r.timing.Query)
+	ctx, cancel := context.WithTimeout(ctx, r.timing.Query)
 	defer cancel()
 	asked := time.Now()
 	answers, err := r.store.Poll(ctx, pools)

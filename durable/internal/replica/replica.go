@@ -100,6 +100,9 @@ func (r *Replica) Open(ctx context.Context) error {
 	for _, warning := range warnings {
 		r.log.Warn("executors.store: "+warning, zap.String("store", r.store.Location()))
 	}
+	if err := r.pollOnce(ctx); err != nil { // the first fetch must know of a higher maxPerKey than its own
+		return err
+	}
 	if err := r.renewLease(ctx); err != nil {
 		return err
 	}
