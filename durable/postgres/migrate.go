@@ -61,7 +61,8 @@ func reindex(ctx context.Context, db *sql.DB, schema string, indexes map[string]
 			case <-ctx.Done(): // the next query fails
 			}
 		default:
-			if _, err := db.ExecContext(ctx, repair); err != nil {
+			// Two that begin the same build at the same moment deadlock, and the loser then waits its turn.
+			if _, err := db.ExecContext(ctx, repair); err != nil && codeOf(err) != deadlock {
 				return err
 			}
 		}

@@ -101,6 +101,8 @@ func send(ctx context.Context, conn *pgx.Conn, statements []sqlengine.Statement)
 	return conn.SendBatch(ctx, batch).Close()
 }
 
+const lockTimeout, deadlock, noPrivilege = "55P03", "40P01", "42501"
+
 func codeOf(err error) string {
 	if refusal, fromServer := errors.AsType[*pgconn.PgError](err); fromServer {
 		return refusal.Code
@@ -109,7 +111,6 @@ func codeOf(err error) string {
 }
 
 func classify(err error) sqlengine.Failure {
-	const lockTimeout, deadlock, noPrivilege = "55P03", "40P01", "42501"
 	const badData, brokenConstraint, raisedByTrigger = "22", "23", "P0"
 	switch code := codeOf(err); {
 	case code == lockTimeout, code == deadlock:
