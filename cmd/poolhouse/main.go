@@ -49,6 +49,17 @@ type usageError struct{ error }
 
 func misuse(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
+// verbOf returns the first argument, which must be one of the verbs.
+func verbOf(args []string, verbs ...string) (string, error) {
+	switch {
+	case len(args) == 0:
+		return "", misuse("say what to do: %s", spelling.OneOf(verbs))
+	case !slices.Contains(verbs, args[0]):
+		return "", misuse("found %s, want %s", fault.Quote(args[0]), spelling.OneOf(verbs))
+	}
+	return args[0], nil
+}
+
 // errReported fails a command that has already said why.
 var errReported = errors.New("already reported")
 

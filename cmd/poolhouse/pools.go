@@ -23,15 +23,14 @@ var poolsCommand = command{
 }
 
 func runPools(args []string, stdout, _ io.Writer) error {
-	switch verbs := []string{"pause", "resume"}; {
-	case len(args) == 0:
-		return misuse("say what to do: %s", spelling.OneOf(verbs))
-	case !slices.Contains(verbs, args[0]):
-		return misuse("found %s, want %s", fault.Quote(args[0]), spelling.OneOf(verbs))
-	case len(args) < 3:
+	verb, err := verbOf(args, "pause", "resume")
+	if err != nil {
+		return err
+	}
+	if len(args) < 3 {
 		return misuse("name the service's YAML file, and then the pool")
 	}
-	verb, files, pool := args[0], args[1:len(args)-1], args[len(args)-1]
+	files, pool := args[1:len(args)-1], args[len(args)-1]
 	cfg, store, err := loadStore(files)
 	if err != nil {
 		return err
@@ -69,10 +68,14 @@ func setPaused(ctx context.Context, cfg *config.Config, store storage.Engine, po
 func checkDurable(cfg *config.Config, name string) error {
 	switch pool, declared := cfg.Pools[name]; {
 	case !declared:
-		closest := spelling.Suggest(name, slices.Sorted(maps.Keys(cfg.Pools)))
-		return errors.New(spelling.WithHint("the configuration has no pool "+fault.Quote(name), closest))
+		return noSuchPool(cfg, name)
 	case !pool.Durable:
 		return fmt.Errorf("pool %s is not durable, so it does not read the store; use the key paused in the file", fault.Quote(name))
 	}
 	return nil
+}
+
+func noSuchPool(cfg *config.Config, name string) error {
+	closest := spelling.Suggest(name, slices.Sorted(maps.Keys(cfg.Pools)))
+	return errors.New(spelling.WithHint("the configuration has no pool "+fault.Quote(name), closest))
 }

@@ -6,14 +6,12 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"maps"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/poolhouse/poolhouse/internal/storage"
-	"github.com/poolhouse/poolhouse/internal/yaml/fault"
 	"github.com/poolhouse/poolhouse/internal/yaml/spelling"
 )
 
@@ -73,13 +71,9 @@ func (r *tasksRequest) addStates(list string) error {
 }
 
 // readArguments takes the verb, and then each number as an id and the rest as files.
-func (r *tasksRequest) readArguments(args []string) error {
-	verbs := []string{"list", "retry", "cancel"}
-	if len(args) == 0 {
-		return misuse("say what to do: %s", spelling.OneOf(verbs))
-	}
-	if r.verb = args[0]; !slices.Contains(verbs, r.verb) {
-		return misuse("found %s, want %s", fault.Quote(r.verb), spelling.OneOf(verbs))
+func (r *tasksRequest) readArguments(args []string) (err error) {
+	if r.verb, err = verbOf(args, "list", "retry", "cancel"); err != nil {
+		return err
 	}
 	for _, arg := range args[1:] {
 		if id, err := strconv.ParseInt(arg, 10, 64); err != nil {
@@ -114,8 +108,7 @@ func (r *tasksRequest) run(ctx context.Context, stdout, stderr io.Writer) error 
 	}
 	// The store may still hold the tasks of a pool that has left the file.
 	if _, declared := cfg.Pools[r.filter.Pool]; r.filter.Pool != "" && !declared {
-		closest := spelling.Suggest(r.filter.Pool, slices.Sorted(maps.Keys(cfg.Pools)))
-		fmt.Fprintln(stderr, spelling.WithHint("warning: the configuration has no pool "+fault.Quote(r.filter.Pool), closest))
+		fmt.Fprintln(stderr, "warning:", noSuchPool(cfg, r.filter.Pool))
 	}
 
 	if r.verb == "list" {

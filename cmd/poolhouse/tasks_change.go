@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/poolhouse/poolhouse/config"
-	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/internal/storage"
 )
 
@@ -117,7 +116,7 @@ func (r *tasksRequest) eachSelected(ctx context.Context, store storage.Engine, v
 // admit does what a replica would within a moment, so that the changes show even if none has the pool.
 func admit(ctx context.Context, store storage.Engine, name string, pool config.Pool) (err error) {
 	for more := true; more && err == nil; {
-		more, err = store.Admit(ctx, storage.Admission{Pool: name, MaxPerKey: max(pool.MaxPerKey, 1), Fair: pool.Order == executor.Fair})
+		more, err = store.Admit(ctx, storage.AdmissionOf(name, pool.Settings))
 	}
 	return err
 }

@@ -1,6 +1,10 @@
 package storage
 
-import "time"
+import (
+	"time"
+
+	"github.com/poolhouse/poolhouse/executor"
+)
 
 // This file has what holds for a pool on all replicas together: its keys, its rate and its pause.
 
@@ -32,6 +36,11 @@ type Admission struct {
 	Lowered bool
 	// Fair makes a task that has waited for its key due only from its admission.
 	Fair bool
+}
+
+// AdmissionOf returns the admission for a pool with those settings.
+func AdmissionOf(pool string, settings executor.Settings) Admission {
+	return Admission{Pool: pool, MaxPerKey: max(settings.MaxPerKey, 1), Fair: settings.Order == executor.Fair}
 }
 
 // Reservation asks for turns of a pool's rate. At each turn, one task may start.

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/internal/chans"
 	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/storage"
@@ -105,8 +104,7 @@ func (r *Replica) admit(f *fetcher) {
 }
 
 func (r *Replica) admitOnce(f *fetcher) (more bool, err error) {
-	settings := f.pool.Settings()
-	admission := storage.Admission{Pool: f.name, MaxPerKey: max(settings.MaxPerKey, 1), Fair: settings.Order == executor.Fair}
+	admission := storage.AdmissionOf(f.name, f.pool.Settings())
 	r.mu.Lock()
 	before := f.keys
 	// One that only stores may have other settings, and leaves this to those that run the tasks.

@@ -43,8 +43,9 @@ func itsTask(condition string) string {
 	return `(SELECT ` + condition + ` FROM {schema}river_job WHERE id = task)`
 }
 
-// unlocked selects the tasks with those ids that meet the condition. Admit waits for no task's lock,
-// since it holds up a whole pool. What it passes over, a later look or the sweep finds.
+// unlocked selects the tasks with those ids that meet the condition. Unless it lowers maxPerKey,
+// Admit waits for no task's lock, since it holds up a whole pool. What it passes over, a later look
+// or the sweep finds.
 func (d Dialect) unlocked(ids, condition string) string {
 	return `id` + d.in(`SELECT id FROM {schema}river_job WHERE id`+d.in(ids)+` AND `+condition+` {skip_locked}`)
 }
