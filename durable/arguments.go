@@ -10,25 +10,41 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/poolhouse/poolhouse/internal/storage"
 )
 
-// largestArgs is the most JSON that a task may have as its arguments.
-const largestArgs = 1 << 20
+// largestJSON is the most that a task may have as its arguments, and as its saved value.
+const largestJSON = 1 << 20
 
 // encodeArguments refuses arguments that would not reach the handler as they were given.
 func encodeArguments[Args any](args Args) ([]byte, error) {
-	// The pointer lets a MarshalJSON with a pointer receiver take part, as UnmarshalJSON will.
-	encoded, err := storage.Marshal(&args)
-	if err != nil {
-		return nil, fmt.Errorf("its arguments do not encode as JSON: %w", err)
+	return encode(reflect.ValueOf(&args), "its arguments", "args", byType)
+}
+
+func encodeSaved(value any) ([]byte, error) {
+	if value == nil {
+		return []byte("null"), nil
 	}
-	if len(encoded) > largestArgs {
-		return nil, fmt.Errorf("its arguments take %d bytes as JSON, and the limit is 1 MiB; store the data elsewhere and pass its id", len(encoded))
+	pointer := reflect.New(reflect.TypeOf(value))
+	pointer.Elem().Set(reflect.ValueOf(value))
+	return encode(pointer, "its contents", "value", byUnmarshaler) // Saved rounds no number
+}
+
+// encode takes a pointer, which lets a MarshalJSON with a pointer receiver take part, as UnmarshalJSON will.
+func encode(pointer reflect.Value, what, name string, how decoding) ([]byte, error) {
+	encoded, err := storage.Marshal(pointer.Interface())
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("%s do not encode as JSON: %w", what, err)
+	case !utf8.Valid(encoded):
+		return nil, fmt.Errorf("%s do not encode as JSON: a json.RawMessage or a MarshalJSON gives bytes that are not UTF-8", what)
+	case len(encoded) > largestJSON:
+		return nil, fmt.Errorf("%s take %d bytes as JSON, and the limit is 1 MiB; store the data elsewhere and pass its id", what, len(encoded))
 	}
-	if lost := (search{}).findLoss(reflect.ValueOf(&args).Elem(), byType); lost != nil {
-		return nil, fmt.Errorf("args%s %s", lost.path, lost.why)
+	if lost := (search{}).findLoss(pointer.Elem(), how); lost != nil {
+		return nil, fmt.Errorf("%s%s %s", name, lost.path, lost.why)
 	}
 	return encoded, nil
 }

@@ -19,9 +19,13 @@ type poolRefusal struct{ error }
 func (r poolRefusal) Unwrap() error { return r.error }
 
 // runInMemory submits a task to a pool that is not durable.
-func (s *source) runInMemory(ctx context.Context, pool *executor.Pool, route storage.Route, task storage.Task) error {
+func (s *source) runInMemory(ctx context.Context, task storage.Task) error {
 	if task.Tx != nil {
-		return fmt.Errorf("InTx needs a store, and pool %q runs its tasks in memory; give it durable: true", task.Pool)
+		return needsStore("InTx", task.Pool)
+	}
+	route, pool, err := s.resolve(storage.Route{Pool: task.Pool, Name: task.Name})
+	if err != nil {
+		return err
 	}
 	s.mu.Lock()
 	run := s.handlers[route]
@@ -31,10 +35,15 @@ func (s *source) runInMemory(ctx context.Context, pool *executor.Pool, route sto
 			"pass one to durable.Provide or durable.Start, or give the pool durable: true", task.Pool)
 	}
 
-	submitter := newSubmitterContext(ctx, s.taskContext(task.Trace))
+	values, err := s.taskContext(task.Trace, task.Carried)
+	if err != nil {
+		return err
+	}
+	current := &unstored{task, time.Now()}
+	submitter := newSubmitterContext(ctx, context.WithValue(values, inside.CurrentKey{}, current))
 	defer submitter.forget()
-	_, err := inside.Of(pool).Source().Submit(submitter, inside.Submission{
-		Name: task.Name, Admission: inside.ByPolicy, Due: task.Due,
+	_, err = inside.Of(pool).Source().Submit(submitter, inside.Submission{
+		Name: task.Name, Admission: inside.ByPolicy, Due: task.Due, Current: current,
 		Key: cmp.Or(task.Key, task.Unique), Unique: task.Unique != nil, Replace: task.Replace,
 		Task: func(ctx context.Context) error { return run(ctx, task.Args) },
 	})
@@ -45,6 +54,22 @@ func (s *source) runInMemory(ctx context.Context, pool *executor.Pool, route sto
 		return poolRefusal{err}
 	}
 	return err
+}
+
+// unstored is the [current] of a task in memory.
+type unstored struct {
+	task    storage.Task
+	created time.Time
+}
+
+func (*unstored) Identify() (id int64, schedule bool) { return 0, false }
+
+func (u *unstored) Save([]byte) error { return needsStore("Save", u.task.Pool) }
+
+func (u *unstored) Record() storage.Record {
+	return storage.Record{
+		Pool: u.task.Pool, Name: u.task.Name, Key: cmp.Or(u.task.Key, u.task.Unique), State: storage.Running, Args: u.task.Args, Created: u.created.UTC(),
+	}
 }
 
 // submitterContext is the context with which a task is submitted in memory. The

@@ -61,7 +61,7 @@ func TestStoredTaskSurvivesACrashOfAServerThatCommitsAsynchronously(t *testing.T
 	testkit.NoError(t, server.Restart())
 	store := db.Connect(t)
 	for range 20 {
-		testkit.NoError(t, store.Insert(t.Context(), storage.Task{Pool: "email", Name: "mail", Args: []byte("1")}))
+		testkit.NoError(t, storetest.Insert(t.Context(), store, storage.Task{Pool: "email", Name: "mail", Args: []byte("1")}))
 	}
 	testkit.NoError(t, server.Restart())
 	testkit.Equal(t, "tasks", db.Count(t, "river_job"), 20)

@@ -9,7 +9,8 @@ import (
 	"github.com/poolhouse/poolhouse/internal/storage"
 )
 
-// Option changes one call of [Task.Run]. Of two that set the same thing, the later wins.
+// Option changes one call of [Task.Run], [Task.Submit] or [Task.SubmitAll]. Of two that
+// set the same thing, the later wins.
 type Option storage.Option
 
 // After delays the task by that long, counted from the call of Run.
@@ -24,13 +25,12 @@ func At(due time.Time) Option { return option(func(task *storage.Task) { task.Du
 // only if that commits. The transaction must be on the store's database: for
 // SQLite, the same file. On a pool that is not durable, Run returns an error.
 func InTx(tx *sql.Tx) Option {
-	unwrap := func(string) (storage.Exec, error) {
+	unwrap := func(string) (storage.Query, error) {
 		if tx == nil {
 			return nil, errors.New("InTx was given a nil transaction")
 		}
-		return func(ctx context.Context, statement string, args ...any) error {
-			_, err := tx.ExecContext(ctx, statement, args...)
-			return err
+		return func(ctx context.Context, statement string, args ...any) (storage.Rows, error) {
+			return tx.QueryContext(ctx, statement, args...)
 		}, nil
 	}
 	return option(func(task *storage.Task) { task.Tx = unwrap })

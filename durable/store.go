@@ -11,19 +11,20 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"go.opentelemetry.io/otel/propagation"
 	"go.uber.org/zap"
 
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/durable/internal/replica"
 	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/internal/binding"
+	"github.com/poolhouse/poolhouse/internal/chans"
 	"github.com/poolhouse/poolhouse/internal/ctxchain"
 	"github.com/poolhouse/poolhouse/internal/describe"
 	"github.com/poolhouse/poolhouse/internal/extension"
 	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/observe"
 	"github.com/poolhouse/poolhouse/internal/storage"
+	"github.com/poolhouse/poolhouse/internal/storage/memory"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
@@ -73,6 +74,8 @@ type source struct {
 	// so that the task's follow-ups go to the same pools.
 	blank    context.Context
 	stopping chan struct{}
+	// memory is the store of a unit test, and otherwise nil.
+	memory *memory.Engine
 	// replica is nil until a database is open, and stays set after it has closed.
 	replica atomic.Pointer[replica.Replica]
 
@@ -83,6 +86,7 @@ type source struct {
 
 var (
 	_ extension.Starter     = (*source)(nil)
+	_ extension.Idler       = (*source)(nil)
 	_ extension.FiringStore = (*source)(nil)
 )
 
@@ -91,6 +95,9 @@ func attach(pools *registry.Registry, drivers []Driver) (*Store, error) {
 	s := &source{
 		pools: pools, defaultPool: inside.Of(pools).Config().Default, blank: binding.With(context.Background(), pools),
 		stopping: make(chan struct{}), handlers: map[storage.Route]replica.Run{},
+	}
+	if inside.Of(pools).Options().StoreInMemory {
+		s.memory = memory.New()
 	}
 	for _, driver := range drivers {
 		s.drivers = append(s.drivers, storage.Driver(driver))
@@ -173,9 +180,12 @@ func (s *source) Start(ctx context.Context) error {
 	if !describe.UsesStore(cfg) {
 		return nil
 	}
-	engine, err := storage.Connect(cfg, s.drivers)
-	if err != nil {
-		return fmt.Errorf("durable: executors.store: %w", err)
+	var engine storage.Engine = s.memory
+	if s.memory == nil {
+		var err error
+		if engine, err = storage.Connect(cfg, s.drivers); err != nil {
+			return fmt.Errorf("durable: executors.store: %w", err)
+		}
 	}
 	r := replica.New(engine, s.pools, replica.TimingOf(ctx), s.stopping, s.taskContext)
 	s.mu.Lock()
@@ -209,28 +219,14 @@ func (s *source) startFetching() {
 
 var errNotOpen = errors.New("the store is not open yet: it opens in the start hook of lifecycle.Module, or in durable.Start")
 
-// w3c carries a trace from a task's submitter to its handler. It is not the global
-// propagator, because a stored task must open in any later process.
-var w3c propagation.TraceContext
-
-// run stores the task, or submits it in memory if its pool is not durable.
-func (s *source) run(ctx context.Context, task storage.Task) error {
-	route, pool, err := s.resolve(storage.Route{Pool: task.Pool, Name: task.Name})
-	if err != nil {
-		return err
-	}
-	if task.Key != nil && task.Unique != nil {
-		return errors.New("it has a Key beside Unique or Replace, and a task can wait in only one line; remove one of them")
-	}
-	task.Pool, task.Trace = route.Pool, map[string]string{}
-	w3c.Inject(ctx, propagation.MapCarrier(task.Trace))
-	if !s.isDurable(route.Pool) {
-		return s.runInMemory(ctx, pool, route, task)
-	}
+// open returns the replica, or why there is none.
+func (s *source) open() (*replica.Replica, error) {
 	if r := s.replica.Load(); r != nil {
-		return r.Insert(ctx, task)
+		return r, nil
+	} else if describe.UsesStore(inside.Of(s.pools).Config()) {
+		return nil, errNotOpen
 	}
-	return errNotOpen
+	return nil, errors.New("no pool is durable, so there is no store")
 }
 
 func (s *source) withdraw(ctx context.Context, route storage.Route, key string) (found bool, err error) {
@@ -247,9 +243,20 @@ func (s *source) withdraw(ctx context.Context, route storage.Route, key string) 
 	}
 }
 
-// taskContext returns the values that a task gets.
-func (s *source) taskContext(trace map[string]string) context.Context {
-	return w3c.Extract(s.blank, propagation.MapCarrier(trace))
+// WaitIdle implements [extension.Idler].
+func (s *source) WaitIdle() {
+	for s.memory != nil && !chans.IsClosed(s.stopping) {
+		changed := s.memory.Changed()
+		_ = s.pools.WaitIdle(context.Background()) // fails only when its context ends
+		if !s.memory.HasWork() && !chans.IsClosed(changed) {
+			return
+		}
+		select {
+		case <-changed:
+		case <-s.stopping:
+		}
+	}
+	_ = s.pools.WaitIdle(context.Background())
 }
 
 // Apply does nothing: the replica reads the settings in force whenever it needs them.

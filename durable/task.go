@@ -23,16 +23,12 @@ package durable
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 
 	"github.com/poolhouse/poolhouse/durable/internal/replica"
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/binding"
-	"github.com/poolhouse/poolhouse/internal/ctxchain"
-	"github.com/poolhouse/poolhouse/internal/inside"
+	"github.com/poolhouse/poolhouse/internal/extension"
 	"github.com/poolhouse/poolhouse/internal/storage"
-	"github.com/poolhouse/poolhouse/registry"
 )
 
 // Task is a kind of work with arguments of type Args. It comes from [Define].
@@ -45,7 +41,7 @@ func Define[Args any](pool, name string) Task[Args] { return Task[Args]{pool, na
 
 // Run stores the task or, on a pool that is not durable, submits it in memory. It
 // finds the registry as async.RunContext does. The handler sees none of ctx's
-// values but the trace, and is not cancelled with ctx.
+// values but the trace and those of registry.WithCarried, and is not cancelled with ctx.
 //
 // Once Run has returned nil and its transaction, if any, has committed, a stored
 // task runs at least once or is kept as failed. An error is also logged. It means
@@ -55,40 +51,19 @@ func Define[Args any](pool, name string) Task[Args] { return Task[Args]{pool, na
 // integer in an any that a float64 cannot hold, and a struct that is not zero and has
 // neither an exported field nor a marshaler.
 func (t Task[Args]) Run(ctx context.Context, args Args, options ...Option) error {
-	if ctx == nil {
-		return errors.New("durable: the context is nil")
-	}
-	pools := binding.Find(ctx)
-	if pools == nil {
-		return fmt.Errorf("durable: task %q: %w", t.name, binding.Refuse("the task cannot be submitted"))
-	}
-	ctx = ctxchain.Detach(ctx) // a database driver may watch it for a moment after the call
-	err := t.run(ctx, pools, args, options)
-	if err == nil {
-		return nil
-	}
-	_, logged := errors.AsType[poolRefusal](err)
-	err = fmt.Errorf("durable: task %q: %w", t.name, err)
-	if !logged {
-		inside.Of(pools).LogRefusal(ctx, t.pool, err)
-	}
+	_, err := t.submit(ctx, options, func(ctx context.Context, s submission) (extension.Stored, error) { return sendOne(ctx, s, args) })
 	return err
 }
 
-func (t Task[Args]) run(ctx context.Context, pools *registry.Registry, args Args, options []Option) error {
-	store, err := storeOf(pools)
-	if err != nil {
-		return err
-	}
-	encoded, err := encodeArguments(args)
-	if err != nil {
-		return err
-	}
-	task := storage.Task{Pool: t.pool, Name: t.name, Args: encoded}
-	for _, option := range options {
-		task.Apply(storage.Option(option))
-	}
-	return store.run(ctx, task)
+// Submit is [Task.Run], and returns the task's ID. It is an error on a pool that is not durable.
+// With [InTx], the ID means nothing unless the transaction commits.
+func (t Task[Args]) Submit(ctx context.Context, args Args, options ...Option) (ID, error) {
+	return t.submit(ctx, options, func(ctx context.Context, s submission) (extension.Stored, error) {
+		if !s.durable {
+			return extension.Stored{}, needsStore("Submit", s.task.Pool)
+		}
+		return sendOne(ctx, s, args)
+	})
 }
 
 // Withdraw cancels the task that has this key of [Unique] or [Replace] and waits for its first

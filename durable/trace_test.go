@@ -33,7 +33,7 @@ func TestTheStoredTraceIsTheParentOfAnotherReplicasSpan(t *testing.T) {
 		testkit.NoError(t, mail.Run(trace.ContextWithSpanContext(untraced.ctx, submitter), 1))
 		testkit.NoError(t, mail.Run(untraced.ctx, 2))
 		garbled := storage.Task{Pool: "email", Name: "mail", Args: []byte("3"), Trace: map[string]string{"traceparent": "garbled"}}
-		testkit.NoError(t, store.Insert(t.Context(), garbled))
+		testkit.NoError(t, storetest.Insert(t.Context(), store, garbled))
 
 		recorder := tracetest.NewSpanRecorder()
 		provider := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(recorder))

@@ -103,6 +103,10 @@ func (c *taskContext) Value(key any) any {
 			return nil
 		}
 		return c.runner.pool.timeOf(c.extras.due)
+	case inside.CurrentKey:
+		if current := c.OwnCurrent(); current != nil {
+			return current
+		}
 	}
 	// The pool's context knows one key: the private one by which package context
 	// finds a cancellation. Sent to the submitter's context, it would give the
@@ -114,6 +118,14 @@ func (c *taskContext) Value(key any) any {
 		return labels
 	}
 	return c.values.Value(key)
+}
+
+// OwnCurrent is for [inside.CurrentOf].
+func (c *taskContext) OwnCurrent() inside.Current {
+	if s := c.extras.submission(); s != nil {
+		return s.current
+	}
+	return nil
 }
 
 // String keeps fmt from reading the pool's fields without its locks.

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"sync/atomic"
 
+	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/inspect"
 	"github.com/poolhouse/poolhouse/internal/throttle"
 )
@@ -64,14 +65,18 @@ func (l *poolLog) closeIfNothingIsHeld() bool {
 }
 
 func (l *poolLog) failure(ctx *taskContext, task TaskInfo, err, cancelled error) {
-	attrs := taskAttrs(ctx.runner.worker, task.Name, task.Key)
+	message, attrs := "task failed", taskAttrs(ctx.runner.worker, task.Name, task.Key)
+	if current := ctx.OwnCurrent(); current != nil && ctx.extras.stored() {
+		id, _ := current.Identify()
+		message, attrs = inside.FailedForGood, append(attrs, slog.Int64("id", id))
+	}
 	if ctx.number > 1 {
 		attrs = append(attrs, slog.Int("attempts", int(ctx.number)))
 	}
 	if cancelled != nil { // the error itself often says only "context canceled"
 		attrs = append(attrs, slog.Any("cancelled", cancelled))
 	}
-	l.write(ctx, slog.LevelError, "task failed", append(attrs, errorAttrs(err)...))
+	l.write(ctx, slog.LevelError, message, append(attrs, errorAttrs(err)...))
 }
 
 func (l *poolLog) endedByHook(ctx *taskContext, task TaskInfo, err error) {

@@ -135,9 +135,13 @@ func (h *hooks) askPolicy(ctx context.Context, info TaskInfo, full error) Policy
 	return policy
 }
 
-// reportFailure takes the cause with which the task was cancelled, or nil, for the log.
+// reportFailure takes the cause with which the task was cancelled, or nil, for the log. A stored
+// task is logged even if there are handlers, since the line has the id by which to rerun it.
 func (h *hooks) reportFailure(ctx *taskContext, info TaskInfo, err, cancelled error) {
-	if !h.callErrorHandlers(ctx, info, err) {
+	if ctx.extras.stored() {
+		h.pool.log.failure(ctx, info, err, cancelled)
+		h.callErrorHandlers(ctx, info, err)
+	} else if !h.callErrorHandlers(ctx, info, err) {
 		h.pool.log.failure(ctx, info, err, cancelled)
 	}
 }

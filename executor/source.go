@@ -30,6 +30,7 @@ type submission struct {
 	name      string
 	admission inside.Admission
 	replaces  bool
+	current   inside.Current
 	ended     func(inside.Outcome)
 
 	// Guarded by the pool's locks.
@@ -67,7 +68,7 @@ func (src *source) Submit(ctx context.Context, given inside.Submission) (inside.
 	if ctx == nil || given.Task == nil {
 		return nil, p.nilArgument(ctx)
 	}
-	s := &submission{name: given.Name, admission: given.Admission, replaces: given.Replace, ended: given.Ended}
+	s := &submission{name: given.Name, admission: given.Admission, replaces: given.Replace, current: given.Current, ended: given.Ended}
 	s.promise.init(context.Background(), p, nil)
 	s.promise.submission = s
 	x := &s.promise.extras
@@ -163,6 +164,7 @@ func (src *source) mergeLocked(j *job) bool {
 	if twin != nil && j.Extras.submission().replaces {
 		kept := p.queue.Remove(twin)
 		kept.Task, kept.Values, kept.Extras.due = j.Task, j.Values, j.Extras.due
+		kept.Extras.submission().current = j.Extras.submission().current
 		if p.put.timed {
 			kept.Since = p.nowLocked()
 		}

@@ -74,6 +74,9 @@ func New(cfg *config.Config, options ...Option) (*Registry, error) {
 	for _, option := range options {
 		r.options.Apply(extension.Option(option))
 	}
+	if err := checkCarried(r.options.Carried); err != nil {
+		return nil, err
+	}
 	if r.log = r.options.Logger; r.log == nil {
 		r.log = logging.Default()
 	}

@@ -29,10 +29,11 @@ var errGoexit = errors.New("the task called runtime.Goexit")
 // recorder has the pool hooks that make spans.
 type recorder struct{ tracer trace.Tracer }
 
-func (r recorder) start(ctx context.Context, task executor.TaskInfo, options ...trace.SpanStartOption) (context.Context, trace.Span) {
-	name := validText(task.Name)
-	options = append(options, trace.WithAttributes(poolKey.String(task.Pool), taskKey.String(name)))
-	return r.tracer.Start(ctx, cmp.Or(name, task.Pool), options...)
+// start names the span after the task or its pool, unless it is given a name.
+func (r recorder) start(ctx context.Context, name string, task executor.TaskInfo, options ...trace.SpanStartOption) (context.Context, trace.Span) {
+	task.Name = validText(task.Name)
+	options = append(options, trace.WithAttributes(poolKey.String(task.Pool), taskKey.String(task.Name)))
+	return r.tracer.Start(ctx, cmp.Or(name, task.Name, task.Pool), options...)
 }
 
 // decorate runs once, on the submitter. What it returns runs for each attempt.
@@ -51,7 +52,11 @@ func (r recorder) decorate(submitter context.Context, task executor.TaskInfo, ne
 			// Without a parent each attempt is a trace, so only a link leads to the others.
 			options = append(options, trace.WithLinks(trace.Link{SpanContext: previous}))
 		}
-		ctx, span := r.start(ctx, task, options...)
+		var name string
+		if id := storedID(ctx); id != 0 {
+			name, options = "process "+task.Pool, append(options, asConsumer(task.Pool, id, parent)...)
+		}
+		ctx, span := r.start(ctx, name, task, options...)
 		previous = span.SpanContext()
 		return runIn(ctx, span, next)
 	}
@@ -76,7 +81,7 @@ func runIn(ctx context.Context, span trace.Span, task executor.Task) error {
 
 // neverRan records a task that was refused or dropped.
 func (r recorder) neverRan(ctx context.Context, task executor.TaskInfo, err error) {
-	_, span := r.start(ctx, task)
+	_, span := r.start(ctx, "", task)
 	end(span, err)
 }
 
@@ -92,6 +97,7 @@ func end(span trace.Span, err error) {
 			attributes = append(attributes, attribute.String("exception.stacktrace", validText(string(crash.Stack))))
 		}
 		span.AddEvent("exception", trace.WithAttributes(attributes...))
+		span.SetAttributes(attribute.String("error.type", fmt.Sprintf("%T", err)))
 		span.SetStatus(codes.Error, message)
 	}
 	span.End()

@@ -2,10 +2,15 @@ package tracing_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
+	"time"
 
+	"go.opentelemetry.io/otel/attribute"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.uber.org/zap"
@@ -33,16 +38,38 @@ func TestAStoredTaskCarriesItsTraceToAnotherReplica(t *testing.T) {
 
 	submitter := replica()
 	request, _ := provider.Tracer("test").Start(t.Context(), "request")
-	testkit.NoError(t, receipt.Run(async.WithRegistry(request, submitter), 42))
-	testkit.NoError(t, submitter.Shutdown(t.Context()))
+	ctx := async.WithRegistry(request, submitter)
+	id, err := receipt.Submit(ctx, 42)
+	testkit.NoError(t, err)
+	_, err = receipt.SubmitAll(ctx, durable.Each([]int{1, 2}), durable.After(time.Hour))
+	testkit.NoError(t, errors.Join(err, submitter.Shutdown(t.Context())))
+	testkit.Mentions(t, receipt.Run(ctx, 43), "closed")
 
 	ran := make(chan struct{})
-	worker := replica(receipt.Handle(func(context.Context, int) error { close(ran); return nil }))
+	worker := replica(receipt.Handle(func(ctx context.Context, _ int) error { return async.RunContext(ctx, "mail", func() { close(ran) }) }))
 	<-ran
 	s := service{pools: worker, request: request, exporter: exporter}
-	span := s.spans(t, 1)[0]
-	s.checkParent(t, span)
-	testkit.Equal(t, "task", valueOf(span.Attributes, "poolhouse.task").AsString(), "receipt")
-	testkit.Equal(t, "attempt", valueOf(span.Attributes, "poolhouse.attempt").AsInt64(), 1)
+	spans := s.spans(t, 5)
+	slices.SortStableFunc(spans, func(a, b tracetest.SpanStub) int { return a.StartTime.Compare(b.StartTime) })
+	var got []string
+	for _, span := range spans {
+		line := fmt.Sprint(span.Name, ",", span.SpanKind, ",", span.Status.Code)
+		for _, key := range []attribute.Key{"messaging.operation.type", "messaging.destination.name", "messaging.batch.message_count", "poolhouse.task"} {
+			line += "," + valueOf(span.Attributes, key).Emit()
+		}
+		got = append(got, strings.ReplaceAll(line, "unknown", ""))
+	}
+	testkit.Equal(t, "spans", strings.Join(got, "\n"), `send mail,producer,Unset,send,mail,,receipt
+send mail,producer,Unset,send,mail,2,receipt
+send mail,producer,Error,send,mail,,receipt
+process mail,consumer,Unset,process,mail,,receipt
+mail,internal,Unset,,,,`)
+	producer, consumer := spans[0], spans[3]
+	s.checkParent(t, producer)
+	testkit.Equal(t, "parent and link", consumer.Parent.SpanID() == producer.SpanContext.SpanID() && consumer.Links[0].SpanContext.SpanID() == consumer.Parent.SpanID(), true)
+	for _, span := range []tracetest.SpanStub{producer, consumer} {
+		testkit.Equal(t, "id", valueOf(span.Attributes, "messaging.message.id").AsString(), fmt.Sprint(id))
+	}
+	testkit.Equal(t, "attempt", valueOf(consumer.Attributes, "poolhouse.attempt").AsInt64(), 1)
 	testkit.NoError(t, worker.Shutdown(t.Context()))
 }

@@ -3,8 +3,8 @@
 //	fx.New(lifecycle.Module(cfg), tracing.Module())
 //
 // Each attempt is a span under the submitter's, and a task that is refused or
-// dropped is a span in error. A stored task carries its trace to the process that
-// runs it, and a scheduled run starts a trace of its own.
+// dropped is a span in error. A stored task has a producer span, and carries its trace to
+// the consumer spans of its attempts. A scheduled run starts a trace of its own.
 package tracing
 
 import (
@@ -34,7 +34,7 @@ func option(provider trace.TracerProvider, outermost bool) registry.Option {
 	r := recorder{provider.Tracer(scope)}
 	hooks := []executor.Option{executor.WithDecorator(r.decorate), executor.WithRefusalHandler(r.neverRan), executor.WithDropHandler(r.neverRan)}
 	return registry.Option(extension.NewOption(func(o *extension.Options) {
-		if outermost {
+		if o.OnStoring = r.storing; outermost {
 			o.AllPools = slices.Concat(hooks, o.AllPools)
 		} else {
 			o.AllPools = append(o.AllPools, hooks...)

@@ -13,6 +13,7 @@ package asynctest
 import (
 	"context"
 	"errors"
+	"maps"
 	"sync"
 	"testing"
 
@@ -21,7 +22,9 @@ import (
 	"github.com/poolhouse/poolhouse/async"
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/extension"
 	"github.com/poolhouse/poolhouse/internal/inside"
+	"github.com/poolhouse/poolhouse/internal/roomy"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
@@ -41,13 +44,13 @@ type Pools struct {
 // parallel tests use [New]. The pools grow as needed, so they never refuse a task.
 func Bind(t testing.TB, names ...string) *Pools {
 	t.Helper()
-	return BindConfig(t, roomyPools(t, names))
+	return BindConfig(t, roomy.Pools(t, names, false))
 }
 
 // New is like [Bind], but only calls made with [Pools.Context] use the pools.
 func New(t testing.TB, names ...string) *Pools {
 	t.Helper()
-	return NewConfig(t, roomyPools(t, names))
+	return NewConfig(t, roomy.Pools(t, names, false))
 }
 
 // BindConfig is [Bind] with the service's own configuration and options, so that
@@ -55,7 +58,7 @@ func New(t testing.TB, names ...string) *Pools {
 //
 //	pools := asynctest.BindConfig(t, cfg, registry.WithPoolOptions(executor.WithDecorator(withTenant)))
 //
-// Durable pools run in memory, so no store is opened, and no schedule fires.
+// No database is opened, and no schedule fires. For stored tasks, see package durabletest.
 func BindConfig(t testing.TB, cfg *config.Config, options ...registry.Option) *Pools {
 	t.Helper()
 	unbind := func() {}
@@ -79,6 +82,7 @@ func NewConfig(t testing.TB, cfg *config.Config, options ...registry.Option) *Po
 	own := []registry.Option{
 		registry.WithLogger(zaptest.NewLogger(t)),
 		registry.WithPoolOptions(executor.WithErrorHandler(p.record)),
+		registry.Option(extension.NewOption(func(o *extension.Options) { o.StoreInMemory = true })),
 	}
 	var err error
 	if p.registry, err = registry.New(inMemory(cfg), append(own, options...)...); err != nil {
@@ -98,39 +102,17 @@ func NewConfig(t testing.TB, cfg *config.Config, options ...registry.Option) *Po
 	return p
 }
 
-func roomyPools(t testing.TB, names []string) *config.Config {
-	t.Helper()
-	if len(names) == 0 {
-		t.Fatal("asynctest: name the pools that the code under test uses")
-	}
-	pool := config.DefaultPool()
-	pool.Core, pool.Max, pool.QueueCapacity, pool.Growth = 0, executor.Unbounded, executor.Unbounded, executor.Eager
-	cfg := &config.Config{Default: names[0], Pools: map[string]config.Pool{}}
-	for _, name := range names {
-		cfg.Pools[name] = pool
-	}
-	return cfg
-}
-
-// inMemory returns a copy of cfg without the settings that need a store.
+// inMemory returns a copy of cfg that names no database. Its durable pools refuse no closure.
 func inMemory(cfg *config.Config) *config.Config {
-	copied := &config.Config{
-		Default: cfg.Default, GracePeriod: cfg.GracePeriod,
-		Pools: map[string]config.Pool{}, Schedules: map[string]config.Schedule{},
-	}
+	copied := *cfg
+	copied.Store, copied.StoreSchema, copied.Pools = "", "", maps.Clone(cfg.Pools)
 	for name, pool := range cfg.Pools {
 		if pool.Durable {
-			// A durable pool grows to its max and never refuses or drops a stored task.
-			pool.Durable, pool.Growth = false, executor.Eager
-			pool.QueueCapacity, pool.QueueTimeout, pool.Policy = executor.Unbounded, 0, executor.Abort
+			pool.Growth, pool.QueueCapacity, pool.QueueTimeout, pool.Policy = executor.Eager, executor.Unbounded, 0, executor.Abort
+			copied.Pools[name] = pool
 		}
-		copied.Pools[name] = pool
 	}
-	for name, schedule := range cfg.Schedules {
-		schedule.CatchUp = 0
-		copied.Schedules[name] = schedule
-	}
-	return copied
+	return &copied
 }
 
 // Context returns the test's context, with which [async.RunContext] and
@@ -141,10 +123,15 @@ func (p *Pools) Context() context.Context { return async.WithRegistry(p.t.Contex
 func (p *Pools) Registry() *registry.Registry { return p.registry }
 
 // Wait returns when all tasks have ended, including those that they submitted and
-// those that wait for a delay, a retry or a paused pool's Resume. It returns the errors
-// of the tasks without a future that failed since the last Wait.
+// those that wait for a delay, a retry or a paused pool's Resume. It does not wait for a
+// stored task without a handler. It returns the errors of the tasks without a future that
+// failed since the last Wait.
 func (p *Pools) Wait() (failures []error) {
-	_ = p.registry.WaitIdle(context.Background()) // fails only when its context ends
+	if store, attached := inside.Of(p.registry).Source(inside.Store).(extension.Idler); attached {
+		store.WaitIdle()
+	} else {
+		_ = p.registry.WaitIdle(context.Background()) // fails only when its context ends
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	failures, p.failures = p.failures, nil

@@ -3,6 +3,7 @@ package asynctest_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -34,7 +35,7 @@ func TestRealConfigurationExercisesRetriesAndDecorators(t *testing.T) {
 	})
 }
 
-func TestDurablePoolRunsInMemoryAndRefusesNothing(t *testing.T) {
+func TestDurablePoolNamesNoDatabaseAndRefusesNoClosure(t *testing.T) {
 	cfg, err := config.Parse([]byte(`
 executors:
   store: postgres://production/orders
@@ -46,7 +47,6 @@ executors:
 		testkit.NoError(t, async.RunContext(pools.Context(), "email", func() { <-t.Context().Done() }))
 	}
 	inForce := inside.Of(pools.Registry()).Config()
-	testkit.Equal(t, "durable in the test", inForce.Pools["email"].Durable, false)
 	testkit.Equal(t, "store in the test", inForce.Store, "")
-	testkit.Equal(t, "durable in the caller's configuration", cfg.Pools["email"].Durable, true)
+	testkit.Equal(t, "the caller's configuration", cfg.Store+fmt.Sprint(cfg.Pools["email"].QueueCapacity), "postgres://production/orders1")
 }

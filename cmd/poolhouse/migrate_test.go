@@ -34,7 +34,7 @@ func TestAfterMigrateTheServiceNeedsNoRightToCreateAnything(t *testing.T) {
 	testkit.Mentions(t, storetest.Migrate(t.Context(), service.Connect(t)), "permission denied", "grant")
 	owner.Exec(t, strings.ReplaceAll(`GRANT USAGE ON SCHEMA $ TO $;
 		GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA $ TO $`, "$", user))
-	testkit.Mentions(t, service.Open(t).Insert(t.Context(), storage.Task{Pool: "email", Name: "mail"}), "permission denied for sequence", "grant")
+	testkit.Mentions(t, storetest.Insert(t.Context(), service.Open(t), storage.Task{Pool: "email", Name: "mail"}), "permission denied for sequence", "grant")
 	owner.Exec(t, `GRANT USAGE ON ALL SEQUENCES IN SCHEMA `+user+` TO `+user)
 	cli, store := withTasks(t, service)
 	_, err := store.Maintain(t.Context(), storage.Retention{Failed: 1, Finished: 1})

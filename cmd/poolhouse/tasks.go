@@ -122,19 +122,18 @@ func (r *tasksRequest) run(ctx context.Context, stdout, stderr io.Writer) error 
 	return err
 }
 
-// byID returns the tasks that the command line names. It fails if any is missing.
+// byID returns the tasks and batches that the command line names. It fails if any is missing.
 func (r *tasksRequest) byID(ctx context.Context, store storage.Engine) (tasks []storage.Record, err error) {
 	for _, id := range r.ids {
-		filter := r.filter
-		filter.ID = id
-		found, err := store.List(ctx, filter, 1)
-		if err != nil {
-			return nil, err
-		}
-		if len(found) == 0 {
+		found, err := store.Lookup(ctx, id)
+		switch {
+		case errors.Is(err, storage.ErrNotFound), err == nil && !r.filter.Matches(found):
 			return nil, fmt.Errorf("the store has no task %d, or the flags leave it out", id)
+		case err != nil:
+			return nil, err
+		case !slices.ContainsFunc(tasks, func(other storage.Record) bool { return other.ID == found.ID }): // two may have been merged
+			tasks = append(tasks, found)
 		}
-		tasks = append(tasks, found[0])
 	}
 	return tasks, nil
 }

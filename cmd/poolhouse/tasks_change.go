@@ -41,8 +41,8 @@ func (r *tasksRequest) change(ctx context.Context, cfg *config.Config, store sto
 			report.Changed = append(report.Changed, task.ID)
 		}
 	})
-	for pool := range pools {
-		if err := admit(ctx, store, pool, cfg.Pools[pool]); err != nil {
+	for pool := range pools { // as a replica would within a moment, so that the changes show even if none has the pool
+		if err := storage.AdmitAll(ctx, store, storage.AdmissionOf(pool, cfg.Pools[pool].Settings)); err != nil {
 			fmt.Fprintln(stderr, "warning: tasks with keys stay held until a replica has looked at them:", err)
 		}
 	}
@@ -69,16 +69,12 @@ func (r *tasksRequest) change(ctx context.Context, cfg *config.Config, store sto
 
 func (r *tasksRequest) changeOne(ctx context.Context, store storage.Engine, task storage.Filter) (storage.State, error) {
 	if r.verb == "retry" {
-		return storage.Due, store.Rerun(ctx, task)
+		return storage.Due, storage.Rerun(ctx, store, task)
 	}
-	state, err := store.Cancel(ctx, task)
-	if err == nil && state != storage.Cancelled && state != storage.Running {
-		err = fmt.Errorf("it has %s", state)
-	}
-	return state, err
+	return storage.Cancel(ctx, store, task)
 }
 
-// eachSelected visits each task once, and reads them a page at a time. It reruns from the oldest,
+// eachSelected visits each task once. It reruns from the oldest,
 // so that a key's tasks keep their order, and cancels from the newest, so that none is let in meanwhile.
 // visit gets the filter that selects just that task, for as long as the command line does.
 func (r *tasksRequest) eachSelected(ctx context.Context, store storage.Engine, visit func(storage.Record, storage.Filter)) error {
@@ -97,26 +93,14 @@ func (r *tasksRequest) eachSelected(ctx context.Context, store storage.Engine, v
 	} else if len(filter.States) == 0 {
 		filter.States = []storage.State{storage.Due, storage.Delayed, storage.Held, storage.Running}
 	}
-	for {
-		const pageSize = 200
-		page, err := store.List(ctx, filter, pageSize)
-		if err != nil || len(page) == 0 {
+	for task, err := range storage.Pages(ctx, store.List, filter) {
+		if err != nil {
 			return err
 		}
-		for _, task := range page {
-			// One that has failed again since another command reran it is left alone.
-			one := filter
-			one.ID, one.EndedAgo = task.ID, time.Since(began)
-			visit(task, one)
-		}
-		filter.Past = page[len(page)-1].ID
+		// One that has failed again since another command reran it is left alone.
+		one := filter
+		one.ID, one.EndedAgo = task.ID, time.Since(began)
+		visit(task, one)
 	}
-}
-
-// admit does what a replica would within a moment, so that the changes show even if none has the pool.
-func admit(ctx context.Context, store storage.Engine, name string, pool config.Pool) (err error) {
-	for more := true; more && err == nil; {
-		more, err = store.Admit(ctx, storage.AdmissionOf(name, pool.Settings))
-	}
-	return err
+	return nil
 }

@@ -42,7 +42,9 @@ func (r *tasksRequest) list(ctx context.Context, store storage.Engine, stdout, s
 		if task.Key != nil {
 			key = keyCell(*task.Key)
 		}
-		if task.LastError != "" {
+		if p := task.Progress; task.IsBatch() {
+			lastError = fmt.Sprintf("a batch of %d: %d finished, %d failed, %d cancelled", p.Total, p.Finished, p.Failed, p.Cancelled)
+		} else if task.LastError != "" {
 			lastError = tableCell(task.LastError)
 		}
 		fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%s\t%d\t%s\t%s\n",

@@ -59,15 +59,15 @@ func withTasks(t *testing.T, db storetest.Database) (tasksCLI, storage.Engine) {
 	store, route := db.Open(t), []storage.Route{{Pool: "email", Name: "mail"}}
 	for i := range 3 {
 		task := storage.Task{Pool: "email", Name: "mail", Args: []byte(`{"to":"<a>"}`), Unique: new(fmt.Sprint(i + 1))}
-		testkit.NoError(t, store.Insert(t.Context(), task))
+		testkit.NoError(t, storetest.Insert(t.Context(), store, task))
 	}
 	storetest.Admit(t, store, "email")
 	claims, err := store.Claim(t.Context(), storetest.Fetch("a#1", route, 3))
 	testkit.NoError(t, err)
 	_, err = store.Settle(t.Context(), []storage.Result{claims[0].Failed(errors.New("no such\nmailbox\x1b[2J")), claims[1].Succeeded()})
 	testkit.NoError(t, err)
-	testkit.NoError(t, store.Insert(t.Context(), storage.Task{Pool: "email", Name: "fax", Args: []byte(`1`)}))
-	testkit.NoError(t, store.Insert(t.Context(), storage.Task{Pool: "reports", Name: "sum", Args: []byte(`1`), Due: time.Now().Add(time.Hour)}))
+	testkit.NoError(t, storetest.Insert(t.Context(), store, storage.Task{Pool: "email", Name: "fax", Args: []byte(`1`)}))
+	testkit.NoError(t, storetest.Insert(t.Context(), store, storage.Task{Pool: "reports", Name: "sum", Args: []byte(`1`), Due: time.Now().Add(time.Hour)}))
 	return newTasksCLI(t, db), store
 }
 
@@ -102,7 +102,7 @@ func TestTasksRetryStartsAFailedTaskAfresh(t *testing.T) {
 		cli.expect("retry 3 5", exitFailed, "due again: 1", "cannot retry task 3: it is running")
 		testkit.Equal(t, "tasks", cli.listed(""), "5 due 0, 4 due 0, 3 running 1, 2 finished 1, 1 due 0")
 
-		testkit.NoError(t, store.Insert(t.Context(), storage.Task{Pool: "email", Name: "mail", Args: []byte(`1`), Unique: new("2")}))
+		testkit.NoError(t, storetest.Insert(t.Context(), store, storage.Task{Pool: "email", Name: "mail", Args: []byte(`1`), Unique: new("2")}))
 		cli.expect("retry --json 2", exitFailed, "task 6 has the same unique key")
 	})
 }
@@ -121,7 +121,7 @@ func TestTasksShowsKeysAndKeepsTheirOrder(t *testing.T) {
 	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		cli, store := newTasksCLI(t, db), db.Open(t)
 		for _, key := range []string{"k", "k", "k", "", "K\x00 "} {
-			testkit.NoError(t, store.Insert(t.Context(), storage.Task{Pool: "email", Name: "mail", Args: []byte(`1`), Key: &key}))
+			testkit.NoError(t, storetest.Insert(t.Context(), store, storage.Task{Pool: "email", Name: "mail", Args: []byte(`1`), Key: &key}))
 		}
 		storetest.Admit(t, store, "email")
 		testkit.Equal(t, "by key", cli.listed("--key k"), "3 held 0, 2 held 0, 1 due 0")
@@ -195,7 +195,7 @@ func TestChangesToAllTasksRaceNeitherEachOtherNorAWorker(t *testing.T) {
 		const count = 40
 		cli, store := newTasksCLI(t, db), db.Open(t)
 		for range count {
-			testkit.NoError(t, store.Insert(t.Context(), storage.Task{Pool: "email", Name: "mail", Args: []byte(`1`)}))
+			testkit.NoError(t, storetest.Insert(t.Context(), store, storage.Task{Pool: "email", Name: "mail", Args: []byte(`1`)}))
 		}
 		work(t, store, func(task storage.Claim) storage.Result { return task.Failed(errors.New("no")) })()
 

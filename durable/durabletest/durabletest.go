@@ -7,8 +7,9 @@
 //		// The mail has been sent.
 //	}
 //
-// Tasks run in memory, through the same JSON as stored ones. No database is opened
-// and no schedule fires. It works inside a [testing/synctest] bubble too.
+// The store is in memory, and does all that a database would. The transaction of
+// [durable.InTx] is never touched, so its tasks are stored at once. No schedule fires. A
+// test may end with tasks still stored. In a [testing/synctest] bubble, delays take no time.
 package durabletest
 
 import (
@@ -18,23 +19,25 @@ import (
 	"github.com/poolhouse/poolhouse/async/asynctest"
 	"github.com/poolhouse/poolhouse/durable"
 	"github.com/poolhouse/poolhouse/durable/internal/replica"
+	"github.com/poolhouse/poolhouse/internal/roomy"
 )
 
-// Bind is [asynctest.Bind] with the pools that the handlers name, and with those
-// handlers. It holds for the whole process, so parallel tests use [New].
+// Bind is [asynctest.Bind] with the pools that the handlers name, which are durable, and
+// with those handlers. It holds for the whole process, so parallel tests use [New].
 func Bind(t testing.TB, handlers ...durable.Handler) *asynctest.Pools {
 	t.Helper()
-	return Handle(t, asynctest.Bind(t, poolsOf(t, handlers)...), handlers...)
+	return Handle(t, asynctest.BindConfig(t, roomy.Pools(t, poolsOf(t, handlers), true)), handlers...)
 }
 
 // New is like [Bind], but only calls made with the result's Context use the pools.
 func New(t testing.TB, handlers ...durable.Handler) *asynctest.Pools {
 	t.Helper()
-	return Handle(t, asynctest.New(t, poolsOf(t, handlers)...), handlers...)
+	return Handle(t, asynctest.NewConfig(t, roomy.Pools(t, poolsOf(t, handlers), true)), handlers...)
 }
 
 // Handle gives the handlers to pools from package asynctest, and returns those
-// pools. With [asynctest.BindConfig], a test runs under the service's own settings.
+// pools. With [asynctest.BindConfig], a test runs under the service's own settings,
+// and those say which pools are durable.
 func Handle(t testing.TB, pools *asynctest.Pools, handlers ...durable.Handler) *asynctest.Pools {
 	t.Helper()
 	if _, err := durable.Start(t.Context(), pools.Registry(), nil, handlers...); err != nil {

@@ -2,7 +2,9 @@ package durabletest_test
 
 import (
 	"context"
+	"database/sql"
 	"errors"
+	"fmt"
 	"os"
 	"testing"
 	"testing/synctest"
@@ -68,4 +70,91 @@ func TestRunOnPoolsFromAsynctestSaysToCallHandle(t *testing.T) {
 	testkit.Mentions(t, sendReceipt.Run(t.Context(), order{}), "durabletest.Handle(t, pools, handlers...)")
 	durabletest.Handle(t, pools, sendReceipt.Handle(func(context.Context, order) error { return nil }))
 	testkit.NoError(t, sendReceipt.Run(t.Context(), order{}))
+}
+
+func lookUp(t *testing.T, id durable.ID) durable.Info {
+	t.Helper()
+	info, err := durable.Lookup(t.Context(), id)
+	testkit.NoError(t, err)
+	return info
+}
+
+func TestWaitCoversABatchAndIgnoresWhatHasNoHandler(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		summary, unhandled := durable.Define[string]("audit", "summary"), durable.Define[int]("email", "unhandled")
+		var sent []int
+		var counts durable.Progress
+		pools := durabletest.Bind(t,
+			sendReceipt.Handle(func(_ context.Context, o order) error {
+				if time.Sleep(time.Hour); o.ID == 2 {
+					return errors.New("bounced")
+				}
+				sent = append(sent, o.ID)
+				return nil
+			}),
+			summary.Handle(func(ctx context.Context, _ string) error { counts = durable.Current(ctx).Batch; return nil }))
+		testkit.NoError(t, errors.Join(unhandled.Run(t.Context(), 1, durable.Key("stuck")), sendReceipt.Run(t.Context(), order{ID: 9}, durable.Key("stuck"))))
+		began := time.Now()
+		batch, err := sendReceipt.SubmitAll(t.Context(), durable.Each([]order{{ID: 1}, {ID: 2}, {ID: 3}}),
+			durable.Key("k"), durable.InTx(new(sql.Tx)), summary.Afterwards("a.csv"))
+		testkit.NoError(t, err)
+		testkit.Equal(t, "failures, mails, counts and time", fmt.Sprint(pools.Wait(), sent, counts, time.Since(began)), "[bounced] [1 3] {3 2 1 0} 3h0m0s")
+		testkit.Equal(t, "the batch", lookUp(t, batch).State, durable.Failed)
+	})
+}
+
+func TestYearsPassWithoutPollingAndEndedTasksExpire(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const decade = 10 * 365 * 24 * time.Hour // polled every second, this test would time out
+		durabletest.Bind(t, sendReceipt.Handle(func(ctx context.Context, o order) error { return durable.Save(ctx, o.ID) }))
+		began := time.Now()
+		first, firstErr := sendReceipt.Submit(t.Context(), order{ID: 1}, durable.Replace("cart"), durable.After(time.Hour))
+		_, secondErr := sendReceipt.Submit(t.Context(), order{ID: 2}, durable.Replace("cart"), durable.After(decade))
+		info, err := durable.Await(t.Context(), first)
+		testkit.NoError(t, errors.Join(firstErr, secondErr, err))
+		testkit.Equal(t, "result and time", fmt.Sprint(string(info.Saved), time.Since(began)), fmt.Sprint("2", decade))
+
+		time.Sleep(23 * time.Hour)
+		lookUp(t, first)
+		time.Sleep(2 * time.Hour)
+		_, err = durable.Lookup(t.Context(), first)
+		testkit.Equal(t, "after keepFinished", errors.Is(err, durable.ErrNotFound), true)
+		testkit.NoError(t, sendReceipt.Run(t.Context(), order{}, durable.After(time.Hour))) // it stays stored
+	})
+}
+
+func TestCancelStopsARunningTask(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pools := durabletest.Bind(t, sendReceipt.Handle(func(ctx context.Context, _ order) error { <-ctx.Done(); return ctx.Err() }))
+		id, err := sendReceipt.Submit(t.Context(), order{})
+		synctest.Wait()
+		testkit.Equal(t, "at first", lookUp(t, id).State, durable.Running)
+		testkit.NoError(t, errors.Join(err, durable.Cancel(t.Context(), id)))
+		testkit.Equal(t, "then", fmt.Sprint(pools.Wait(), lookUp(t, id).State), "[]cancelled")
+	})
+}
+
+func TestTheFilesRatePauseAndDurableKeysHold(t *testing.T) {
+	cfg, err := config.Parse([]byte(`executors: {pools: {email: {durable: true, max: 2, rateLimit: 1/m, queueCapacityPerKey: 1}, plain: {}}}`))
+	testkit.NoError(t, err)
+	synctest.Test(t, func(t *testing.T) {
+		var starts []time.Duration
+		began := time.Now()
+		pools := durabletest.Handle(t, asynctest.BindConfig(t, cfg), sendReceipt.Handle(func(context.Context, order) error {
+			starts = append(starts, time.Since(began).Truncate(2*time.Second))
+			return nil
+		}))
+		email, err := pools.Registry().Get("email")
+		testkit.NoError(t, errors.Join(err, durable.Pause(t.Context(), "email")))
+		email.Pause()
+		for range 3 {
+			testkit.NoError(t, sendReceipt.Run(t.Context(), order{}, durable.Key("k")))
+		}
+		time.AfterFunc(time.Hour, func() { _ = durable.Resume(t.Context(), "email") })
+		time.AfterFunc(2*time.Hour, email.Resume)
+		pools.Wait()
+		testkit.Equal(t, "starts", fmt.Sprint(starts), "[2h0m0s 2h1m0s 2h2m0s]")
+		_, err = durable.Define[int]("plain", "sum").Submit(t.Context(), 1)
+		testkit.Mentions(t, err, "not durable")
+	})
 }

@@ -15,6 +15,7 @@ func newDialect(schema string) sqlengine.Dialect {
 	d := sqlengine.Dialect{
 		Name: name,
 
+		ID:          `bigint`,
 		Now:         `now()`,
 		Ago:         `(now() - %s::bigint * interval '1 millisecond')`,
 		Millis:      `(extract(epoch FROM %s) * 1000)::bigint`,
@@ -23,6 +24,9 @@ func newDialect(schema string) sqlengine.Dialect {
 		Args:        `args::text`,
 		Notes:       `metadata::text`,
 		AskToCancel: `metadata || jsonb_build_object('cancel_attempted_at', now())`,
+		FreshNotes:  `jsonb_strip_nulls(jsonb_build_object('batch', metadata -> 'batch'))`,
+		ArgsWith:    `args || jsonb_build_object('%s', %s::text)`,
+		JSON:        `%s::text::jsonb`,
 		Each:        `jsonb_array_elements($1::jsonb)`,
 		SkipLocked:  `FOR UPDATE SKIP LOCKED`,
 		In:          `= ANY (ARRAY(%s))`,
@@ -32,11 +36,14 @@ func newDialect(schema string) sqlengine.Dialect {
 
 		Exists: `SELECT CASE WHEN $2::text = '' THEN to_regclass('{schema}' || $1::text) IS NOT NULL OR to_regproc('{schema}' || $1) IS NOT NULL
 			ELSE EXISTS (SELECT FROM pg_attribute WHERE attrelid = to_regclass('{schema}' || $1) AND attname = $2) END`,
-		Insert: insert + `) VALUES (` + values + `)`,
+		Insert: insert + `) VALUES (` + values + `) RETURNING id`,
 		InsertKeyed: `WITH job AS (` + insert + `, state, unique_key) VALUES (` + values + `, 'pending', decode($5::text, 'hex'))
 				RETURNING id, queue, unique_key, args ->> 'mode' AS mode
-			), place AS (INSERT INTO {schema}poolhouse_line (task, queue, key, mode) SELECT * FROM job)
-			INSERT INTO {schema}poolhouse_look (queue, key, mode) SELECT queue, unique_key, mode FROM job`,
+			), place AS (INSERT INTO {schema}poolhouse_line (task, queue, key, mode) SELECT * FROM job
+			), look AS (INSERT INTO {schema}poolhouse_look (queue, key, mode) SELECT queue, unique_key, mode FROM job)
+			SELECT id FROM job`,
+		NewID:         []string{`SELECT nextval(pg_get_serial_sequence('{schema}river_job', 'id'))`},
+		Unpack:        []string{unpack},
 		InUniqueIndex: inUniqueIndex,
 		LockKeys:      `SELECT pg_advisory_xact_lock(hashtext('poolhouse {schema}'), hashtext($1::text))`,
 		Migrations: []sqlengine.Migration{
@@ -53,9 +60,13 @@ func newDialect(schema string) sqlengine.Dialect {
 	}
 	d.Heads = define(&d, schema, "heads", "jsonb", "queue text, kind text, waited bigint", "RETURN QUERY"+sqlengine.DueHeads)
 	d.Claim = define(&d, schema, "claim", "text, text, jsonb, integer, jsonb, integer",
-		"id bigint, kind text, attempt smallint, notes text, due bigint, keyed boolean, size integer, args text", "RETURN QUERY"+claim)
+		"id bigint, kind text, attempt smallint, notes text, created bigint, due bigint, keyed boolean, size integer, args text, error text", "RETURN QUERY"+claim)
 	d.Settle = define(&d, schema, "settle", "jsonb", "id bigint, token text", "RETURN QUERY"+settle)
 	d.Look = define(&d, schema, "look", "jsonb", "nothing boolean", d.LookAt())
+	// The locks are taken in order, and in a statement of their own, so that the others see what the last holder did.
+	batches, count := d.CountMembers()
+	d.Count = []string{define(&d, schema, "count", "jsonb", "nothing boolean",
+		`PERFORM FROM {schema}poolhouse_batch WHERE `+batches+` ORDER BY id FOR UPDATE; IF FOUND THEN `+strings.Join(count, "; ")+`; END IF`)}
 	d.Admit = []string{define(&d, schema, "admit", "text, integer, boolean", "looks integer", admit(d))}
 	// As three statements, the first would hold its locks while the others' long lists were on their way.
 	d.InsertFirings = []string{define(&d, schema, "fire", "jsonb", "schedule text",
@@ -91,6 +102,23 @@ const (
 	inUniqueIndex = `unique_key IS NOT NULL AND unique_states IS NOT NULL AND {schema}river_job_state_in_bitmask(unique_states, state)`
 	onTakenKey    = ` ON CONFLICT (unique_key) WHERE ` + inUniqueIndex
 )
+
+// unpack needs only one look, since all members have the same key.
+const unpack = `
+	WITH batch AS MATERIALIZED (SELECT id, queue, kind, envelope::jsonb, decode(nullif(key, ''), 'hex') AS key,
+			coalesce(nullif(due, '')::timestamp AT TIME ZONE 'UTC', now()) AS due
+		FROM {schema}poolhouse_batch WHERE id = $1 AND total IS NOT NULL
+	), chunk AS (DELETE FROM {schema}poolhouse_chunk
+		WHERE batch = (SELECT id FROM batch) AND number = (SELECT min(number) FROM {schema}poolhouse_chunk WHERE batch = $1) RETURNING members
+	), job AS (` + insert + `, metadata, state, unique_key)
+		SELECT queue, kind, envelope || jsonb_build_object('args', value), due, 32767, jsonb_build_object('batch', id),
+			CASE WHEN key IS NULL THEN 'available' ELSE 'pending' END::{schema}river_job_state, key
+		FROM jsonb_array_elements((SELECT members::jsonb FROM chunk)) WITH ORDINALITY, batch ORDER BY ordinality
+		RETURNING id, queue, unique_key
+	), member AS (INSERT INTO {schema}poolhouse_member (task, batch) SELECT id, $1 FROM job
+	), place AS (INSERT INTO {schema}poolhouse_line (task, queue, key, mode) SELECT *, 'ordered' FROM job WHERE unique_key IS NOT NULL
+	), look AS (INSERT INTO {schema}poolhouse_look (queue, key, mode) SELECT queue, key, 'ordered' FROM batch, chunk WHERE key IS NOT NULL)
+	SELECT true FROM chunk`
 
 // admit takes the looks first. One that is committed after that is left for the next call, which
 // also sees whatever came with it.
@@ -144,11 +172,11 @@ const claim = `
 					LATERAL (` + dueOfKind + oldestFirst + ` LIMIT 1 {skip_locked}) AS head` + oldestFirst + ` LIMIT $4
 			) AS wanted, LATERAL (` + dueOfKind + oldestFirst + ` LIMIT $4 {skip_locked}) AS task` + oldestFirst + ` LIMIT $4)
 		END) AND ` + sqlengine.NotPaused + `
-	RETURNING id, kind, attempt, {notes}, {due_ms}, unique_key IS NOT NULL, ` + size + `,
-		CASE WHEN pg_column_size(args) <= $6 AND ` + size + ` <= $6 THEN {args} END`
+	RETURNING id, kind, attempt, {notes}, {created_ms}, {due_ms}, unique_key IS NOT NULL, ` + size + `,
+		CASE WHEN pg_column_size(args) <= $6 AND ` + size + ` <= $6 THEN {args} END, CASE WHEN octet_length({last_error}) <= $6 THEN {last_error} END`
 
-// size is that of args without their compression. Measuring their text would take ten times as long.
-const size = `pg_column_size(args #> '{}')`
+// size takes args without their compression. Measuring their text would take ten times as long.
+const size = `pg_column_size(args #> '{}') + coalesce(octet_length({last_error}), 0)`
 
 // settle finds each task by its id, whatever the table's statistics say. It joins nothing to
 // the table, since a join that was planned while that was empty would go on reading all of it.

@@ -30,16 +30,15 @@ func Driver() durable.Driver { return durable.Driver(storage.NewDriver(name, con
 
 // InTx is [durable.InTx] for a transaction of pgx.
 func InTx(tx pgx.Tx) durable.Option {
-	unwrap := func(database string) (storage.Exec, error) {
+	unwrap := func(database string) (storage.Query, error) {
 		if tx == nil {
 			return nil, errors.New("postgres.InTx was given a nil transaction")
 		}
 		if database != name {
 			return nil, errors.New("postgres.InTx needs a store on PostgreSQL")
 		}
-		return func(ctx context.Context, statement string, args ...any) error {
-			_, err := tx.Exec(ctx, statement, args...)
-			return err
+		return func(ctx context.Context, statement string, args ...any) (storage.Rows, error) {
+			return tx.Query(ctx, statement, args...)
 		}, nil
 	}
 	return durable.Option(storage.NewOption(func(task *storage.Task) { task.Tx = unwrap }))
@@ -63,7 +62,7 @@ func connect(storeURL, schema string) (storage.Engine, error) {
 	tasks, leases, reports := s.open(int(settings.MaxConns)), s.open(1), s.open(reportConnections)
 	return sqlengine.New(sqlengine.Database{
 		Location: locationOf(settings.ConnConfig), Warnings: warnings, Schema: schema, Dialect: newDialect(schema),
-		Tasks: tasks, Leases: leases, Reports: reports, Run: s.run, Classify: classify,
+		Tasks: tasks, Leases: leases, Lookups: tasks, Reports: reports, Run: s.run, Classify: classify,
 		NewMigrator: func(cfg *rivermigrate.Config) (*rivermigrate.Migrator[*sql.Tx], error) {
 			return rivermigrate.New(riverdatabasesql.New(tasks), cfg)
 		},

@@ -7,9 +7,10 @@ import (
 	"github.com/poolhouse/poolhouse/durable/internal/sqlengine"
 )
 
-var dialect = withAdmission(sqlengine.Dialect{
+var dialect = withSharedStatements(sqlengine.Dialect{
 	Name: "sqlite",
 
+	ID:        `integer`,
 	Now:       `datetime('now', 'subsec')`,
 	Ago:       `datetime('now', (-%s / 1000.0) || ' seconds', 'subsec')`,
 	Millis:    `cast(round(unixepoch(%s, 'subsec') * 1000) AS integer)`,
@@ -19,6 +20,9 @@ var dialect = withAdmission(sqlengine.Dialect{
 	Args:        `CASE WHEN json_valid(args, 6) THEN json(args) ELSE args END`,
 	Notes:       `json(metadata)`,
 	AskToCancel: `jsonb_set(metadata, '$.cancel_attempted_at', strftime('%FT%TZ'))`,
+	FreshNotes:  `jsonb_patch('{}', json_object('batch', metadata ->> 'batch'))`,
+	ArgsWith:    `jsonb_set(args, '$.%s', %s)`,
+	JSON:        `jsonb(%s)`,
 	Each:        `json_each($1)`,
 	In:          `IN (%s)`,
 	ForEachKey:  `SELECT turn.task FROM %s CROSS JOIN poolhouse_line AS turn WHERE turn.task IN (%s)`,
@@ -26,9 +30,23 @@ var dialect = withAdmission(sqlengine.Dialect{
 	Least:       `min`,
 	UseDueIndex: `INDEXED BY poolhouse_due`,
 
-	Exists:        `SELECT EXISTS (SELECT 1 FROM sqlite_schema WHERE name = $1) AND ($2 = '' OR $2 IN (SELECT name FROM pragma_table_info($1)))`,
-	Insert:        insert + `) VALUES (` + values + `)`,
-	InsertKeyed:   insert + `, state, unique_key) VALUES (` + values + `, 'pending', unhex($5))`,
+	Exists:      `SELECT EXISTS (SELECT 1 FROM sqlite_schema WHERE name = $1) AND ($2 = '' OR $2 IN (SELECT name FROM pragma_table_info($1)))`,
+	Insert:      insert + `) VALUES (` + values + `) RETURNING id`,
+	InsertKeyed: insert + `, state, unique_key) VALUES (` + values + `, 'pending', unhex($5)) RETURNING id`,
+	NewID: []string{
+		`INSERT INTO sqlite_sequence SELECT 'river_job', 0 WHERE NOT EXISTS (SELECT 1 FROM sqlite_sequence WHERE name = 'river_job')`,
+		`UPDATE sqlite_sequence SET seq = seq + 1 WHERE name = 'river_job' RETURNING seq`,
+	},
+	// There is one writer, so the members are the newest tasks.
+	Unpack: []string{
+		insert + `, metadata, state, unique_key)
+		SELECT queue, kind, jsonb_set(envelope, '$.args', value), coalesce(nullif(due, ''), {now}), 32767, {now}, jsonb_object('batch', batch.id),
+			iif(batch.key = '', 'available', 'pending'), unhex(nullif(batch.key, ''))
+		FROM poolhouse_batch AS batch CROSS JOIN json_each((SELECT members ` + firstChunk + `)) WHERE batch.id = $1`,
+		`INSERT INTO poolhouse_member (task, batch) SELECT id, $1 FROM river_job
+		WHERE id > (SELECT max(id) FROM river_job) - (SELECT json_array_length(members) ` + firstChunk + `)`,
+		`DELETE FROM poolhouse_chunk WHERE rowid = (SELECT rowid ` + firstChunk + `) RETURNING true`,
+	},
 	InUniqueIndex: inUniqueIndex,
 	Migrations: []sqlengine.Migration{
 		{Name: "poolhouse_line", SQL: `CREATE TABLE poolhouse_line (
@@ -72,7 +90,8 @@ var dialect = withAdmission(sqlengine.Dialect{
 			SELECT id FROM (
 				SELECT task.id FROM oldest CROSS JOIN river_job AS task WHERE task.id IN (` + dueOf("oldest.kind") + ` LIMIT +$4)
 				ORDER BY task.scheduled_at, task.id LIMIT +$4)) AND ` + sqlengine.NotPaused + `
-		RETURNING id, kind, attempt, {notes}, {due_ms}, unique_key IS NOT NULL, octet_length(args), CASE WHEN octet_length(args) <= $6 THEN {args} END`,
+		RETURNING id, kind, attempt, {notes}, {created_ms}, {due_ms}, unique_key IS NOT NULL, ` + size + `,
+			CASE WHEN ` + size + ` <= $6 THEN {args} END, CASE WHEN ` + size + ` <= $6 THEN {last_error} END`,
 	// CROSS JOIN fixes the order of the join, so that each task is found by its id.
 	Settle: `
 		WITH owned AS MATERIALIZED (
@@ -109,6 +128,8 @@ const (
 		WHEN 'completed' THEN unique_states & (1 << 2) WHEN 'discarded' THEN unique_states & (1 << 3)
 		WHEN 'pending' THEN unique_states & (1 << 4) WHEN 'retryable' THEN unique_states & (1 << 5)
 		WHEN 'running' THEN unique_states & (1 << 6) WHEN 'scheduled' THEN unique_states & (1 << 7) ELSE 0 END >= 1`
+	size       = `octet_length(args) + coalesce(octet_length(errors), 0)`
+	firstChunk = `FROM poolhouse_chunk WHERE batch = $1 AND EXISTS (SELECT 1 FROM poolhouse_batch WHERE id = $1 AND total IS NOT NULL) ORDER BY number LIMIT 1`
 	// due selects the due tasks of the queue $2 with at most $5 crashes.
 	due = `state = 'available' AND queue = $2 AND scheduled_at <= {now} AND coalesce(cast(metadata ->> 'crashes' AS integer), 0) <= $5`
 )
@@ -118,10 +139,11 @@ func dueOf(kind string) string {
 	return `SELECT id FROM river_job {use_due_index} WHERE ` + due + ` AND finalized_at IS NULL AND kind = ` + kind + ` ORDER BY scheduled_at, id`
 }
 
-// withAdmission relies on there being one writer, so that each statement finds the same looks.
-func withAdmission(d sqlengine.Dialect) sqlengine.Dialect {
+// withSharedStatements relies on there being one writer, so that each statement finds the same looks.
+func withSharedStatements(d sqlengine.Dialect) sqlengine.Dialect {
 	looks := fmt.Sprintf(`(SELECT * FROM poolhouse_look WHERE queue = $1 ORDER BY id LIMIT %d)`, sqlengine.LooksAtOnce)
 	d.Look = d.LookAt()
+	_, d.Count = d.CountMembers()
 	d.Admit = slices.Concat([]string{d.Free(looks)}, d.Merge(looks), d.Promote(looks, d.Front(looks)),
 		[]string{`SELECT count(*) FROM ` + looks, `DELETE FROM poolhouse_look WHERE id IN (SELECT id FROM ` + looks + `)`})
 	return d

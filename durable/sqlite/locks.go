@@ -48,12 +48,15 @@ func (a anchored) Close() error {
 
 // checkTx refuses another driver's transaction, where the locks would not keep it apart
 // from ours. A *sql.Tx does not tell its driver, but the type of an error does.
-func checkTx(ctx context.Context, exec storage.Exec) error {
+func checkTx(ctx context.Context, query storage.Query) error {
 	if locksAreSeen() {
 		return nil
 	}
 	const unknownFunction = "poolhouse_asks_which_driver"
-	err := exec(ctx, "SELECT "+unknownFunction+"()")
+	rows, err := query(ctx, "SELECT "+unknownFunction+"()")
+	if err == nil && !rows.Next() { // a driver may wait until now to run it
+		err = rows.Err()
+	}
 	if _, ours := errors.AsType[*sqlite.Error](err); ours || err == nil || !strings.Contains(err.Error(), unknownFunction) {
 		return nil // any other trouble comes again with the insert
 	}

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/poolhouse/poolhouse/internal/storage"
 	"github.com/poolhouse/poolhouse/internal/testkit"
 )
 
@@ -18,12 +19,12 @@ func TestWhereLocksAreNotSeenOnlyOurOwnDriversTransactionPasses(t *testing.T) {
 	defer db.Close()
 	tx, err := db.BeginTx(t.Context(), nil)
 	testkit.NoError(t, err)
-	ours := func(ctx context.Context, statement string, _ ...any) error {
-		_, err := tx.ExecContext(ctx, statement)
-		return err
+	ours := func(ctx context.Context, statement string, _ ...any) (storage.Rows, error) {
+		return tx.QueryContext(ctx, statement)
 	}
-	another := func(ctx context.Context, statement string, _ ...any) error {
-		return errors.New(ours(ctx, statement).Error())
+	another := func(ctx context.Context, statement string, _ ...any) (storage.Rows, error) {
+		_, err := ours(ctx, statement)
+		return nil, errors.New(err.Error())
 	}
 	testkit.NoError(t, checkTx(t.Context(), ours))
 	testkit.Mentions(t, checkTx(t.Context(), another), "modernc.org/sqlite")

@@ -36,14 +36,16 @@ func connect(storeURL, _ string) (storage.Engine, error) {
 	// A write-ahead log lets readers go on beside the writer. Transactions take the
 	// write lock at once, because SQLite cannot wait for it halfway through one.
 	tasks, tasksErr := open(path, "_pragma=journal_mode(WAL)&_txlock=immediate")
+	lookups, lookupsErr := open(path, "_pragma=query_only(true)")
 	reports, reportsErr := open(path, "_pragma=query_only(true)")
 	anchor, anchorErr := open(path, "_pragma=query_only(true)")
-	if err := errors.Join(tasksErr, reportsErr, anchorErr); err != nil {
+	if err := errors.Join(tasksErr, lookupsErr, reportsErr, anchorErr); err != nil {
 		return nil, err // they differ only in constants, so all have failed
 	}
+	lookups.SetMaxOpenConns(4) // so that one slow list holds up no other
 	return anchored{path: path, anchor: anchor, Engine: sqlengine.New(sqlengine.Database{
 		Location: "sqlite:" + path, Warnings: warnings, File: path, Dialect: dialect,
-		Tasks: tasks, Leases: tasks, Reports: reports, Run: new(runner).run, Classify: classify, CheckTx: checkTx,
+		Tasks: tasks, Leases: tasks, Lookups: lookups, Reports: reports, Run: new(runner).run, Classify: classify, CheckTx: checkTx,
 		NewMigrator: func(cfg *rivermigrate.Config) (*rivermigrate.Migrator[*sql.Tx], error) {
 			return rivermigrate.New(riversqlite.New(tasks), cfg)
 		},

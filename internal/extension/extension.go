@@ -37,6 +37,12 @@ type Starter interface {
 	Start(ctx context.Context) error
 }
 
+// Idler is a [Source] that keeps tasks outside the pools, and can wait for them in a unit test.
+type Idler interface {
+	// WaitIdle is registry.Registry.WaitIdle, and also waits for those tasks.
+	WaitIdle()
+}
+
 // Options is what a registry's options have set.
 type Options struct {
 	Logger    *zap.Logger
@@ -44,6 +50,27 @@ type Options struct {
 	// AllPools come before a pool's own options in ByPool.
 	AllPools []executor.Option
 	ByPool   map[string][]executor.Option
+
+	Carried []Carried
+	// OnStoring, if not nil, hears that a task or a batch is about to be stored. That is done with the
+	// context that it returns, and then stored is called.
+	OnStoring func(ctx context.Context, task executor.TaskInfo) (_ context.Context, stored func(Stored, error))
+	// StoreInMemory is for a unit test. Its durable pools open no database.
+	StoreInMemory bool
+}
+
+// Carried is what registry.WithCarried was given.
+type Carried struct {
+	Name string
+	From func(context.Context) string
+	Into func(context.Context, string) context.Context
+}
+
+// Stored is a task or a batch that has been stored.
+type Stored struct {
+	ID int64
+	// Members is nil for a task.
+	Members *int
 }
 
 // Option is what registry.Option is defined as.

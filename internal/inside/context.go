@@ -22,3 +22,20 @@ func DueAt(ctx context.Context) time.Time {
 	due, _ := ctx.Value(DueKey{}).(time.Time)
 	return due
 }
+
+// CurrentKey is the key under which the context of a task of package durable gives its [Current].
+type CurrentKey struct{}
+
+// Current is a task of package durable during an attempt. That package knows more of its methods.
+type Current interface {
+	// Identify returns the task's id, which is 0 unless it is stored, and whether it is a schedule's run.
+	Identify() (id int64, schedule bool)
+}
+
+// CurrentOf is like asking for [CurrentKey], but returns nil for a task that only has the values of such a task.
+func CurrentOf(attempt context.Context) Current {
+	if task, ok := attempt.Value(TaskKey{}).(interface{ OwnCurrent() Current }); ok {
+		return task.OwnCurrent()
+	}
+	return nil
+}

@@ -44,6 +44,8 @@ type Submission struct {
 	Due time.Time
 	// Attempt is the number of a stored task's attempt, from 1.
 	Attempt int
+	// Current, if not nil, is what the task's context gives for [CurrentKey], whatever a filter hides.
+	Current Current
 	// Key, if not nil, is as for executor.Key. That of a stored task is only shown.
 	Key *string
 	// Unique gives the key one turn, among the tasks of this name alone. If one of those
@@ -83,6 +85,9 @@ type Handle interface {
 	// stored task that then returns an error is [HandedBack].
 	Cancel(cause error)
 }
+
+// FailedForGood is the message of the one line that a stored task's last failure logs.
+const FailedForGood = "a stored task has failed for good"
 
 // Outcome is how a submission ended.
 type Outcome struct {

@@ -28,6 +28,8 @@ type Claim struct {
 	Attempt, Crashes, Interruptions int
 	// Keyed is true for a task with either kind of key.
 	Keyed bool
+	// MemberOf is the id of the task's batch, or 0.
+	MemberOf int64
 }
 
 // Fetch asks for due tasks.
@@ -43,8 +45,8 @@ type Fetch struct {
 // Fetched is a new claim, with what it takes to run the task.
 type Fetched struct {
 	Claim
-	// Due is when this attempt became due.
-	Due time.Time
+	// Created is when the task was stored, and Due when this attempt became due.
+	Created, Due time.Time
 	// Payload is nil if it is too large to come with the claim. [Engine.Load] then reads
 	// it, which takes Size bytes.
 	*Payload
@@ -53,11 +55,14 @@ type Fetched struct {
 
 // Payload is what a task's handler is given.
 type Payload struct {
-	Args  []byte
-	Trace map[string]string
-	// Key is as in a [Record].
-	Key *string
-	// Unreadable, if not nil, is why there are no Args and Trace.
+	Trace, Carried map[string]string
+	// These are as in a [Record]. Follows is a follow-up's Batch.
+	Args, Saved []byte
+	Key         *string
+	LastError   string
+	Follows     int64
+	Progress    Progress
+	// Unreadable, if not nil, is why the rest is empty.
 	Unreadable error
 }
 
@@ -94,8 +99,9 @@ type Result struct {
 	Crashes, Interruptions int
 	// Error, if not nil, replaces the task's last error.
 	Error *string
-	// Keyed is the claim's.
-	Keyed bool
+	// Keyed and MemberOf are the claim's.
+	Keyed    bool
+	MemberOf int64
 }
 
 // Succeeded finishes the task.
@@ -139,7 +145,7 @@ func (c Claim) Crashed(err error) Result {
 }
 
 func (c Claim) result(state State, attempts int, err error) Result {
-	result := Result{ClaimID: c.ClaimID, State: state, Attempts: attempts, Keyed: c.Keyed}
+	result := Result{ClaimID: c.ClaimID, State: state, Attempts: attempts, Keyed: c.Keyed, MemberOf: c.MemberOf}
 	if err != nil {
 		result.Error = new(storableText(err))
 	}

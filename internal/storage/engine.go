@@ -5,7 +5,7 @@ package storage
 
 import (
 	"context"
-	"errors"
+	"iter"
 	"time"
 
 	"github.com/poolhouse/poolhouse/config"
@@ -42,7 +42,11 @@ type Engine interface {
 
 	// Insert stores a task, and waits for no other transaction unless the database has only
 	// one writer. A task with a key is held until Admit has seen it.
-	Insert(ctx context.Context, task Task) error
+	Insert(ctx context.Context, task Task) (id int64, err error)
+	// InsertBatch stores a task like the one given for each of the arguments, and its follow-up
+	// as held. It stores all or none, and returns the error of members as it is. It may take any
+	// time, and holds up nothing else meanwhile. Batches and tasks have their ids from one series.
+	InsertBatch(ctx context.Context, each Task, members iter.Seq2[[]byte, error]) (id int64, err error)
 	// InsertFirings stores a run for each firing, whose arguments are the time that it is
 	// for, unless the schedule's last run is unfinished. Of all replicas that offer that
 	// time, the first decides, and the others get its answer. The schedules all differ.
@@ -61,8 +65,10 @@ type Engine interface {
 	// Settle writes the results whose claims are still valid, and returns those claims.
 	// It leaves out a task that someone has locked, and one whose result the database
 	// refuses, which is an error. A task that an operator has cancelled ends as cancelled
-	// instead of going back in line.
+	// instead of going back in line. A member is counted, and the last lets in the follow-up.
 	Settle(ctx context.Context, results []Result) (written []ClaimID, err error)
+	// Save replaces the task's saved value, which is JSON, if the claim is still valid.
+	Save(ctx context.Context, claim ClaimID, value []byte) (written bool, err error)
 	// Acquit takes back the crash, if any, that ended each of the claims. It may be repeated.
 	Acquit(ctx context.Context, claims []ClaimID) error
 	// RecordSuccesses notes when a run of each of the schedules succeeded.
@@ -77,6 +83,7 @@ type Engine interface {
 	// Sweep gives Admit the keys of those pools whose tasks were ended by something that knows
 	// no keys, such as a replica of 747164e. Its cost grows with the tasks that have keys. It is
 	// far lower unless it is thorough, which includes held tasks, and the keys that nothing waits for.
+	// A thorough one also counts the members of batches that were ended in that way.
 	Sweep(ctx context.Context, pools []string, thorough bool) error
 	// Reserve deals out turns of a rate.
 	Reserve(ctx context.Context, reservation Reservation) (Turns, error)
@@ -100,6 +107,10 @@ type Engine interface {
 
 	// Claims returns the claims of all replicas.
 	Claims(ctx context.Context) ([]Claimed, error)
+	// Lookup returns the task, the one that it has been merged into, or the batch with that id.
+	Lookup(ctx context.Context, id int64) (Record, error)
+	// Unfinished returns those of the ids that are an unfinished task's or batch's own.
+	Unfinished(ctx context.Context, ids []int64) ([]int64, error)
 	// List returns up to limit of the tasks that the filter selects, newest first.
 	List(ctx context.Context, filter Filter, limit int) ([]Record, error)
 	// Backlogs counts the tasks of every pool that has any. A very long name may come back
@@ -119,15 +130,26 @@ type Engine interface {
 	// Cancel ends a task that waits, and asks the replica of one that runs to stop it.
 	// A failed task stops counting as failed. Cancel returns the task's state after that.
 	Cancel(ctx context.Context, task Filter) (State, error)
+	// RerunBatch reruns the batch's failed members, oldest first.
+	RerunBatch(ctx context.Context, id int64) error
+	// CancelBatch cancels the batch's follow-up and members if they are unfinished, and returns
+	// its state after that. If it had failed already, its failed members stop counting as failed.
+	CancelBatch(ctx context.Context, id int64) (State, error)
 	// Withdraw cancels the route's tasks that have the unique key and have never started.
 	Withdraw(ctx context.Context, route Route, key string) (found bool, err error)
 }
 
-// ErrNotFound means that the store has no such task.
-var ErrNotFound = errors.New("not found")
+// Watched is an engine that need not be polled, because nothing happens in it unnoticed.
+type Watched interface {
+	// Changed returns a channel that closes when something changes, or a task's time comes.
+	Changed() <-chan struct{}
+}
 
 // Retention is how long ended tasks are kept. A cancelled task counts as finished.
 type Retention struct{ Failed, Finished time.Duration }
+
+// Batches returns how long an ended batch is kept. It outlasts all of its members.
+func (r Retention) Batches() time.Duration { return max(r.Failed, r.Finished) }
 
 // RetentionOf returns the configuration's retention, with the defaults filled in.
 func RetentionOf(cfg *config.Config) Retention {

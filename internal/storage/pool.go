@@ -64,6 +64,21 @@ func (r Reservation) Horizon() time.Duration {
 	return 150 * time.Millisecond
 }
 
+// Span returns the time that so many turns take.
+func (r Reservation) Span(turns int) time.Duration {
+	const longest = 20 * 365 * 24 * time.Hour // so that the nanoseconds do not overflow
+	return time.Duration(min(float64(turns)*float64(r.Interval), float64(longest)))
+}
+
+const (
+	// MadeUp is how long ago a turn may have passed, and still be dealt. After a longer gap
+	// the pool was idle, and gets only its burst.
+	MadeUp = 50 * time.Millisecond
+	// KeptFor is how long after an urgent turn that had to wait the next ones are kept for
+	// its replica, which may have more such tasks than it had workers to ask for.
+	KeptFor = 25 * time.Millisecond
+)
+
 // Turns is the answer to a [Reservation].
 type Turns struct {
 	// Times are by this process's clock, earliest first. There may be none.

@@ -311,7 +311,7 @@ func TestReplicasThatRaceKeepEachKeysOrderAndLimit(t *testing.T) {
 						mu.Lock()
 						unfinished[replica] = append(unfinished[replica], n)
 						mu.Unlock()
-						stored = store.Insert(t.Context(), storage.Task{Pool: "email", Name: "mail", Args: fmt.Append(nil, replica, n), Key: new(fmt.Sprint(replica))})
+						stored = storetest.Insert(t.Context(), store, storage.Task{Pool: "email", Name: "mail", Args: fmt.Append(nil, replica, n), Key: new(fmt.Sprint(replica))})
 					}
 					_, admitted := store.Admit(t.Context(), storage.Admission{Pool: "email", MaxPerKey: limit, Lowered: n%7 == 0})
 					tasks, err := store.Claim(t.Context(), storetest.Fetch(storage.Token(fmt.Sprint(replica), uint64(n)), []storage.Route{mailRoute}, 3))

@@ -13,6 +13,8 @@ type Task struct {
 	// Args is JSON.
 	Args  []byte
 	Trace map[string]string
+	// Carried has the values of registry.WithCarried, by name.
+	Carried map[string]string
 	// Due is when the task may start. A time in the past means now.
 	Due time.Time
 	// Key, if not nil, puts the task in line behind those of its pool with that key.
@@ -24,14 +26,25 @@ type Task struct {
 	Replace bool
 	// Tx, if not nil, is the application's transaction, in which to store the task.
 	Tx Tx
+	// FollowUp, if not nil, is for a batch. Only its names, arguments, trace and carried values count.
+	FollowUp *Task
+	// Fault is why an option cannot be applied. Such a task is refused before it reaches an engine.
+	Fault error
 }
 
 // Tx returns the way to run a statement in an application's transaction. It is given
 // the store's kind of database, such as "postgres".
-type Tx func(database string) (Exec, error)
+type Tx func(database string) (Query, error)
 
-// Exec runs one statement.
-type Exec func(ctx context.Context, statement string, args ...any) error
+// Query runs one statement. The caller reads the rows to their end, which closes them.
+type Query func(ctx context.Context, statement string, args ...any) (Rows, error)
+
+// Rows is what the results of database/sql and of pgx have in common.
+type Rows interface {
+	Next() bool
+	Scan(into ...any) error
+	Err() error
+}
 
 // Option is what durable.Option is defined as. It lives here so that a driver's
 // package can make one.
@@ -62,55 +75,4 @@ type Route struct {
 	Pool, Name string
 	// Schedule is true for the runs of the schedule with that name.
 	Schedule bool
-}
-
-// State is a stored task's state. docs/architecture.md shows who changes it.
-type State string
-
-// The states. A delayed task waits for its time or for a retry, and a held one for its key.
-const (
-	Due       State = "due"
-	Delayed   State = "delayed"
-	Held      State = "held"
-	Running   State = "running"
-	Failed    State = "failed"
-	Finished  State = "finished"
-	Cancelled State = "cancelled"
-)
-
-// States lists every state.
-var States = []State{Due, Delayed, Held, Running, Failed, Finished, Cancelled}
-
-// Filter selects tasks. A zero field selects all.
-type Filter struct {
-	Pool, Name string
-	States     []State
-	// Key, if not nil, selects the tasks that have it as either kind of key.
-	Key *string
-	// ID selects one task, and Past those that are listed after the one with that id.
-	ID, Past int64
-	// OldestFirst reverses the order of a list.
-	OldestFirst bool
-	// EndedAgo leaves out the tasks that have ended more recently than that.
-	EndedAgo time.Duration
-}
-
-// Record is a stored task as operators see it. Its JSON is the poolhouse command's output.
-type Record struct {
-	ID   int64  `json:"id"`
-	Pool string `json:"pool"`
-	Name string `json:"name"`
-	// Key is nil if the task has neither kind.
-	Key *string `json:"key,omitempty"`
-	// Schedule is true for a run of a schedule.
-	Schedule  bool            `json:"schedule"`
-	State     State           `json:"state"`
-	Attempts  int             `json:"attempts"`
-	Crashes   int             `json:"crashes"`
-	LastError string          `json:"lastError,omitempty"`
-	Replica   string          `json:"replica,omitempty"`
-	Created   time.Time       `json:"created"`
-	Due       time.Time       `json:"due"`
-	Ended     time.Time       `json:"ended,omitzero"`
-	Args      json.RawMessage `json:"args,omitempty"`
 }

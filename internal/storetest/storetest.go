@@ -158,6 +158,12 @@ func Migrate(ctx context.Context, store storage.Engine) error {
 	return err
 }
 
+// Insert is the store's, for a test that looks only at the error.
+func Insert(ctx context.Context, store storage.Engine, task storage.Task) error {
+	_, err := store.Insert(ctx, task)
+	return err
+}
+
 // SQL returns connections such as an application has to the same database.
 func (d Database) SQL(t *testing.T) *sql.DB {
 	t.Helper()

@@ -27,12 +27,9 @@ type figures struct {
 
 // countBacklogs counts in the background, so that Describe need not wait.
 func (r *Replica) countBacklogs() {
-	for {
+	for rest, pace := time.Duration(0), r.pacer(nil); pace(rest); rest = r.restAfterCount() {
 		if err := r.countOnce(); err != nil {
 			r.noteFailure("counting the backlog", err)
-		}
-		if !r.sleep(r.restAfterCount()) {
-			return
 		}
 	}
 }

@@ -2,32 +2,45 @@ package replica
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"iter"
 	"time"
 
 	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/chans"
 	"github.com/poolhouse/poolhouse/internal/storage"
 )
 
-// This file has the changes that the application asks for.
+// This file has what the application asks of the store.
 
-// lateReply is how long a change is awaited after its caller's context has ended.
-// One that is cut short leaves the caller unsure whether it was made.
+// lateReply is how long a query is awaited after its caller's context has ended.
+// A change that is cut short leaves the caller unsure whether it was made.
 const lateReply = 250 * time.Millisecond
 
-func (r *Replica) call(ctx context.Context, doing string, change func(context.Context) error) error {
+// call is for one query.
+func (r *Replica) call(ctx context.Context, doing string, query func(context.Context) error) error {
+	return r.longCall(ctx, doing, func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, r.timing.Query)
+		defer cancel()
+		return query(ctx)
+	})
+}
+
+// longCall is for any number of queries, each of which the engine limits.
+func (r *Replica) longCall(ctx context.Context, doing string, queries func(context.Context) error) error {
 	if r.background.Err() != nil {
 		return fmt.Errorf("the store is closed: %w", executor.ErrShutdown)
 	}
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	patient, cancel := context.WithTimeout(context.WithoutCancel(ctx), r.timing.Query)
+	patient, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(lateReply, cancel) })()
-	err := change(patient)
-	if err == nil {
-		return nil
+	err := queries(patient)
+	if _, refused := errors.AsType[storage.Refusal](err); err == nil || refused {
+		return err
 	}
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
@@ -36,17 +49,101 @@ func (r *Replica) call(ctx context.Context, doing string, change func(context.Co
 }
 
 // Insert stores a task.
-func (r *Replica) Insert(ctx context.Context, task storage.Task) error {
-	err := r.call(ctx, "storing it", func(ctx context.Context) error { return r.store.Insert(ctx, task) })
-	if keyed := task.Key != nil || task.Unique != nil; err == nil && task.Tx == nil {
+func (r *Replica) Insert(ctx context.Context, task storage.Task) (id int64, err error) {
+	err = r.call(ctx, "storing it", func(ctx context.Context) (err error) {
+		id, err = r.store.Insert(ctx, task)
+		return err
+	})
+	if err == nil {
+		r.tellOf(task)
+	}
+	return id, err
+}
+
+// InsertBatch is [storage.Engine.InsertBatch].
+func (r *Replica) InsertBatch(ctx context.Context, each storage.Task, members iter.Seq2[[]byte, error]) (id int64, err error) {
+	err = r.longCall(ctx, "storing the batch", func(context.Context) (err error) {
+		id, err = r.store.InsertBatch(ctx, each, members) // it finishes each change that it has begun
+		return err
+	})
+	if err == nil {
+		r.tellOf(each)
+	}
+	return id, err
+}
+
+func (r *Replica) tellOf(task storage.Task) {
+	if keyed := task.Key != nil || task.Unique != nil; task.Tx == nil {
 		r.tell(task.Pool, storage.News{Unadmitted: keyed, Due: !keyed && !task.Due.After(time.Now())})
 	}
-	return err
+}
+
+// catchUp does the admissions that are about to happen. A caller who has just stored a task with a
+// key then finds it merged and in its lasting state. If that fails, the task is only seen as held.
+func (r *Replica) catchUp(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, r.timing.Query/10)
+	defer cancel()
+	var pools []storage.Interest
+	for name := range r.fetchers {
+		pools = append(pools, storage.Interest{Pool: name})
+	}
+	answers, _ := r.store.Poll(ctx, pools)
+	for i, news := range answers {
+		if f := r.fetchers[pools[i].Pool]; news.Unadmitted && storage.AdmitAll(ctx, r.store, storage.AdmissionOf(f.name, f.pool.Settings())) == nil {
+			r.tell(f.name, storage.News{Due: true})
+		}
+	}
+}
+
+// Lookup is [storage.Engine.Lookup].
+func (r *Replica) Lookup(ctx context.Context, id int64) (task storage.Record, err error) {
+	err = r.call(ctx, "reading it", func(ctx context.Context) (err error) {
+		task, err = r.store.Lookup(ctx, id)
+		if waits := !task.State.HasEnded() && task.State != storage.Running; err == nil && task.Key != nil && waits {
+			r.catchUp(ctx)
+			task, err = r.store.Lookup(ctx, task.ID)
+		}
+		return err
+	})
+	return task, err
+}
+
+// List is [storage.Engine.List].
+func (r *Replica) List(ctx context.Context, filter storage.Filter, limit int) (tasks []storage.Record, err error) {
+	err = r.longCall(ctx, "reading them", func(ctx context.Context) (err error) {
+		if filter.Past == 0 {
+			r.catchUp(ctx)
+		}
+		ctx, cancel := context.WithTimeout(ctx, longestRest) // few tasks may match among very many
+		defer cancel()
+		tasks, err = r.store.List(ctx, filter, limit)
+		return err
+	})
+	return tasks, err
+}
+
+// Cancel is [storage.Cancel]. If this replica runs the task, it stops that at once.
+func (r *Replica) Cancel(ctx context.Context, id int64) error {
+	defer chans.Notify(r.checkClaims)
+	return r.longCall(ctx, "changing it", func(ctx context.Context) error {
+		r.catchUp(ctx)
+		_, err := storage.Cancel(ctx, r.store, storage.Filter{ID: id})
+		return err
+	})
+}
+
+// Rerun is [storage.Rerun].
+func (r *Replica) Rerun(ctx context.Context, id int64) error {
+	return r.longCall(ctx, "changing it", func(ctx context.Context) error {
+		r.catchUp(ctx)
+		return storage.Rerun(ctx, r.store, storage.Filter{ID: id})
+	})
 }
 
 // Withdraw is [storage.Engine.Withdraw].
 func (r *Replica) Withdraw(ctx context.Context, route storage.Route, key string) (found bool, err error) {
 	err = r.call(ctx, "withdrawing it", func(ctx context.Context) (err error) {
+		r.catchUp(ctx) // or a duplicate would be cancelled beside the task that should answer for it
 		found, err = r.store.Withdraw(ctx, route, key)
 		return err
 	})

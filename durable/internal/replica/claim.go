@@ -1,8 +1,11 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -11,6 +14,7 @@ import (
 	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/internal/chans"
 	"github.com/poolhouse/poolhouse/internal/inside"
+	"github.com/poolhouse/poolhouse/internal/logging"
 	"github.com/poolhouse/poolhouse/internal/storage"
 )
 
@@ -27,10 +31,15 @@ const gatherFor = time.Millisecond
 // another replica is cancelled, and released when it has ended, with nothing written.
 type claim struct {
 	storage.Fetched
-	fetcher *fetcher
-	handler *Handler
+	replica   *Replica
+	fetcher   *fetcher
+	handler   *Handler
+	fetchedAt time.Time
 
 	started atomic.Bool // the handler has been called
+	// saved is nil until this attempt has saved a value. saving keeps it the same as the store's.
+	saved  atomic.Pointer[[]byte]
+	saving sync.Mutex
 
 	// Replica.mu guards these.
 	submitted bool
@@ -53,11 +62,13 @@ func (r *Replica) submit(c *claim) {
 	c.fetcher.atRisk++
 	r.mu.Unlock()
 
-	handle, err := inside.Of(c.fetcher.pool).Source().Submit(r.taskContext(c.Trace), inside.Submission{
-		Name: c.Name, Admission: inside.Stored, Attempt: c.Attempt, Due: c.Due, Key: c.Key,
+	values, unfit := r.taskContext(c.Trace, c.Carried)
+	values, unfit = context.WithValue(values, inside.CurrentKey{}, c), cmp.Or(c.Unreadable, unfit)
+	handle, err := inside.Of(c.fetcher.pool).Source().Submit(values, inside.Submission{
+		Name: c.Name, Admission: inside.Stored, Attempt: c.Attempt, Due: c.Due, Key: c.Key, Current: c,
 		Task: func(ctx context.Context) error {
-			if c.Unreadable != nil {
-				return executor.Permanent(c.Unreadable) // from inside the pool, so that its handlers hear of it
+			if unfit != nil {
+				return executor.Permanent(unfit) // from inside the pool, so that its handlers hear of it
 			}
 			c.started.Store(true)
 			return c.handler.run(ctx, c.Args)
@@ -69,6 +80,7 @@ func (r *Replica) submit(c *claim) {
 		r.attemptEnded(c, inside.Outcome{Kind: inside.HandedBack})
 		return
 	case err != nil: // a decorator has panicked; handed back, the task would be fetched again at once, for ever
+		r.logFailure(values, c.Claim, err)
 		r.attemptEnded(c, inside.Outcome{Kind: inside.Failed, Err: err})
 		return
 	}
@@ -81,14 +93,15 @@ func (r *Replica) submit(c *claim) {
 	}
 }
 
-// fieldsOf gives the id that `poolhouse tasks` needs, which the task's pool and its error
-// handlers do not know.
+// fieldsOf includes the id that `poolhouse tasks` needs.
 func fieldsOf(task storage.Claim) []zap.Field {
 	return []zap.Field{zap.String("pool", task.Pool), zap.String("task", task.Name), zap.Int64("id", task.ID)}
 }
 
-func (r *Replica) logFailure(task storage.Claim, err error) {
-	r.log.Error("a stored task has failed for good", append(fieldsOf(task), zap.Error(err))...)
+// logFailure is for a task that has failed outside its pool, which logs the others.
+func (r *Replica) logFailure(values context.Context, task storage.Claim, err error) {
+	own := logging.FieldsOf(values, inside.Of(r.pools).Options().LogFields)
+	r.log.Error(inside.FailedForGood, slices.Concat(fieldsOf(task), []zap.Field{zap.Error(err)}, own)...)
 }
 
 // logInterruption is for a task that has just been interrupted. Once or twice is part of deploying.
@@ -106,7 +119,6 @@ func (r *Replica) attemptEnded(c *claim, outcome inside.Outcome) {
 		result = c.Succeeded()
 	case outcome.Kind == inside.Failed:
 		result = c.Failed(outcome.Err)
-		r.logFailure(c.Claim, outcome.Err)
 	case outcome.Kind == inside.RetryLater:
 		result = c.RetryIn(outcome.RetryIn, outcome.Err)
 	case c.started.Load():
@@ -139,7 +151,7 @@ func (r *Replica) endLocked(c *claim, result storage.Result) {
 
 // gatherLocked calls passOnLocked when the fetcher's other tasks have ended, or after gatherFor.
 func (r *Replica) gatherLocked(f *fetcher) {
-	if f.unended == 0 {
+	if f.unended == 0 || r.watched != nil { // a write to that costs nothing
 		r.passOnLocked(f)
 	} else if f.gather == nil {
 		f.gather = time.AfterFunc(gatherFor, func() {

@@ -83,7 +83,9 @@ func (r *Replica) leave(done func()) {
 
 	r.failures.Close()
 	r.mu.Lock()
-	r.lease.expiry.Stop()
+	if r.lease.expiry != nil {
+		r.lease.expiry.Stop()
+	}
 	r.mu.Unlock()
 	if err := r.store.Close(); err != nil {
 		r.log.Debug("the store did not close cleanly", zap.Error(err))

@@ -3,6 +3,7 @@ package replica
 import (
 	"context"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -16,6 +17,8 @@ const (
 	// pollEvery is how soon an idle pool finds a task that another replica or a
 	// transaction has stored, and how soon it follows a change of its settings.
 	pollEvery = 70 * time.Millisecond
+	// untilWoken is the wait of a fetcher that expects nothing.
+	untilWoken = time.Duration(math.MaxInt64)
 	// afterFailure is how long a loop leaves the database alone after an error.
 	afterFailure = 500 * time.Millisecond
 	// largestFetch is the most tasks that one query claims.
@@ -113,11 +116,13 @@ func (r *Replica) fetch(f *fetcher) {
 	for !chans.IsClosed(r.stopping) {
 		wake := f.wake
 		wait, err := r.fetchOnce(f)
-		if err != nil {
+		if wait = min(wait, r.longestWait(f)); err != nil {
 			r.noteFailure("fetching tasks", err)
 			wake, wait = nil, afterFailure
 		}
-		poll.Reset(wait)
+		if poll.Stop(); wait != untilWoken {
+			poll.Reset(wait)
+		}
 		select {
 		case <-wake:
 		case <-poll.C:
@@ -126,6 +131,20 @@ func (r *Replica) fetch(f *fetcher) {
 			return
 		}
 	}
+}
+
+// longestWait is how soon the fetcher looks at its pool, which does not say when its settings
+// change or its closures end. With a watched store, it looks only while it has tasks to start.
+func (r *Replica) longestWait(f *fetcher) time.Duration {
+	if r.watched == nil {
+		return pollEvery
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if f.hasWork && len(f.handlers) > 0 && !f.paused || len(f.next) > 0 {
+		return time.Second
+	}
+	return untilWoken
 }
 
 // fetchOnce fetches as many tasks as the pool can start soon, and submits them. It leaves
@@ -149,7 +168,7 @@ func (r *Replica) fetchOnce(f *fetcher) (wait time.Duration, err error) {
 	if _, err = r.submitNext(f); len(fetched) == largestFetch || time.Until(f.nextTurns) > 0 {
 		return 0, err // there may be more, and room for it
 	}
-	return pollEvery, err
+	return untilWoken, err
 }
 
 // followDemand asks the pool what it wants, and hands back the tasks that may no longer start soon.
@@ -176,7 +195,7 @@ func (r *Replica) beginFetch(f *fetcher) (_ storage.Fetch, wait time.Duration) {
 	defer r.mu.Unlock()
 	kept, allKeptFor := f.keys.placesKept()
 	if wait = max(allKeptFor, time.Until(f.nextTurns)); wait > 0 {
-		return storage.Fetch{}, min(wait, pollEvery)
+		return storage.Fetch{}, wait
 	}
 	limit := f.demand.Tasks
 	if f.demand.Limit == executor.Unbounded {
@@ -184,7 +203,7 @@ func (r *Replica) beginFetch(f *fetcher) (_ storage.Fetch, wait time.Duration) {
 	}
 	limit = min(limit-kept, largestFetch)
 	if f.hungry = limit > 0 && len(f.next) == 0 && len(f.handlers) > 0 && r.holdsLeaseLocked(); !f.hungry || !f.keys.mayFetch(f.demand, r.timing.Query/10) || !f.hasWork {
-		return storage.Fetch{}, pollEvery
+		return storage.Fetch{}, untilWoken
 	}
 	f.hasWork = false // before the fetch, which may miss a task that is stored meanwhile
 	r.fetches++
@@ -201,9 +220,9 @@ func (r *Replica) endFetch(f *fetcher, token string, fetched []storage.Fetched, 
 	f.hasWork = f.hasWork || more
 	f.unended += len(fetched)
 	// A drain or a freeze may have come during the fetch.
-	wanted := !chans.IsClosed(r.stopping) && r.holdsLeaseLocked()
+	now, wanted := time.Now(), !chans.IsClosed(r.stopping) && r.holdsLeaseLocked()
 	for _, task := range fetched {
-		c := &claim{Fetched: task, fetcher: f, handler: f.handlers[task.Route]}
+		c := &claim{Fetched: task, replica: r, fetcher: f, handler: f.handlers[task.Route], fetchedAt: now}
 		if r.claims[c.ClaimID] = c; wanted && r.admitLocked(c) {
 			f.next = append(f.next, c)
 		} else {

@@ -134,7 +134,7 @@ func (r *Replica) admitOnce(f *fetcher) (more bool, err error) {
 // sweep rests for at least shortest, and for so many times as long as it has worked. It then takes
 // the same small share of the time, however many tasks there are.
 func (r *Replica) sweep(thorough bool, shortest time.Duration, times int64) {
-	for rest := shortest; r.sleep(rest); {
+	for rest, pace := shortest, r.pacer(nil); pace(rest); {
 		began := time.Now()
 		ctx, cancel := context.WithTimeout(r.background, longestRest)
 		err := r.store.Sweep(ctx, slices.Collect(maps.Keys(r.fetchers)), thorough)
@@ -146,6 +146,7 @@ func (r *Replica) sweep(thorough bool, shortest time.Duration, times int64) {
 	}
 }
 
-// sweepQuickly passes on the keys that tasks wait for. sweepThoroughly only tidies.
+// sweepQuickly passes on the keys that tasks wait for. sweepThoroughly tidies, and counts the
+// members of batches that a replica of 747164e has run.
 func (r *Replica) sweepQuickly()    { r.sweep(false, r.timing.Beat/2, 30) }
 func (r *Replica) sweepThoroughly() { r.sweep(true, 5*r.timing.Beat, 300) }

@@ -19,7 +19,7 @@ type lease struct {
 	// renewed is when the last heartbeat that got through was sent. steadySince is
 	// when the present unbroken series of them began.
 	renewed, steadySince time.Time
-	// expiry fires shortly before others may take the replica's tasks.
+	// expiry fires shortly before others may take the replica's tasks. It is nil unless the store is remote.
 	expiry *time.Timer
 	// outage is why the last heartbeat failed, and downSince when the first in a row did.
 	outage    error
@@ -44,7 +44,7 @@ func (r *Replica) isSteady() bool {
 
 // keepLease sends the heartbeats, and compares the claims with the store's after each.
 func (r *Replica) keepLease() {
-	for r.sleep(r.timing.Beat) {
+	for pace := r.pacer(r.checkClaims); pace(r.timing.Beat); {
 		ctx, cancel := context.WithTimeout(r.background, r.timing.Lease/3)
 		err := r.renewLease(ctx)
 		if r.background.Err() == nil {
@@ -73,7 +73,11 @@ func (r *Replica) renewLease(ctx context.Context) error {
 	if r.lease.expiry != nil {
 		r.lease.expiry.Stop()
 	}
-	r.lease.expiry = time.AfterFunc(r.timing.safeFor()-time.Since(sent), r.leaseEnded)
+	// Whatever keeps this process from a file, such as a long transaction of one of
+	// its own tasks, keeps the others from it too. reconcile finds what was lost.
+	if r.store.Remote() {
+		r.lease.expiry = time.AfterFunc(r.timing.safeFor()-time.Since(sent), r.leaseEnded)
+	}
 	return nil
 }
 
@@ -89,11 +93,6 @@ func (r *Replica) routes() (routes []storage.Route) {
 
 // leaseEnded cancels the tasks, so that none runs on two replicas at once.
 func (r *Replica) leaseEnded() {
-	if !r.store.Remote() {
-		// Whatever keeps this process from a file, such as a long transaction of one of
-		// its own tasks, keeps the others from it too. reconcile finds what was lost.
-		return
-	}
 	if count := r.cancel(errLeaseEnded, func(*claim) bool { return !r.holdsLeaseLocked() }); count > 0 {
 		r.log.Warn("the replica's lease has run out, so its stored tasks are cancelled and will run again", zap.Int("tasks", count))
 	}
@@ -121,7 +120,7 @@ func (r *Replica) noteHeartbeat(err error) {
 
 var (
 	errTaskLost      = errors.New("the task was given to another replica, because this one was silent for too long")
-	errTaskCancelled = errors.New("the task was cancelled with poolhouse tasks cancel")
+	errTaskCancelled = errors.New("the task was cancelled with durable.Cancel or poolhouse tasks cancel")
 )
 
 // reconcile compares the store's running tasks with this replica's claims, and with
@@ -214,7 +213,7 @@ func (r *Replica) rescue(ctx context.Context, tasks []storage.Claimed) error {
 		case task.Mark == storage.Abandoned:
 			r.logInterruption(task.Claim)
 		case afterLease(task).State == storage.Failed:
-			r.logFailure(task.Claim, errKeepsCrashing)
+			r.logFailure(r.valuesOf(ctx, task.ID), task.Claim, errKeepsCrashing)
 		default:
 			rescued[id.Replica()]++
 		}
@@ -223,4 +222,14 @@ func (r *Replica) rescue(ctx context.Context, tasks []storage.Claimed) error {
 		r.log.Warn("a replica has died or frozen, and its stored tasks will run again", zap.String("replica", replica), zap.Int("tasks", count))
 	}
 	return err
+}
+
+// valuesOf returns what it can find of the values of another replica's task.
+func (r *Replica) valuesOf(ctx context.Context, id int64) context.Context {
+	payloads, err := r.store.Load(ctx, []int64{id})
+	if err != nil {
+		return context.Background()
+	}
+	values, _ := r.taskContext(payloads[0].Trace, payloads[0].Carried)
+	return values
 }

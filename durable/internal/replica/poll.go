@@ -29,8 +29,8 @@ func (r *Replica) tell(pool string, news storage.News) {
 
 // poll asks for all pools in one query, so the load does not grow with their number.
 func (r *Replica) poll() {
-	for rest := pollEvery; r.sleep(rest); {
-		if rest = pollEvery; !chans.IsClosed(r.stopping) {
+	for rest, pace := r.pollEvery, r.pacer(nil); pace(rest); {
+		if rest = r.pollEvery; !chans.IsClosed(r.stopping) {
 			if err := r.pollOnce(r.background); err != nil {
 				r.noteFailure("looking for due tasks", err)
 				rest = afterFailure
@@ -44,7 +44,7 @@ func (r *Replica) pollOnce(ctx context.Context) error {
 	r.mu.Lock()
 	for _, f := range r.fetchers {
 		interest := storage.Interest{Pool: f.name}
-		if f.hungry && !f.hasWork {
+		if f.hungry && !f.hasWork || r.watched != nil { // which is not asked again when f gets hungry
 			interest.Routes = f.routesLocked()
 		}
 		pools = append(pools, interest)

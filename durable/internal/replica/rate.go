@@ -50,7 +50,7 @@ func (r *Replica) claim(ctx context.Context, f *fetcher, fetch storage.Fetch) (f
 		f.heldByRate = time.Now()
 		r.mu.Unlock()
 	}
-	return fetched, fetch.Limit > 0, nil
+	return fetched, fetch.Limit > 0 || r.watched != nil, nil // the poll of a watched store would not ask again
 }
 
 // shareRate gets turns for the tasks that the pool has already, which are mostly closures. It goes on

@@ -4,7 +4,7 @@
 //
 // Its goroutines are three for each pool, which fetch, admit the tasks with keys and share the rate.
 // For all pools it has the poll, the writer of results, the heartbeat, the counting of the backlog,
-// the sweeps for keys, and the upkeep. It knows only [storage.Engine].
+// the poll for awaited tasks, the sweeps for keys, and the upkeep. It knows only [storage.Engine].
 package replica
 
 import (
@@ -29,8 +29,10 @@ type Replica struct {
 	store       storage.Engine
 	pools       *registry.Registry
 	log         *zap.Logger
-	taskContext func(trace map[string]string) context.Context
+	watched     storage.Watched // the store, or nil if it must be polled
+	taskContext TaskContext
 	timing      Timing
+	pollEvery   time.Duration             // 0 with a watched store
 	stopping    <-chan struct{}           // closes when fetching must stop
 	failures    *throttle.Throttle[error] // of queries in the background
 
@@ -39,6 +41,8 @@ type Replica struct {
 	stopBackground context.CancelFunc
 	loops          sync.WaitGroup
 	resultsWaiting chan struct{}
+	checkClaims    chan struct{} // has a value if a task may have been cancelled
+	checkWatches   chan struct{} // has a value if an awaited task has ended
 	loading        chan struct{} // has a value for each load of large arguments that is under way
 	closeOnce      sync.Once
 	// takenAway has the lost claims that are still to be acquitted. Only the heartbeat uses it, and then Close.
@@ -59,21 +63,28 @@ type Replica struct {
 	// suspects has the claims that may have killed a replica, and that this one has let in.
 	// The value is how many of them may run together, as far as that one is concerned.
 	suspects map[*claim]int
+	watches  map[int64]*watch
 	lease    lease
 	figures  figures
 }
 
-// New returns a replica that has started nothing. It fetches nothing once stopping has
-// closed. taskContext gives a task its values.
-func New(store storage.Engine, pools *registry.Registry, timing Timing, stopping <-chan struct{}, taskContext func(trace map[string]string) context.Context) *Replica {
+// TaskContext returns the values that a task gets. After an error, it returns those that it could.
+type TaskContext func(trace, carried map[string]string) (context.Context, error)
+
+// New returns a replica that has started nothing. It fetches nothing once stopping has closed.
+func New(store storage.Engine, pools *registry.Registry, timing Timing, stopping <-chan struct{}, taskContext TaskContext) *Replica {
 	host, _ := os.Hostname() // it only helps people to recognise the replica
 	r := &Replica{
 		id:    fmt.Sprintf("%s-%d-%.8s", host, os.Getpid(), rand.Text()),
 		store: store, pools: pools, log: inside.Of(pools).Logger(), taskContext: taskContext, timing: timing, stopping: stopping,
-		resultsWaiting: make(chan struct{}, 1),
-		loading:        make(chan struct{}, loadsAtOnce),
-		suspects:       map[*claim]int{},
-		fetchers:       map[string]*fetcher{}, claims: map[storage.ClaimID]*claim{}, inFlight: map[string]struct{}{},
+		pollEvery: pollEvery, watches: map[int64]*watch{},
+		resultsWaiting: make(chan struct{}, 1), checkClaims: make(chan struct{}, 1), checkWatches: make(chan struct{}, 1),
+		loading:  make(chan struct{}, loadsAtOnce),
+		suspects: map[*claim]int{},
+		fetchers: map[string]*fetcher{}, claims: map[storage.ClaimID]*claim{}, inFlight: map[string]struct{}{},
+	}
+	if r.watched, _ = store.(storage.Watched); r.watched != nil {
+		r.timing, r.pollEvery = watchedTiming, 0
 	}
 	for name, settings := range inside.Of(pools).Config().Pools {
 		if pool, err := pools.Get(name); err == nil && settings.Durable {
@@ -106,7 +117,7 @@ func (r *Replica) Open(ctx context.Context) error {
 	if err := r.renewLease(ctx); err != nil {
 		return err
 	}
-	for _, loop := range []func(){r.poll, r.writeResults, r.keepLease, r.countBacklogs, r.sweepQuickly, r.sweepThoroughly, r.maintain, r.reindex} {
+	for _, loop := range []func(){r.poll, r.pollWatches, r.writeResults, r.keepLease, r.countBacklogs, r.sweepQuickly, r.sweepThoroughly, r.maintain, r.reindex} {
 		r.loops.Go(loop)
 	}
 	for _, f := range r.fetchers {
@@ -126,48 +137,4 @@ func (r *Replica) noteFailure(doing string, err error) {
 	if !explained {
 		r.failures.Add(1, fmt.Errorf("%s: %w", doing, err))
 	}
-}
-
-// sleep reports false, early, once Close has begun.
-func (r *Replica) sleep(d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-r.background.Done():
-		return false
-	}
-}
-
-// Timing says how soon a dead replica or database is noticed. All replicas must agree
-// on the first three fields.
-type Timing struct {
-	// Beat is the time between two heartbeats.
-	Beat time.Duration
-	// Lease is how long after its last heartbeat a replica keeps its tasks.
-	Lease time.Duration
-	// Patience is how long the others get to show that they are alive, after this
-	// replica has started or has found the database again.
-	Patience time.Duration
-	// Query limits every query, in case the database stops answering.
-	Query time.Duration
-	// Close is how long a replica that closes tries to write its last results.
-	Close time.Duration
-}
-
-// safeFor is how long after a heartbeat the replica's tasks are surely still its own.
-func (t Timing) safeFor() time.Duration { return t.Lease - t.Beat }
-
-type timingKey struct{}
-
-// WithTiming lets a test choose the timing of the replica that it starts with ctx.
-func WithTiming(ctx context.Context, timing Timing) context.Context {
-	return context.WithValue(ctx, timingKey{}, timing)
-}
-
-// TimingOf returns the timing for a replica that is started with ctx.
-func TimingOf(ctx context.Context) Timing {
-	if timing, set := ctx.Value(timingKey{}).(Timing); set {
-		return timing
-	}
-	return Timing{Beat: 2 * time.Second, Lease: 15 * time.Second, Patience: 6 * time.Second, Query: 10 * time.Second, Close: 5 * time.Second}
 }

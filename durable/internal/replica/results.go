@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/poolhouse/poolhouse/internal/chans"
 	"github.com/poolhouse/poolhouse/internal/storage"
 )
 
@@ -63,6 +64,9 @@ func (r *Replica) writeOnce(ctx context.Context) (left int, err error) {
 		r.releaseLocked(c)
 		if c.Schedule && c.result.State == storage.Finished {
 			succeeded = append(succeeded, c.Name)
+		}
+		if r.watches[c.ID] != nil {
+			chans.Notify(r.checkWatches)
 		}
 		if c.announce != nil {
 			announcements = append(announcements, c.announce)

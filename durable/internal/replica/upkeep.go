@@ -20,7 +20,7 @@ func (r *Replica) retention() storage.Retention {
 // maintain rests for as long as it has worked, so that tasks get their turn with the database.
 func (r *Replica) maintain() {
 	var told storage.Retention
-	for rest := time.Duration(0); r.sleep(rest); {
+	for rest, pace := time.Duration(0), r.pacer(nil); pace(rest); {
 		began := time.Now()
 		ctx, cancel := context.WithTimeout(r.background, longestRest)
 		keep, more, err := r.maintainOnce(ctx)
@@ -69,7 +69,7 @@ func (r *Replica) longestRetention(ctx context.Context) (unknown storage.Retenti
 // reindex goes on after the start, since a replica of 747164e may yet leave a broken index.
 // The random waits keep replicas that start together from building the same one.
 func (r *Replica) reindex() {
-	for rest := time.Duration(0); r.sleep(rest + rand.N(r.timing.Beat)); rest = time.Minute {
+	for rest, pace := time.Duration(0), r.pacer(nil); pace(rest + rand.N(r.timing.Beat)); rest = time.Minute {
 		if err := r.store.Reindex(r.background); err != nil {
 			r.noteFailure("repairing the indexes", err)
 		}

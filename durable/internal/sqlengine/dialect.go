@@ -13,6 +13,8 @@ type Dialect struct {
 	// Migrations make what only this database needs.
 	Migrations []Migration
 
+	// ID is the type of a column that has ids, and is its table's key.
+	ID string
 	// Now is the database's time, in the form of River's columns. Ago is a format for the
 	// time so many milliseconds earlier, and Millis one that turns a time into
 	// milliseconds since 1970.
@@ -20,8 +22,11 @@ type Dialect struct {
 	// Token, LastError, Args and Notes read a row of river_job: the last entry of
 	// attempted_by, the text of the last entry of errors, and args and metadata as text.
 	Token, LastError, Args, Notes string
-	// AskToCancel is a row's metadata with cancel_attempted_at set.
-	AskToCancel string
+	// AskToCancel is a row's metadata with cancel_attempted_at set, and FreshNotes with only its batch.
+	AskToCancel, FreshNotes string
+	// ArgsWith is a format for a row's args with the field of that name set to that text. JSON is
+	// one that turns a text into what that column holds.
+	ArgsWith, JSON string
 	// Each is a table whose column value has the elements of the JSON array $1.
 	Each string
 	// In is a format for what follows a column that must be among a query's results. The rows
@@ -39,8 +44,16 @@ type Dialect struct {
 	Exists string
 	// Insert adds a row to river_job. Its arguments are text: the queue, kind, args, and the due
 	// time in UTC, which may be empty. InsertKeyed also takes a key in hexadecimal. It adds the
-	// row as pending, and puts it in line as keys.go describes.
+	// row as pending, and puts it in line as keys.go describes. Both return its id.
 	Insert, InsertKeyed string
+	// NewID are statements of which the last returns an id that no task will be given.
+	NewID []string
+	// Unpack are statements that each take a batch's id. If that is complete, they turn its first chunk into
+	// members, in order and in line for its key. The last returns true if there was a chunk.
+	Unpack []string
+	// Count are statements that each take a JSON array of ids. They are those of [Dialect.CountMembers],
+	// once they have the locks of the batches, or give the same.
+	Count []string
 	// InUniqueIndex is the condition of River's unique index.
 	InUniqueIndex string
 	// Look is [Dialect.LookAt], or gives the same. LockKeys takes a queue, and makes the transaction
@@ -57,8 +70,8 @@ type Dialect struct {
 	// Heads is [DueHeads], or gives the same.
 	Heads string
 	// Claim takes the token, the queue, a JSON array of kinds, the limit, the most crashes and
-	// a size. It returns each task's id, kind, attempt, {notes}, {due_ms}, whether it has a
-	// unique_key, roughly the size of its {args}, and those if they are no larger than that.
+	// a size. It returns each task's id, kind, attempt, {notes}, {created_ms}, {due_ms}, whether it has a
+	// unique_key, roughly the size of its {args} and {last_error}, and those two if they are no larger than that.
 	// It obeys [NotPaused].
 	Claim string
 	// Settle takes a JSON array of [settlement], and returns the id and token of each that it wrote.
@@ -75,10 +88,13 @@ func (d Dialect) Expander(schema string) *strings.Replacer {
 	}
 	return strings.NewReplacer(
 		"{schema}", schema,
+		"{id}", d.ID,
 		"{now}", d.Now,
 		"{now_ms}", d.millis(d.Now),
 		"{due_ms}", d.millis("scheduled_at"),
+		"{created_ms}", d.millis("created_at"),
 		"{token}", d.Token,
+		"{last_error}", d.LastError,
 		"{args}", d.Args,
 		"{notes}", d.Notes,
 		"{each}", d.Each,
@@ -92,5 +108,7 @@ func (d Dialect) Expander(schema string) *strings.Replacer {
 func (d Dialect) millis(time string) string { return fmt.Sprintf(d.Millis, time) }
 
 func (d Dialect) in(query string) string { return " " + fmt.Sprintf(d.In, query) }
+
+func (d Dialect) argsWith(field, text string) string { return fmt.Sprintf(d.ArgsWith, field, text) }
 
 func (d Dialect) ago(millis string) string { return fmt.Sprintf(d.Ago, millis) }

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/riverqueue/river/rivermigrate"
 
@@ -30,9 +31,9 @@ type Database struct {
 	File    string
 	Dialect Dialect
 
-	// Tasks is for reading and writing tasks. Leases is for heartbeats, which must
-	// get through under any load, and Reports for slow reads. They may be the same.
-	Tasks, Leases, Reports *sql.DB
+	// Tasks is for reading and writing tasks. Leases is for heartbeats, which must get through under any
+	// load. Lookups is for reads that must not wait for a writer, and Reports for slow ones. They may be the same.
+	Tasks, Leases, Lookups, Reports *sql.DB
 	// Run runs the statements as one transaction, on one of those. If it fails, any rows
 	// that it has scanned mean nothing.
 	Run func(ctx context.Context, db *sql.DB, statements []Statement) error
@@ -52,7 +53,7 @@ type Database struct {
 	// Hazard returns one that only this kind of database can have, or "".
 	Hazard func(context.Context) (string, error)
 	// CheckTx fails if an application's transaction would harm the store.
-	CheckTx func(context.Context, storage.Exec) error
+	CheckTx func(context.Context, storage.Query) error
 }
 
 // Statement is one SQL statement.
@@ -100,7 +101,7 @@ func (e *engine) Remote() bool { return e.db.File == "" }
 func (e *engine) Warnings() []string { return e.db.Warnings }
 
 func (e *engine) Close() error {
-	return errors.Join(e.db.Reports.Close(), e.db.Leases.Close(), e.db.Tasks.Close())
+	return errors.Join(e.db.Reports.Close(), e.db.Lookups.Close(), e.db.Leases.Close(), e.db.Tasks.Close())
 }
 
 func (e *engine) run(ctx context.Context, db *sql.DB, statements ...Statement) error {
@@ -108,6 +109,16 @@ func (e *engine) run(ctx context.Context, db *sql.DB, statements ...Statement) e
 		statements[i].SQL = e.expand.Replace(statements[i].SQL)
 	}
 	return e.withCure(e.db.Run(ctx, db, statements))
+}
+
+// longestStep limits a transaction of a call that may have any number, and so has no limit of its own.
+const longestStep = time.Minute
+
+// step is run for such a transaction.
+func (e *engine) step(ctx context.Context, db *sql.DB, statements ...Statement) error {
+	ctx, cancel := context.WithTimeout(ctx, longestStep)
+	defer cancel()
+	return e.run(ctx, db, statements...)
 }
 
 func (e *engine) withCure(err error) error {
@@ -119,6 +130,14 @@ func (e *engine) withCure(err error) error {
 }
 
 func statement(query string, args ...any) Statement { return Statement{SQL: query, Args: args} }
+
+// inOrder returns a statement for each of the queries, which all take the same arguments.
+func inOrder(queries []string, args ...any) (statements []Statement) {
+	for _, query := range queries {
+		statements = append(statements, statement(query, args...))
+	}
+	return statements
+}
 
 func (s Statement) each(scan func(Row) error) Statement {
 	s.Scan = scan
@@ -145,6 +164,14 @@ func (s Statement) bare() Statement {
 	return s
 }
 
+// gather is each for a statement with a single column.
+func gather[T any](s Statement, all *[]T) Statement {
+	return s.each(func(row Row) error {
+		*all = append(*all, *new(T))
+		return row.Scan(&(*all)[len(*all)-1])
+	})
+}
+
 // collect runs a statement, and has scan read each row.
 func collect[T any](ctx context.Context, e *engine, db *sql.DB, s Statement, scan func(Row, *T) error) ([]T, error) {
 	all := []T{}
@@ -160,6 +187,9 @@ func collect[T any](ctx context.Context, e *engine, db *sql.DB, s Statement, sca
 
 // oneColumn is the scan argument of collect for a query with a single column.
 func oneColumn[T any](row Row, value *T) error { return row.Scan(value) }
+
+// eachID is a query for the ids in the JSON array $1.
+const eachID = `SELECT cast(value AS bigint) FROM {each}`
 
 // jsonList is an argument for {each}. Its elements have only text and numbers, so they encode.
 func jsonList[T any](list []T) string {

@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"iter"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/poolhouse/poolhouse/durable"
 	"github.com/poolhouse/poolhouse/internal/storage"
 	"github.com/poolhouse/poolhouse/internal/storetest"
 	"github.com/poolhouse/poolhouse/internal/testkit"
@@ -43,7 +46,7 @@ func TestReplicasThatStartTogetherAllMigrate(t *testing.T) {
 		for range 6 {
 			store := db.Connect(t)
 			replicas.Go(func() {
-				if err := errors.Join(storetest.Migrate(t.Context(), store), store.Insert(t.Context(), mail)); err != nil {
+				if err := errors.Join(storetest.Migrate(t.Context(), store), storetest.Insert(t.Context(), store, mail)); err != nil {
 					t.Error(err)
 				}
 			})
@@ -65,7 +68,7 @@ func TestTablesOfALaterReleaseAreRefused(t *testing.T) {
 func TestAttemptsNeverOverflowRiversCounter(t *testing.T) {
 	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		store := db.Open(t)
-		testkit.NoError(t, store.Insert(t.Context(), mail))
+		testkit.NoError(t, storetest.Insert(t.Context(), store, mail))
 		db.Exec(t, `UPDATE {schema}river_job SET attempt = 32766`)
 		task := claim(t, store, 1)[0]
 		settle(t, store, task.RetryIn(time.Hour, errors.New("again")))
@@ -116,7 +119,7 @@ func TestAdmissionReadsFewRowsBesideALongLine(t *testing.T) {
 			store, hot, unique := db.Open(t), mail, mail
 			hot.Key, unique.Unique = new("hot"), new("")
 			round := func() {
-				testkit.NoError(t, errors.Join(store.Insert(t.Context(), hot), store.Insert(t.Context(), unique), store.Insert(t.Context(), unique)))
+				testkit.NoError(t, errors.Join(storetest.Insert(t.Context(), store, hot), storetest.Insert(t.Context(), store, unique), storetest.Insert(t.Context(), store, unique)))
 				storetest.Admit(t, store, "email")
 				tasks := claim(t, store, 2)
 				settle(t, store, tasks[0].Succeeded(), tasks[1].Succeeded())
@@ -127,7 +130,7 @@ func TestAdmissionReadsFewRowsBesideALongLine(t *testing.T) {
 			}
 			db.Exec(t, `VACUUM ANALYZE`)
 			round()
-			testkit.NoError(t, store.Insert(t.Context(), hot))
+			testkit.NoError(t, storetest.Insert(t.Context(), store, hot))
 			db.Exec(t, `WITH job AS (INSERT INTO {schema}river_job (args, kind, max_attempts, queue, state, unique_key)
 					SELECT args, kind, max_attempts, queue, 'pending', unique_key FROM {schema}river_job, generate_series(1, 20000) WHERE id = 1
 					RETURNING id, queue, unique_key, 'ordered')
@@ -156,7 +159,7 @@ func TestAThoroughSweepFreesAllThePlacesOfDeletedTasks(t *testing.T) {
 		store, keyed := db.Open(t), mail
 		keyed.Key = new("k")
 		for range 5 {
-			testkit.NoError(t, store.Insert(t.Context(), keyed))
+			testkit.NoError(t, storetest.Insert(t.Context(), store, keyed))
 		}
 		storetest.Admit(t, store, "email")
 		db.Exec(t, `DELETE FROM {schema}river_job WHERE id < 4`)
@@ -172,7 +175,7 @@ func TestALoweringWaitsForATaskThatIsComingBack(t *testing.T) {
 	db, keyed := storetest.Postgres(t), mail
 	store := db.Open(t)
 	keyed.Key = new("k")
-	testkit.NoError(t, errors.Join(store.Insert(t.Context(), keyed), store.Insert(t.Context(), keyed)))
+	testkit.NoError(t, errors.Join(storetest.Insert(t.Context(), store, keyed), storetest.Insert(t.Context(), store, keyed)))
 	_, err := store.Admit(t.Context(), storage.Admission{Pool: "email", MaxPerKey: 2})
 	testkit.NoError(t, err)
 	second := claim(t, store, 2)[1]
@@ -198,7 +201,7 @@ func TestUnhandledTaskIsFoundBehindAnyNumberOfOthers(t *testing.T) {
 	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		store := db.Open(t)
 		addDue(t, db, "fax", 1500)
-		testkit.NoError(t, store.Insert(t.Context(), mail))
+		testkit.NoError(t, storetest.Insert(t.Context(), store, mail))
 		time.Sleep(20 * time.Millisecond)
 		backlogs, err := store.Backlogs(t.Context(), nil, time.Minute, 0)
 		testkit.NoError(t, err)
@@ -221,13 +224,8 @@ func TestStartOnAStoreThatIsUpToDateWaitsForNoTransaction(t *testing.T) {
 		store, task := db.Open(t), mail
 		tx, err := db.SQL(t).BeginTx(t.Context(), nil)
 		testkit.NoError(t, err)
-		task.Tx = func(string) (storage.Exec, error) {
-			return func(ctx context.Context, statement string, args ...any) error {
-				_, err := tx.ExecContext(ctx, statement, args...)
-				return err
-			}, nil
-		}
-		testkit.NoError(t, store.Insert(t.Context(), task))
+		task.Apply(storage.Option(durable.InTx(tx)))
+		testkit.NoError(t, storetest.Insert(t.Context(), store, task))
 
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
@@ -242,11 +240,75 @@ func TestSpoiltRowHoldsUpNoOther(t *testing.T) {
 		if db.IsPostgres() {
 			args = `'7'` // it takes only JSON
 		}
-		testkit.NoError(t, errors.Join(store.Insert(t.Context(), mail), store.Insert(t.Context(), mail)))
+		testkit.NoError(t, errors.Join(storetest.Insert(t.Context(), store, mail), storetest.Insert(t.Context(), store, mail)))
 		db.Exec(t, `UPDATE {schema}river_job SET metadata = '{"crashes": "many"}', args = `+args+` WHERE id = 1`)
 		tasks := claim(t, store, 2)
 		testkit.Mentions(t, tasks[0].Unreadable, "cannot be read")
 		testkit.Equal(t, "crashes", tasks[0].Crashes, 0)
 		testkit.NoError(t, tasks[1].Unreadable)
 	})
+}
+
+func members(count int, last error) iter.Seq2[[]byte, error] {
+	return func(yield func([]byte, error) bool) {
+		for range count {
+			if !yield([]byte("1"), nil) {
+				return
+			}
+		}
+		if last != nil {
+			yield(nil, last)
+		}
+	}
+}
+
+func TestBatchesAndMergesLeaveNoRowsBehind(t *testing.T) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
+		store, replacing := db.Open(t), mail
+		_, err := store.InsertBatch(t.Context(), mail, members(2500, io.ErrUnexpectedEOF))
+		testkit.Equal(t, "error", err, io.ErrUnexpectedEOF)
+		testkit.Equal(t, "rows of a refused batch", db.Count(t, "poolhouse_batch")+db.Count(t, "poolhouse_chunk"), 0)
+
+		_, err = store.InsertBatch(t.Context(), mail, members(2, nil))
+		testkit.NoError(t, err)
+		replacing.Unique, replacing.Replace = new("u"), true
+		for range 4 {
+			testkit.NoError(t, storetest.Insert(t.Context(), store, replacing))
+			storetest.Admit(t, store, "email")
+		}
+		for _, task := range claim(t, store, 3) {
+			_, err = store.Settle(t.Context(), []storage.Result{task.Succeeded()})
+			testkit.NoError(t, err)
+		}
+		// A submitter that died long ago.
+		db.Exec(t, `INSERT INTO {schema}poolhouse_batch (id, follow_up, queue, kind, envelope, due, key, created_ms, ended_ms) VALUES (99, 0, '', '', '', '', '', 1, 1);
+			INSERT INTO {schema}poolhouse_chunk VALUES (99, 1, '[]')`)
+		time.Sleep(5 * time.Millisecond)
+		_, err = store.Maintain(t.Context(), storage.Retention{Failed: 1, Finished: 1})
+		testkit.NoError(t, err)
+		for _, table := range []string{"river_job", "poolhouse_batch", "poolhouse_chunk", "poolhouse_member", "poolhouse_merged"} {
+			testkit.Equal(t, table, db.Count(t, table), 0)
+		}
+	})
+}
+
+func TestOnSQLiteTheUpkeepUnpacksWhatASubmitterCouldNot(t *testing.T) {
+	t.Parallel()
+	db := storetest.SQLite(t)
+	store := db.Open(t)
+	db.Exec(t, `CREATE TRIGGER full AFTER INSERT ON river_job WHEN new.id > 1500 BEGIN SELECT raise(ABORT, 'the disk is full'); END`)
+	id, err := store.InsertBatch(t.Context(), mail, members(2100, nil))
+	testkit.NoError(t, err)
+	_, err = store.Maintain(t.Context(), storage.Retention{})
+	testkit.Mentions(t, err, "the disk is full")
+	testkit.Equal(t, "tasks at first", db.Count(t, "river_job"), 1000)
+
+	db.Exec(t, `DROP TRIGGER full`)
+	for more := true; more; {
+		more, err = store.Maintain(t.Context(), storage.Retention{})
+		testkit.NoError(t, err)
+	}
+	batch, err := store.Lookup(t.Context(), id)
+	testkit.NoError(t, err)
+	testkit.Equal(t, "tasks, members and total", fmt.Sprint(db.Count(t, "river_job"), db.Count(t, "poolhouse_member"), batch.Progress.Total), "2100 2100 2100")
 }

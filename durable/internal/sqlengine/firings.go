@@ -53,7 +53,7 @@ func (e *engine) InsertFirings(ctx context.Context, firings []extension.Firing) 
 		offers[i] = offer{
 			Schedule: shorten(firing.Schedule), DueNanos: firing.Due.UnixNano(),
 			columns:  columnsOf(storage.Route{Pool: firing.Pool, Name: firing.Schedule, Schedule: true}),
-			Envelope: seal(storage.Task{Pool: firing.Pool, Name: firing.Schedule, Args: args}), Args: string(args),
+			Envelope: envelopeOf(storage.Task{Pool: firing.Pool, Name: firing.Schedule, Args: args}).seal(), Args: string(args),
 			Key: hex.EncodeToString(hashOf(schedulePrefix, firing.Schedule)),
 		}
 	}

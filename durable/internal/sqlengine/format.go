@@ -108,6 +108,13 @@ type envelope struct {
 	// Key is in Go's quotes, since it may have any bytes. Both are empty for a task without one.
 	Key  string `json:"key,omitempty"`
 	Mode string `json:"mode,omitempty"`
+	// Carried has its names and values in those quotes too.
+	Carried map[string]string `json:"carried,omitempty"`
+	// Saved is like Args.
+	Saved string `json:"saved,omitempty"`
+	// Follows is the id of a follow-up's batch. Counts is [counts], from the batch's first end on.
+	Follows int64  `json:"follows,omitempty"`
+	Counts  string `json:"counts,omitempty"`
 }
 
 func (e envelope) key() *string {
@@ -117,19 +124,52 @@ func (e envelope) key() *string {
 	return nil
 }
 
-// seal returns the task's envelope. That has only text and a number, so it encodes.
-func seal(task storage.Task) string {
-	content := envelope{Version: formatVersion, Pool: task.Pool, Name: task.Name, Args: string(task.Args), Trace: task.Trace}
+func envelopeOf(task storage.Task) envelope {
+	content := envelope{
+		Version: formatVersion, Pool: task.Pool, Name: task.Name, Args: string(task.Args), Trace: task.Trace,
+		Carried: respelt(task.Carried, strconv.QuoteToASCII),
+	}
 	if key, mode, _ := keyOf(task); key != nil {
 		content.Key, content.Mode = strconv.QuoteToASCII(*key), mode
 	}
-	sealed, _ := storage.Marshal(content)
+	return content
+}
+
+// seal returns the envelope's JSON. That has only text and numbers, so it encodes.
+func (e envelope) seal() string {
+	sealed, _ := storage.Marshal(e)
 	return string(sealed)
 }
 
-func payloadOf(stored []byte) storage.Payload {
+func respelt(values map[string]string, spell func(string) string) map[string]string {
+	if len(values) == 0 {
+		return nil
+	}
+	changed := make(map[string]string, len(values))
+	for name, value := range values {
+		changed[spell(name)] = spell(value)
+	}
+	return changed
+}
+
+func unquoted(quoted string) string {
+	text, _ := strconv.Unquote(quoted) // what we did not write counts as empty
+	return text
+}
+
+func payloadOf(stored []byte, lastError string) storage.Payload {
 	opened, err := openEnvelope(stored)
-	return storage.Payload{Args: []byte(opened.Args), Trace: opened.Trace, Key: opened.key(), Unreadable: err}
+	return storage.Payload{
+		Args: []byte(opened.Args), Saved: opened.saved(), Trace: opened.Trace, Carried: respelt(opened.Carried, unquoted), Key: opened.key(),
+		LastError: lastError, Follows: opened.Follows, Progress: progressOf(opened.Counts), Unreadable: err,
+	}
+}
+
+func (e envelope) saved() []byte {
+	if e.Saved == "" {
+		return nil
+	}
+	return []byte(e.Saved)
 }
 
 func openEnvelope(stored []byte) (envelope, error) {
@@ -145,8 +185,10 @@ func openEnvelope(stored []byte) (envelope, error) {
 
 // notes is what poolhouse keeps in River's metadata column.
 type notes struct {
-	Crashes       int `json:"crashes,omitempty"`
-	Interruptions int `json:"interruptions,omitempty"`
+	// Batch is the id of a member's batch. It alone outlasts a rerun.
+	Batch         int64 `json:"batch,omitempty"`
+	Crashes       int   `json:"crashes,omitempty"`
+	Interruptions int   `json:"interruptions,omitempty"`
 	// Blamed has the tokens of the claims that ended in those crashes.
 	Blamed map[string]bool `json:"blamed,omitempty"`
 	// Started and Abandoned are the tokens of the claims that last had those marks.

@@ -31,7 +31,7 @@ const (
 
 // LookAt takes a JSON array of ids, and adds a look for each task that is in line.
 func (d Dialect) LookAt() string {
-	return addLooks + `task` + d.in(`SELECT cast(value AS bigint) FROM {each}`)
+	return addLooks + `task` + d.in(eachID)
 }
 
 func (e *engine) look(ids ...int64) Statement {
@@ -51,7 +51,7 @@ func (d Dialect) unlocked(ids, condition string) string {
 }
 
 // Merge returns the statements that merge the duplicates of the unique keys in looks, which is a
-// table like poolhouse_look.
+// table like poolhouse_look. For each task that goes, poolhouse_merged has the one that was kept.
 func (d Dialect) Merge(looks string) []string {
 	uniqueKeys, uniqueTasks := d.in(`SELECT DISTINCT key FROM `+looks+` WHERE `+unique), d.inLine(looks, unique, "")
 	return []string{
@@ -59,10 +59,13 @@ func (d Dialect) Merge(looks string) []string {
 		`INSERT INTO {schema}poolhouse_line (task, queue, key, mode, held) SELECT id, queue, unique_key, 'unique', false
 		FROM {schema}river_job WHERE unique_key` + uniqueKeys + ` AND ` + d.InUniqueIndex + ` ON CONFLICT DO NOTHING`,
 		// The one to keep is the last that replaces, or else the first.
-		`DELETE FROM {schema}river_job WHERE ` + d.unlocked(`SELECT task FROM (
-			SELECT task, row_number() OVER (PARTITION BY key ORDER BY
-				mode <> 'replace', held <> (mode = 'replace'), CASE mode WHEN 'replace' THEN -place ELSE place END) AS rank
-			FROM {schema}poolhouse_line WHERE task`+d.in(uniqueTasks)+` AND `+itsTask(unstarted)+`) AS copies WHERE rank > 1`, unstarted),
+		`WITH copies AS MATERIALIZED (
+			SELECT task, first_value(task) OVER (PARTITION BY key ORDER BY
+				mode <> 'replace', held <> (mode = 'replace'), CASE mode WHEN 'replace' THEN -place ELSE place END) AS kept
+			FROM {schema}poolhouse_line WHERE task` + d.in(uniqueTasks) + ` AND ` + itsTask(unstarted) + `)
+		INSERT INTO {schema}poolhouse_merged SELECT task, kept FROM copies
+		WHERE task IN (SELECT id FROM {schema}river_job WHERE id` + d.in(`SELECT task FROM copies WHERE task <> kept`) + ` AND ` + unstarted + ` {skip_locked}) IS TRUE`,
+		`DELETE FROM {schema}river_job WHERE id` + d.in(`SELECT task FROM {schema}poolhouse_merged WHERE task`+d.in(uniqueTasks)),
 		d.free(uniqueTasks),
 	}
 }
@@ -159,10 +162,13 @@ func (e *engine) Sweep(ctx context.Context, pools []string, thorough bool) error
 	}
 	ids, err := collect(ctx, e, e.db.Reports,
 		statement(fmt.Sprintf(`SELECT task FROM {schema}poolhouse_line WHERE %s LIMIT %d`, condition, 50*LooksAtOnce), jsonList(queues)), oneColumn[int64])
-	if len(ids) == 0 {
-		return err
+	if len(ids) > 0 {
+		err = e.run(ctx, e.db.Tasks, e.look(ids...).unsynced())
 	}
-	return e.run(ctx, e.db.Tasks, e.look(ids...).unsynced())
+	if err == nil && thorough {
+		err = e.sweepMembers(ctx, inPools, jsonList(queues))
+	}
+	return err
 }
 
 // withKey is a query for the tasks in line for the key $2 of the queue $1, and one of 747164e that has it.
@@ -186,13 +192,14 @@ func (e *engine) Withdraw(ctx context.Context, route storage.Route, key string) 
 	return found && err == nil, err
 }
 
-// lineUpAgain puts a task that has just been made pending at the back of its key's line. It replaces
-// no other, since its arguments are old.
-func (e *engine) lineUpAgain(id int64) []Statement {
-	return []Statement{
-		statement(`DELETE FROM {schema}poolhouse_line WHERE task = $1 AND `+itsTask(pending), id),
-		statement(`INSERT INTO {schema}poolhouse_line (task, queue, key, mode)
-			SELECT id, queue, unique_key, replace(args ->> 'mode', 'replace', 'unique') FROM {schema}river_job WHERE id = $1 AND `+pending+` ON CONFLICT DO NOTHING`, id),
-		e.look(id),
-	}
+// lineUpAgain puts the tasks that have just been made pending at the back of their keys' lines. They replace
+// no others, since their arguments are old.
+func (e *engine) lineUpAgain(ids []int64) []Statement {
+	in := e.db.Dialect.in(eachID)
+	return inOrder([]string{
+		`DELETE FROM {schema}poolhouse_line WHERE task` + in + ` AND ` + itsTask(pending),
+		`INSERT INTO {schema}poolhouse_line (task, queue, key, mode)
+		SELECT id, queue, unique_key, replace(args ->> 'mode', 'replace', 'unique') FROM {schema}river_job
+		WHERE id` + in + ` AND ` + pending + ` AND unique_key IS NOT NULL ORDER BY id ON CONFLICT DO NOTHING`,
+	}, jsonList(ids))
 }

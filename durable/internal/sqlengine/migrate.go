@@ -46,6 +46,17 @@ var migrations = []Migration{
 	{Name: "poolhouse_pool", SQL: `CREATE TABLE {schema}poolhouse_pool (name text PRIMARY KEY, paused boolean NOT NULL DEFAULT false,
 		last_turn_ns bigint NOT NULL DEFAULT 0, kept_until_ns bigint NOT NULL DEFAULT 0, dealt bigint NOT NULL DEFAULT 0,
 		max_per_key integer NOT NULL DEFAULT 1)`},
+	{Name: "poolhouse_merged", SQL: `CREATE TABLE {schema}poolhouse_merged (task {id} PRIMARY KEY, kept bigint NOT NULL);
+		CREATE INDEX poolhouse_merged_by_kept ON {schema}poolhouse_merged (kept)`},
+	{Name: "poolhouse_batch", SQL: `CREATE TABLE {schema}poolhouse_batch (id {id} PRIMARY KEY, follow_up bigint NOT NULL,
+			queue text NOT NULL, kind text NOT NULL, envelope text NOT NULL, due text NOT NULL, key text NOT NULL,
+			total bigint, finished bigint NOT NULL DEFAULT 0, failed bigint NOT NULL DEFAULT 0, cancelled bigint NOT NULL DEFAULT 0,
+			stopped boolean NOT NULL DEFAULT false, created_ms bigint NOT NULL, ended_ms bigint);
+		CREATE INDEX poolhouse_batch_by_end ON {schema}poolhouse_batch (ended_ms)`},
+	{Name: "poolhouse_chunk", SQL: `CREATE TABLE {schema}poolhouse_chunk (batch bigint, number integer, members text NOT NULL, PRIMARY KEY (batch, number))`},
+	{Name: "poolhouse_member", SQL: `CREATE TABLE {schema}poolhouse_member (task {id} PRIMARY KEY, batch bigint NOT NULL,
+			ending text NOT NULL DEFAULT '', was text NOT NULL DEFAULT '');
+		CREATE INDEX poolhouse_member_by_batch ON {schema}poolhouse_member (batch, task)`},
 }
 
 func addColumn(table, column, kind string) Migration {

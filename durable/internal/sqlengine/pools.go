@@ -26,19 +26,8 @@ func (e *engine) SetPaused(ctx context.Context, pool string, paused bool) error 
 		ON CONFLICT (name) DO UPDATE SET paused = excluded.paused`, shorten(pool), paused))
 }
 
-const (
-	// madeUp is how long ago a turn may have passed, and still be dealt. After a longer gap
-	// the pool was idle, and gets only its burst.
-	madeUp = 50 * time.Millisecond
-	// keptFor is how long after an urgent turn that had to wait the next ones are kept for
-	// its replica, which may have more such tasks than it had workers to ask for.
-	keptFor = 25 * time.Millisecond
-	// longestCredit keeps the nanoseconds from overflowing.
-	longestCredit = 20 * 365 * 24 * time.Hour
-)
-
 // deal takes the interval, the time that a burst is worth, the horizon, the turns that are wanted,
-// whether they are urgent, madeUp and keptFor. A time over a second ahead means that the clock was set back.
+// whether they are urgent, MadeUp and KeptFor. A time over a second ahead means that the clock was set back.
 const deal = `UPDATE {schema}poolhouse_pool SET (dealt, last_turn_ns, kept_until_ns) = (
 		SELECT dealing, CASE WHEN dealing > 0 THEN latest ELSE last_turn_ns END,
 			CASE WHEN %[5]t AND dealing > 0 AND latest > clock THEN latest + %[7]d ELSE kept_until_ns END
@@ -49,18 +38,13 @@ const deal = `UPDATE {schema}poolhouse_pool SET (dealt, last_turn_ns, kept_until
 				THEN last_turn_ns + %[1]d ELSE clock - %[2]d END AS earliest FROM (SELECT {now_ms} * 1000000 AS clock) AS a) AS b) AS c) AS d)
 	WHERE name = $1 RETURNING dealt, last_turn_ns - {now_ms} * 1000000, kept_until_ns - {now_ms} * 1000000`
 
-// spanOf returns the time that so many of the reservation's turns take.
-func spanOf(r storage.Reservation, turns int) time.Duration {
-	return time.Duration(min(float64(turns)*float64(r.Interval), float64(longestCredit)))
-}
-
 func (e *engine) Reserve(ctx context.Context, r storage.Reservation) (storage.Turns, error) {
 	var dealt int
 	var last, kept time.Duration // from now
-	queue, interval := shorten(r.Pool), spanOf(r, 1)
+	queue, interval := shorten(r.Pool), r.Span(1)
 	err := e.run(ctx, e.db.Tasks,
 		addPool(queue),
-		statement(fmt.Sprintf(deal, interval, spanOf(r, r.Burst-1), r.Horizon(), r.Turns, r.Urgent, madeUp, keptFor), queue).unsynced().
+		statement(fmt.Sprintf(deal, interval, r.Span(r.Burst-1), r.Horizon(), r.Turns, r.Urgent, storage.MadeUp, storage.KeptFor), queue).unsynced().
 			scan(&dealt, (*int64)(&last), (*int64)(&kept)))
 	if err != nil {
 		return storage.Turns{}, err
@@ -79,5 +63,5 @@ func (e *engine) Reserve(ctx context.Context, r storage.Reservation) (storage.Tu
 
 func (e *engine) Unreserve(ctx context.Context, r storage.Reservation) error {
 	return e.run(ctx, e.db.Tasks, statement(`UPDATE {schema}poolhouse_pool SET last_turn_ns = last_turn_ns - $2 WHERE name = $1`,
-		shorten(r.Pool), int64(spanOf(r, r.Turns))).unsynced())
+		shorten(r.Pool), int64(r.Span(r.Turns))).unsynced())
 }

@@ -68,7 +68,7 @@ func (e *engine) Claims(ctx context.Context) ([]storage.Claimed, error) {
 		err := row.Scan(&task.ID, &task.Token, &c.Queue, &c.Kind, &task.Attempt, &metadata, &task.Keyed)
 		noted := notesOf(metadata)
 		task.Route, task.Crashes, task.Interruptions, task.Cancelled = c.route(), noted.Crashes, noted.Interruptions, noted.Cancelled != ""
-		task.Keyed = task.Keyed && !task.Schedule
+		task.Keyed, task.MemberOf = task.Keyed && !task.Schedule, noted.Batch
 		switch task.Token {
 		case "":
 		case noted.Abandoned:

@@ -3,10 +3,9 @@ package sqlengine
 import (
 	"cmp"
 	"context"
+	"database/sql"
 	"encoding/hex"
 	"errors"
-	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"time"
@@ -30,42 +29,30 @@ const (
 // latestDue is the latest time that SQLite's text form of a time sorts correctly.
 var latestDue = time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
 
-func (e *engine) Insert(ctx context.Context, task storage.Task) error {
-	var due string
-	if task.Due.After(time.Now()) {
-		at := latestDue
-		if task.Due.Before(latestDue) {
-			at = task.Due.Add(time.Millisecond) // the rest is cut off, and no task may start early
-		}
-		due = at.UTC().Format("2006-01-02 15:04:05.000")
+// dueText is the time as [Dialect.Insert] takes it.
+func dueText(due time.Time) string {
+	if !due.After(time.Now()) {
+		return ""
 	}
+	at := latestDue
+	if due.Before(latestDue) {
+		at = due.Add(time.Millisecond) // the rest is cut off, and no task may start early
+	}
+	return at.UTC().Format("2006-01-02 15:04:05.000")
+}
+
+func (e *engine) Insert(ctx context.Context, task storage.Task) (id int64, err error) {
 	c := columnsOf(storage.Route{Pool: task.Pool, Name: task.Name})
-	insert := statement(e.db.Dialect.Insert, c.Queue, c.Kind, seal(task), due).frequent()
+	insert := statement(e.db.Dialect.Insert, c.Queue, c.Kind, envelopeOf(task).seal(), dueText(task.Due)).frequent().scan(&id)
 	if _, _, key := keyOf(task); key != nil {
 		insert.SQL, insert.Args = e.db.Dialect.InsertKeyed, append(insert.Args, hex.EncodeToString(key))
 	}
-	if task.Tx == nil {
-		return e.run(ctx, e.db.Tasks, insert)
+	write, err := e.writerFor(ctx, task.Tx)
+	if err == nil {
+		err = write(ctx, insert)
 	}
-
-	exec, err := task.Tx(e.db.Dialect.Name)
-	if err == nil && e.db.CheckTx != nil {
-		err = e.db.CheckTx(ctx, exec)
-	}
-	if err != nil {
-		return err
-	}
-	err = exec(ctx, e.expand.Replace(insert.SQL), insert.Args...)
-	if err != nil && wrongTransaction.MatchString(err.Error()) {
-		return fmt.Errorf("%w (InTx needs an open transaction on the store's own database)", err)
-	}
-	return err
+	return id, err
 }
-
-// wrongTransaction matches the errors of a transaction that has ended, and of one that knows
-// neither our tables nor our SQL. It goes by their text, since the application chooses the driver.
-var wrongTransaction = regexp.MustCompile(`already been committed or rolled back|tx is closed|no such (table|function)|` +
-	`unrecognized token|syntax|(relation|schema|function) .* does not exist|SQLSTATE (42P01|3F000|42883)`)
 
 func (e *engine) Claim(ctx context.Context, fetch storage.Fetch) ([]storage.Fetched, error) {
 	var queue string
@@ -77,16 +64,18 @@ func (e *engine) Claim(ctx context.Context, fetch storage.Fetch) ([]storage.Fetc
 	claim := statement(e.db.Dialect.Claim, fetch.Token, queue, jsonList(kinds), fetch.Limit, fetch.MostCrashes, mostInReply/fetch.Limit)
 	tasks, err := collect(ctx, e, e.db.Tasks, claim.frequent(), func(row Row, task *storage.Fetched) error {
 		var kind string
-		var dueMillis int64
+		var createdMillis, dueMillis int64
+		var lastError sql.NullString
 		var metadata, stored []byte
-		if err := row.Scan(&task.ID, &kind, &task.Attempt, &metadata, &dueMillis, &task.Keyed, &task.Size, &stored); err != nil {
+		if err := row.Scan(&task.ID, &kind, &task.Attempt, &metadata, &createdMillis, &dueMillis, &task.Keyed, &task.Size, &stored, &lastError); err != nil {
 			return err
 		}
 		noted := notesOf(metadata)
-		task.Token, task.Route, task.Due = fetch.Token, fetch.Routes[slices.Index(kinds, kind)], time.UnixMilli(dueMillis)
+		task.Token, task.Route, task.MemberOf = fetch.Token, fetch.Routes[slices.Index(kinds, kind)], noted.Batch
+		task.Created, task.Due = time.UnixMilli(createdMillis), time.UnixMilli(dueMillis)
 		task.Crashes, task.Interruptions, task.Keyed = noted.Crashes, noted.Interruptions, task.Keyed && !task.Schedule
 		if stored != nil {
-			task.Payload = new(payloadOf(stored))
+			task.Payload = new(payloadOf(stored, lastError.String))
 		}
 		return nil
 	})
@@ -97,17 +86,24 @@ func (e *engine) Claim(ctx context.Context, fetch storage.Fetch) ([]storage.Fetc
 
 func (e *engine) Load(ctx context.Context, ids []int64) ([]storage.Payload, error) {
 	payloads := slices.Repeat([]storage.Payload{{Unreadable: errors.New("the stored task has been deleted")}}, len(ids))
-	load := statement(`SELECT id, {args} FROM {schema}river_job WHERE id IN (SELECT cast(value AS bigint) FROM {each})`, jsonList(ids))
+	load := statement(`SELECT id, {args}, coalesce({last_error}, '') FROM {schema}river_job WHERE id IN (`+eachID+`)`, jsonList(ids))
 	err := e.run(ctx, e.db.Tasks, load.each(func(row Row) error {
 		var id int64
 		var stored []byte
-		err := row.Scan(&id, &stored)
+		var lastError string
+		err := row.Scan(&id, &stored, &lastError)
 		if err == nil {
-			payloads[slices.Index(ids, id)] = payloadOf(stored)
+			payloads[slices.Index(ids, id)] = payloadOf(stored, lastError)
 		}
 		return err
 	}))
 	return payloads, err
+}
+
+func (e *engine) Save(ctx context.Context, claim storage.ClaimID, value []byte) (written bool, err error) {
+	err = e.run(ctx, e.db.Tasks, statement(`UPDATE {schema}river_job SET args = `+e.db.Dialect.argsWith("saved", "$3")+`
+		WHERE id = $1 AND cast(state AS text) = 'running' AND {token} = $2 RETURNING true`, claim.ID, claim.Token, string(value)).scan(&written))
+	return written && err == nil, err
 }
 
 // settlement is a result in River's terms.
@@ -169,10 +165,13 @@ func (e *engine) Settle(ctx context.Context, results []storage.Result) ([]storag
 
 func (e *engine) settle(ctx context.Context, results []storage.Result) ([]storage.ClaimID, error) {
 	settlements := make([]settlement, len(results))
-	var keyed []int64
+	var keyed, members []int64
 	for i, result := range results {
 		if settlements[i] = settlementOf(result); result.Keyed && result.State != storage.Running {
 			keyed = append(keyed, result.ID)
+		}
+		if result.MemberOf != 0 {
+			members = append(members, result.ID)
 		}
 	}
 	var statements []Statement
@@ -186,6 +185,9 @@ func (e *engine) settle(ctx context.Context, results []storage.Result) ([]storag
 		written = append(written, claim)
 		return err
 	}))
+	if len(members) > 0 {
+		statements = append(statements, e.count(members...)...)
+	}
 	if err := e.run(ctx, e.db.Tasks, statements...); err != nil {
 		return nil, err
 	}

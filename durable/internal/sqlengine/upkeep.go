@@ -3,6 +3,7 @@ package sqlengine
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/poolhouse/poolhouse/internal/storage"
@@ -13,55 +14,85 @@ import (
 const upkeepBatch = 250
 
 func (e *engine) Maintain(ctx context.Context, keep storage.Retention) (more bool, err error) {
-	changes, err := e.releases(ctx)
+	changes, packed, err := e.leftovers(ctx)
 	if err != nil {
 		return false, err
 	}
 	if keep != (storage.Retention{}) {
-		changes = append(changes, e.deletion(storage.Finished, keep.Finished), e.deletion(storage.Cancelled, keep.Finished),
-			e.deletion(storage.Failed, keep.Failed), forgetFirings(keep.Finished))
+		changes = append(changes, e.deleteBatches(keep.Batches()), forgetFirings(keep.Finished))
 	}
-	if len(changes) == 0 {
-		return false, nil
-	}
+	changed := make([][]int64, len(changes))
 	for i := range changes {
-		rows := 0
-		changes[i].Scan = func(Row) error {
-			rows++
-			more = more || rows >= upkeepBatch
-			return nil
-		}
+		changes[i] = gather(changes[i], &changed[i])
 	}
-	err = e.run(ctx, e.db.Tasks, changes...)
-	return more, err
+	var deleted []int64
+	if keep != (storage.Retention{}) {
+		for state, after := range map[storage.State]time.Duration{storage.Finished: keep.Finished, storage.Cancelled: keep.Finished, storage.Failed: keep.Failed} {
+			changes = append(changes, gather(e.deletion(state, after), &deleted))
+		}
+		changes = append(changes, statement(`DELETE FROM {schema}poolhouse_chunk WHERE (batch, number) IN (SELECT batch, number FROM {schema}poolhouse_chunk
+			WHERE NOT EXISTS (SELECT 1 FROM {schema}poolhouse_batch WHERE id = batch) LIMIT 20 {skip_locked})`))
+	}
+	for _, batch := range packed {
+		changes = append(changes, inOrder(e.db.Dialect.Unpack, batch)...)
+	}
+	if len(changes) > 0 {
+		err = e.run(ctx, e.db.Tasks, changes...)
+	}
+	if err == nil && len(deleted) > 0 {
+		err = e.run(ctx, e.db.Tasks, e.forget(deleted)...)
+	}
+	isFull := func(rows []int64) bool { return len(rows) >= upkeepBatch }
+	return len(packed) > 0 || slices.ContainsFunc(append(changed, deleted), isFull), err
 }
 
-// releases make available the tasks that 747164e left for River's scheduler. They keep
-// their times, so none starts early. Each queue has a batch of its own, soonest first,
-// so that one pool's backlog makes no other's task late.
-func (e *engine) releases(ctx context.Context) (changes []Statement, err error) {
-	var looks []Statement
+// forget deletes what other tables have of deleted tasks. If that is missed, it does no harm, since no id is used twice.
+func (e *engine) forget(tasks []int64) []Statement {
+	d := e.db.Dialect
+	mergedInto := `WITH RECURSIVE chain(link) AS (` + eachID + ` UNION ALL
+		SELECT task FROM chain JOIN {schema}poolhouse_merged ON kept = link) SELECT link FROM chain`
+	return inOrder([]string{
+		`DELETE FROM {schema}poolhouse_member WHERE task` + d.in(eachID),
+		`DELETE FROM {schema}poolhouse_merged WHERE task` + d.in(mergedInto),
+	}, jsonList(tasks))
+}
+
+// deleteBatches also takes those that were never completed, once their submitters have been silent for a day.
+func (e *engine) deleteBatches(after time.Duration) Statement {
+	return statement(fmt.Sprintf(`DELETE FROM {schema}poolhouse_batch WHERE id IN (SELECT id FROM {schema}poolhouse_batch
+		WHERE ended_ms < {now_ms} - $1 AND (total IS NOT NULL OR ended_ms < {now_ms} - $2) ORDER BY ended_ms LIMIT %d {skip_locked}) RETURNING id`, upkeepBatch),
+		after.Milliseconds(), (24 * time.Hour).Milliseconds())
+}
+
+// leftovers returns the complete batches that still have chunks, and the changes that make available the
+// tasks that 747164e left for River's scheduler. Those keep their times, so none starts early. Each
+// queue has a change of its own, soonest first, so that one pool's backlog makes no other's task late.
+func (e *engine) leftovers(ctx context.Context) (changes []Statement, packed []int64, err error) {
+	looks := []Statement{gather(statement(`SELECT DISTINCT batch FROM {schema}poolhouse_chunk
+		WHERE (SELECT total FROM {schema}poolhouse_batch WHERE id = batch) IS NOT NULL LIMIT 1`), &packed)}
 	for _, state := range []string{"scheduled", "retryable"} {
 		looks = append(looks, statement(withQueues(state)+`SELECT name FROM queues WHERE name <> ''`).each(func(row Row) error {
 			var queue string
 			err := row.Scan(&queue)
 			changes = append(changes, statement(`UPDATE {schema}river_job SET state = 'available'`+
-				batchOf(`state = '`+state+`' AND queue = $1 AND priority = 1`, "scheduled_at"), queue))
+				someOf(`state = '`+state+`' AND queue = $1 AND priority = 1`, "scheduled_at"), queue))
 			return err
 		}))
 	}
 	err = e.run(ctx, e.db.Reports, looks...)
-	return changes, err
+	return changes, packed, err
 }
 
+// deletion spares a member that its batch has not counted yet.
 func (e *engine) deletion(state storage.State, after time.Duration) Statement {
-	condition := conditionFor(state) + ` AND finalized_at < ` + e.db.Dialect.ago("$1")
-	return statement(`DELETE FROM {schema}river_job`+batchOf(condition, "finalized_at"), after.Milliseconds())
+	condition := conditionFor(state) + ` AND finalized_at < ` + e.db.Dialect.ago("$1") +
+		` AND coalesce((SELECT ending FROM {schema}poolhouse_member WHERE task = id), 'none') <> ''`
+	return statement(`DELETE FROM {schema}river_job`+someOf(condition, "finalized_at"), after.Milliseconds())
 }
 
-// batchOf ends a statement that changes the first few of our tasks that meet the condition.
-func batchOf(condition, order string) string {
-	return fmt.Sprintf(` WHERE id IN (SELECT id FROM {schema}river_job WHERE %s AND %s ORDER BY %s LIMIT %d {skip_locked}) RETURNING 1`,
+// someOf ends a statement that changes the first few of our tasks that meet the condition.
+func someOf(condition, order string) string {
+	return fmt.Sprintf(` WHERE id IN (SELECT id FROM {schema}river_job WHERE %s AND %s ORDER BY %s LIMIT %d {skip_locked}) RETURNING id`,
 		condition, ours, order, upkeepBatch)
 }
 

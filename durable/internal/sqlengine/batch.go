@@ -1,0 +1,168 @@
+package sqlengine
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/poolhouse/poolhouse/internal/storage"
+)
+
+// A batch is a row of poolhouse_batch, with the counts of its members. Each member has a row of
+// poolhouse_member, whose ending is what it was last counted as. Whatever ends or restarts a member
+// counts it again in the same transaction, under the batch's lock. So exactly one transaction sees the
+// last member end, and that one lets in the follow-up. Counting a member again never does harm.
+
+const (
+	// counts is a batch's progress as text.
+	counts = `total || ' ' || finished || ' ' || failed || ' ' || cancelled`
+	// countsForFollowUp and awaitsItsBatch are for a row of river_job.
+	countsForFollowUp = `(SELECT ` + counts + ` FROM {schema}poolhouse_batch AS batch WHERE batch.id = cast(args ->> 'follows' AS bigint))`
+	awaitsItsBatch    = `args ->> 'follows' IS NOT NULL AND args ->> 'counts' IS NULL`
+	// membersAtOnce is how many members one transaction stores or changes.
+	membersAtOnce = 1000
+)
+
+func progressOf(counts string) (p storage.Progress) {
+	if counts != "" {
+		_, _ = fmt.Sscan(counts, &p.Total, &p.Finished, &p.Failed, &p.Cancelled) // what we did not write counts as 0
+	}
+	return p
+}
+
+// CountMembers returns a condition for the batches of the tasks in the JSON array $1, and the statements
+// that bring their counts up to date. A task that was deleted before it had ended counts as cancelled.
+func (d Dialect) CountMembers() (batches string, statements []string) {
+	members := ` {schema}poolhouse_member WHERE task` + d.in(eachID)
+	batches = `id` + d.in(`SELECT DISTINCT batch FROM`+members)
+	gain := func(state string) string {
+		return fmt.Sprintf(`count(*) FILTER (WHERE ending = '%s') - count(*) FILTER (WHERE was = '%[1]s')`, state)
+	}
+	return batches, append([]string{
+		`UPDATE {schema}poolhouse_member SET was = ending,
+			ending = coalesce(` + itsTask(`CASE WHEN finalized_at IS NULL THEN '' ELSE cast(state AS text) END`) + `, nullif(ending, ''), 'cancelled')
+		WHERE task` + d.in(eachID),
+		`UPDATE {schema}poolhouse_batch SET finished = finished + more_finished, failed = failed + more_failed, cancelled = cancelled + more_cancelled
+		FROM (SELECT batch, ` + gain("completed") + ` AS more_finished, ` + gain("discarded") + ` AS more_failed, ` + gain("cancelled") + ` AS more_cancelled
+			FROM` + members + ` GROUP BY batch) AS gains
+		WHERE id = batch AND ` + batches,
+	}, d.closeBatches(batches)...)
+}
+
+// closeBatches returns the statements that end the batches whose members have all ended, and let in their
+// follow-ups. They open again those that have a member running again.
+func (d Dialect) closeBatches(batches string) []string {
+	const allEnded = `finished + failed + cancelled = total`
+	return []string{
+		`UPDATE {schema}poolhouse_batch SET ended_ms = CASE WHEN ` + allEnded + ` THEN {now_ms} END WHERE ` + batches + ` AND (ended_ms IS NULL) = (` + allEnded + `)`,
+		`UPDATE {schema}river_job SET state = CASE state WHEN 'pending' THEN 'available' ELSE state END, scheduled_at = {now},
+			args = ` + d.argsWith("counts", countsForFollowUp) + `
+		WHERE id` + d.in(`SELECT follow_up FROM {schema}poolhouse_batch WHERE `+batches+` AND `+allEnded) + ` AND ` + awaitsItsBatch,
+	}
+}
+
+// count must follow a transaction's changes to the tasks. A batch is locked after its members, and never before.
+func (e *engine) count(ids ...int64) []Statement {
+	statements := inOrder(e.db.Dialect.Count, jsonList(ids))
+	for i := range statements {
+		statements[i].Frequent = true
+	}
+	return statements
+}
+
+// sweepMembers counts the members that something has ended without doing so.
+func (e *engine) sweepMembers(ctx context.Context, inPools, queues string) error {
+	open := `SELECT id FROM {schema}poolhouse_batch WHERE ended_ms IS NULL AND ` + inPools
+	ids, err := collect(ctx, e, e.db.Reports, statement(fmt.Sprintf(`SELECT task FROM {schema}poolhouse_member WHERE batch%s AND ending = '' AND %s IS NOT TRUE LIMIT %d`,
+		e.db.Dialect.in(open), itsTask(`finalized_at IS NULL`), 100*membersAtOnce), queues), oneColumn[int64])
+	for some := range slices.Chunk(ids, membersAtOnce) {
+		if err := e.inTurn(ctx, e.count(some...)...); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+// inTurn runs one of many transactions. SQLite's writers do not queue for its lock, so it leaves them a gap.
+func (e *engine) inTurn(ctx context.Context, statements ...Statement) error {
+	began := time.Now()
+	err := e.step(ctx, e.db.Tasks, statements...)
+	if !e.Remote() && err == nil {
+		time.Sleep(min(time.Since(began)/4, 120*time.Millisecond)) // one that waits tries every 100 ms
+	}
+	return err
+}
+
+func (e *engine) lookUpBatch(ctx context.Context, id int64) (batch storage.Record, _ error) {
+	query := statement(`SELECT envelope, `+counts+`, stopped, created_ms, ended_ms FROM {schema}poolhouse_batch WHERE id = $1 AND total IS NOT NULL`, id)
+	err := e.step(ctx, e.db.Lookups, query.bare().each(func(row Row) error {
+		var stored, counted string
+		var stopped bool
+		var created, ended sql.NullInt64
+		if err := row.Scan(&stored, &counted, &stopped, &created, &ended); err != nil {
+			return err
+		}
+		each, err := openEnvelope([]byte(stored))
+		progress := progressOf(counted)
+		batch = storage.Record{
+			ID: id, Batch: id, Pool: each.Pool, Name: each.Name, Key: each.key(), State: progress.State(stopped), Progress: progress,
+			Created: inUTC(created), Due: inUTC(created), Ended: inUTC(ended),
+		}
+		return err
+	}))
+	if err != nil || batch.ID == 0 {
+		return storage.Record{}, cmp.Or(err, storage.ErrNotFound)
+	}
+	return batch, nil
+}
+
+func (e *engine) RerunBatch(ctx context.Context, id int64) error {
+	return e.changeMembers(ctx, id, `ending = 'discarded'`, `cast(state AS text) = 'discarded'`, e.db.Dialect.restart(), e.afterRestart)
+}
+
+// CancelBatch takes the follow-up first, or the last member's cancellation would let it in.
+func (e *engine) CancelBatch(ctx context.Context, id int64) (storage.State, error) {
+	batch, err := e.lookUpBatch(ctx, id)
+	if err != nil {
+		return "", err
+	}
+	d, hadFollowUp := e.db.Dialect, false
+	err = e.step(ctx, e.db.Tasks, statement(`UPDATE {schema}river_job SET `+d.stop()+`
+		WHERE id = (SELECT follow_up FROM {schema}poolhouse_batch AS batch WHERE batch.id = $1) AND finalized_at IS NULL RETURNING true`, id).scan(&hadFollowUp))
+	if err != nil || batch.State == storage.Finished && !hadFollowUp {
+		return batch.State, err
+	}
+	ending, condition := `ending = ''`, `finalized_at IS NULL`
+	if batch.State == storage.Failed {
+		ending, condition = `ending = 'discarded'`, `cast(state AS text) = 'discarded'`
+	}
+	if err = e.step(ctx, e.db.Tasks, statement(`UPDATE {schema}poolhouse_batch SET stopped = true WHERE id = $1`, id)); err == nil {
+		err = e.unpackRest(ctx, id)
+	}
+	if err == nil {
+		err = e.changeMembers(ctx, id, ending, condition, d.stop(), e.afterChange)
+	}
+	if err == nil {
+		batch, err = e.lookUpBatch(ctx, id)
+	}
+	return batch.State, err
+}
+
+// changeMembers sets the columns of the batch's members that have the ending and meet the condition, oldest first.
+func (e *engine) changeMembers(ctx context.Context, batch int64, ending, condition, set string, then func(...int64) []Statement) error {
+	for past := int64(0); ; {
+		var ids []int64
+		page := fmt.Sprintf(`SELECT task FROM {schema}poolhouse_member WHERE batch = $1 AND task > $2 AND %s ORDER BY task LIMIT %d`, ending, membersAtOnce)
+		if err := e.step(ctx, e.db.Lookups, gather(statement(page, batch, past), &ids)); err != nil || len(ids) == 0 {
+			return err
+		}
+		update := statement(`UPDATE {schema}river_job SET `+set+` WHERE id`+e.db.Dialect.in(eachID)+` AND `+condition, jsonList(ids))
+		if err := e.inTurn(ctx, append([]Statement{update}, then(ids...)...)...); err != nil {
+			return err
+		}
+		past = ids[len(ids)-1]
+	}
+}

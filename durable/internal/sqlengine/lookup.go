@@ -1,0 +1,122 @@
+package sqlengine
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/poolhouse/poolhouse/internal/storage"
+)
+
+// selection returns the condition for the filter's tasks, and its arguments.
+func (e *engine) selection(filter storage.Filter) (condition string, args []any) {
+	conditions := []string{ours}
+	bind := func(value any) string {
+		args = append(args, value)
+		return fmt.Sprint("$", len(args))
+	}
+	if filter.Pool != "" {
+		conditions = append(conditions, "queue = "+bind(shorten(filter.Pool)))
+	}
+	if name := shorten(filter.Name); name != "" {
+		conditions = append(conditions, fmt.Sprintf("kind IN (%s, %s)", bind(taskPrefix+name), bind(schedulePrefix+name)))
+	}
+	if filter.ID != 0 {
+		conditions = append(conditions, "id = "+bind(filter.ID))
+	}
+	if filter.Key != nil {
+		conditions = append(conditions, "unique_key IS NOT NULL AND args ->> 'key' = "+bind(strconv.QuoteToASCII(*filter.Key)))
+	}
+	if filter.Past != 0 && filter.OldestFirst {
+		conditions = append(conditions, "id > "+bind(filter.Past))
+	} else if filter.Past != 0 {
+		conditions = append(conditions, "id < "+bind(filter.Past))
+	}
+	if filter.EndedAgo != 0 {
+		conditions = append(conditions, "(finalized_at IS NULL OR finalized_at <= "+e.db.Dialect.ago(bind(filter.EndedAgo.Milliseconds()))+")")
+	}
+	var states []string
+	for _, state := range filter.States {
+		states = append(states, conditionFor(state))
+	}
+	if len(states) > 0 {
+		conditions = append(conditions, "("+strings.Join(states, " OR ")+")")
+	}
+	return strings.Join(conditions, " AND "), args
+}
+
+// records is the start of a query for [scanRecord]. It reads times as numbers, because their
+// text depends on the database's settings.
+func (d Dialect) records() string {
+	return `SELECT id, queue, kind, ` + stateOfRow + `, attempt, {notes}, coalesce({last_error}, ''), coalesce({token}, ''),
+		{created_ms}, {due_ms}, ` + d.millis("attempted_at") + `, ` + d.millis("finalized_at") + `, {args},
+		CASE WHEN state = 'pending' AND unique_key IS NULL THEN ` + countsForFollowUp + ` END
+		FROM {schema}river_job WHERE `
+}
+
+func scanRecord(row Row, r *storage.Record) error {
+	var c columns
+	var claim storage.ClaimID
+	var created, due, started, ended sql.NullInt64
+	var metadata, stored []byte
+	var countsSoFar sql.NullString
+	err := row.Scan(&r.ID, &c.Queue, &c.Kind, &r.State, &r.Attempts, &metadata, &r.LastError, &claim.Token,
+		&created, &due, &started, &ended, &stored, &countsSoFar)
+	route, noted := c.route(), notesOf(metadata)
+	r.Pool, r.Name, r.Schedule, r.Replica, r.Crashes = route.Pool, route.Name, route.Schedule, claim.Replica(), noted.Crashes
+	r.Created, r.Due, r.Started, r.Ended = inUTC(created), inUTC(due), inUTC(started), inUTC(ended)
+	opened, unreadable := openEnvelope(stored)
+	r.Batch, r.Progress = cmp.Or(noted.Batch, opened.Follows), progressOf(cmp.Or(opened.Counts, countsSoFar.String))
+	if unreadable == nil && json.Valid([]byte(opened.Args)) {
+		r.Name, r.Key, r.Args, r.Saved = opened.Name, opened.key(), json.RawMessage(opened.Args), opened.saved()
+		if shorten(opened.Pool) == c.Queue { // a schedule's run may have moved to another pool
+			r.Pool = opened.Pool
+		}
+	}
+	return err
+}
+
+func inUTC(millis sql.NullInt64) time.Time {
+	if !millis.Valid {
+		return time.Time{}
+	}
+	return time.UnixMilli(millis.Int64).UTC()
+}
+
+func (e *engine) List(ctx context.Context, filter storage.Filter, limit int) ([]storage.Record, error) {
+	if names := filter.Pool + filter.Name; !utf8.ValidString(names) || strings.Contains(names, "\x00") {
+		return []storage.Record{}, nil // no task has such a name, and PostgreSQL would refuse it
+	}
+	selected, args := e.selection(filter)
+	order := "DESC"
+	if filter.OldestFirst {
+		order = "ASC"
+	}
+	query := fmt.Sprintf(`%s%s ORDER BY id %s LIMIT %d`, e.db.Dialect.records(), selected, order, limit)
+	return collect(ctx, e, e.db.Lookups, statement(query, args...).bare(), scanRecord)
+}
+
+// Lookup follows the merges from task to task. Only the last still has a row.
+func (e *engine) Lookup(ctx context.Context, id int64) (found storage.Record, err error) {
+	const merges = `WITH RECURSIVE chain(link) AS (SELECT cast($1 AS bigint) UNION ALL
+		SELECT (SELECT kept FROM {schema}poolhouse_merged WHERE task = link) FROM chain WHERE link IS NOT NULL) SELECT link FROM chain`
+	d := e.db.Dialect
+	err = e.step(ctx, e.db.Lookups, statement(d.records()+`id`+d.in(merges)+` AND `+ours, id).bare().
+		each(func(row Row) error { return scanRecord(row, &found) }))
+	if err == nil && found.ID == 0 {
+		return e.lookUpBatch(ctx, id)
+	}
+	return found, err
+}
+
+func (e *engine) Unfinished(ctx context.Context, ids []int64) ([]int64, error) {
+	in := e.db.Dialect.in(eachID)
+	return collect(ctx, e, e.db.Lookups, statement(`SELECT id FROM {schema}river_job WHERE id`+in+` AND finalized_at IS NULL
+		UNION ALL SELECT id FROM {schema}poolhouse_batch WHERE id`+in+` AND finished + failed + cancelled < total`, jsonList(ids)).bare(), oneColumn[int64])
+}

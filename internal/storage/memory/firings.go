@@ -1,0 +1,80 @@
+package memory
+
+import (
+	"context"
+	"time"
+
+	"github.com/poolhouse/poolhouse/internal/extension"
+	"github.com/poolhouse/poolhouse/internal/storage"
+)
+
+type schedule struct {
+	extension.History
+	skipped     map[int64]bool // for each firing that was offered, by its time in nanoseconds
+	run         *task          // the latest
+	lastSuccess time.Time
+}
+
+func (e *Engine) scheduleLocked(name string) *schedule {
+	if e.schedules[name] == nil {
+		e.schedules[name] = &schedule{skipped: map[int64]bool{}}
+	}
+	return e.schedules[name]
+}
+
+func (e *Engine) InsertFirings(_ context.Context, firings []extension.Firing) (skipped []bool, _ error) {
+	e.mu.Lock()
+	defer e.announceAndUnlock()
+	for _, firing := range firings {
+		args, err := storage.Marshal(firing.Due.UTC())
+		if err != nil {
+			return nil, err
+		}
+		s, due := e.scheduleLocked(firing.Schedule), firing.Due.UnixNano()
+		if _, offered := s.skipped[due]; !offered {
+			if s.skipped[due] = s.run != nil && !s.run.State.HasEnded(); !s.skipped[due] {
+				s.run = e.addLocked(storage.Task{Pool: firing.Pool, Name: firing.Schedule, Args: args})
+				s.run.Schedule = true
+				e.moveLocked(s.run, storage.Due, s.run.Due)
+			}
+		}
+		if skipped = append(skipped, s.skipped[due]); firing.Due.After(s.LastFiring) {
+			s.LastFiring = firing.Due
+		}
+	}
+	return skipped, nil
+}
+
+func (e *Engine) Announce(_ context.Context, beats map[string]string) (map[string]extension.History, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	histories := map[string]extension.History{}
+	for name, beat := range beats {
+		s := e.scheduleLocked(name)
+		if histories[name] = s.History; s.Beat != beat {
+			s.Beat, s.Since = beat, time.Now()
+		}
+	}
+	return histories, nil
+}
+
+func (e *Engine) RecordSuccesses(_ context.Context, schedules []string, at time.Time) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, name := range schedules {
+		e.scheduleLocked(name).lastSuccess = at
+	}
+	return nil
+}
+
+func (e *Engine) LastSuccesses(context.Context, []string) (map[string]time.Time, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	successes := map[string]time.Time{}
+	for name, s := range e.schedules {
+		if !s.lastSuccess.IsZero() {
+			successes[name] = s.lastSuccess
+		}
+	}
+	return successes, nil
+}

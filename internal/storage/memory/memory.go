@@ -1,0 +1,180 @@
+// Package memory is the [storage.Engine] of unit tests. It keeps everything in maps, under one
+// lock, and touches no transaction of the application's.
+//
+// It is [storage.Watched], so its replica sets no timer while nothing happens. In a synctest
+// bubble, days then pass at once, and a test that waits in vain fails as a deadlock.
+package memory
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/poolhouse/poolhouse/internal/storage"
+)
+
+// Engine implements [storage.Engine], where its methods are documented.
+type Engine struct {
+	mu     sync.Mutex
+	lastID int64
+	tasks  map[int64]*task
+	// waiting has the tasks that are due or delayed, soonest first.
+	waiting   map[storage.Route][]*task
+	running   map[int64]*task
+	merged    map[int64]int64 // the id of the task that was kept
+	batches   map[int64]*batch
+	pools     map[string]*pool
+	schedules map[string]*schedule
+	replicas  map[string]replica
+
+	changed chan struct{} // nil if nobody waits
+	// alarm rings when the next task is due, or at nextExpiry.
+	alarm      *time.Timer
+	nextExpiry time.Time
+}
+
+var (
+	_ storage.Engine  = (*Engine)(nil)
+	_ storage.Watched = (*Engine)(nil)
+)
+
+// New returns an empty store.
+func New() *Engine {
+	return &Engine{
+		tasks: map[int64]*task{}, waiting: map[storage.Route][]*task{}, running: map[int64]*task{}, merged: map[int64]int64{},
+		batches: map[int64]*batch{}, pools: map[string]*pool{}, schedules: map[string]*schedule{}, replicas: map[string]replica{},
+	}
+}
+
+func (*Engine) Location() string                          { return "memory" }
+func (*Engine) Remote() bool                              { return false }
+func (*Engine) Warnings() []string                        { return nil }
+func (*Engine) Migrate(context.Context) ([]string, error) { return nil, nil }
+func (*Engine) Reindex(context.Context) error             { return nil }
+func (*Engine) Check(context.Context) error               { return nil }
+
+func (e *Engine) Close() error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.setAlarmLocked(time.Time{})
+	return nil
+}
+
+func (e *Engine) Changed() <-chan struct{} {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.changed == nil {
+		e.changed = make(chan struct{})
+	}
+	return e.changed
+}
+
+// announceAndUnlock ends a change.
+func (e *Engine) announceAndUnlock() {
+	defer e.mu.Unlock()
+	if e.changed != nil {
+		close(e.changed)
+		e.changed = nil
+	}
+	e.setAlarmLocked(e.nextEventLocked())
+}
+
+// nextEventLocked returns the zero time if nothing will happen by itself.
+func (e *Engine) nextEventLocked() (next time.Time) {
+	now := time.Now()
+	if e.nextExpiry.After(now) {
+		next = e.nextExpiry
+	}
+	for _, tasks := range e.waiting {
+		if due := countDue(tasks, now); due < len(tasks) && (next.IsZero() || tasks[due].Due.Before(next)) {
+			next = tasks[due].Due
+		}
+	}
+	return next
+}
+
+func (e *Engine) setAlarmLocked(at time.Time) {
+	if e.alarm != nil {
+		e.alarm.Stop()
+	}
+	if !at.IsZero() {
+		e.alarm = time.AfterFunc(time.Until(at), func() {
+			e.mu.Lock()
+			e.announceAndUnlock()
+		})
+	}
+}
+
+// HasWork reports whether a task runs, or will once its time has come and its pool lets it. One
+// without a handler does not count, and so neither do those that are held for it.
+func (e *Engine) HasWork() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, r := range e.replicas {
+		if slices.ContainsFunc(r.handles, func(route storage.Route) bool { return len(e.waiting[route]) > 0 }) {
+			return true
+		}
+	}
+	return len(e.running) > 0 || slices.ContainsFunc(slices.Collect(maps.Values(e.pools)), func(p *pool) bool { return len(p.looks) > 0 })
+}
+
+func (e *Engine) Maintain(_ context.Context, keep storage.Retention) (more bool, _ error) {
+	if keep == (storage.Retention{}) {
+		return false, nil
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.nextExpiry = time.Time{}
+	expired := func(ended time.Time, kept time.Duration) bool {
+		expiry := ended.Add(kept)
+		if expiry.After(time.Now()) && (e.nextExpiry.IsZero() || expiry.Before(e.nextExpiry)) {
+			e.nextExpiry = expiry
+		}
+		return !ended.IsZero() && !expiry.After(time.Now())
+	}
+	maps.DeleteFunc(e.batches, func(_ int64, b *batch) bool { return expired(b.Ended, keep.Batches()) })
+	maps.DeleteFunc(e.tasks, func(_ int64, t *task) bool {
+		if t.State == storage.Failed {
+			return expired(t.Ended, keep.Failed)
+		}
+		return expired(t.Ended, keep.Finished)
+	})
+	if next := e.nextEventLocked(); next.Equal(e.nextExpiry) { // otherwise the alarm that is set comes first
+		e.setAlarmLocked(next)
+	}
+	return false, nil
+}
+
+type replica struct {
+	seen    time.Time
+	handles []storage.Route
+	keep    storage.Retention
+}
+
+func (e *Engine) Heartbeat(_ context.Context, id string, handles []storage.Route, keep storage.Retention) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.replicas[id] = replica{time.Now(), handles, keep}
+	return nil
+}
+
+func (e *Engine) Leave(_ context.Context, id string) error {
+	e.mu.Lock()
+	defer e.announceAndUnlock()
+	delete(e.replicas, id)
+	return nil
+}
+
+func (e *Engine) LiveReplicas(_ context.Context, lease time.Duration) (map[string]storage.Retention, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	live := map[string]storage.Retention{}
+	for id, r := range e.replicas {
+		if time.Since(r.seen) < lease {
+			live[id] = r.keep
+		}
+	}
+	return live, nil
+}
