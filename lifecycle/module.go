@@ -9,6 +9,7 @@ package lifecycle
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 
@@ -17,7 +18,7 @@ import (
 
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
-	"github.com/poolhouse/poolhouse/internal/logging"
+	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/registry"
 )
 
@@ -41,8 +42,9 @@ func WithRegistryOptions(registryOptions ...registry.Option) Option {
 }
 
 // Module provides the *[registry.Registry], each pool as an *[executor.Pool]
-// tagged with its name (`name:"email"`), and a [DrainHook]. It logs to the
-// application's *zap.Logger or, if there is none, to standard error.
+// tagged with its name (`name:"email"`), and a [DrainHook]. It logs to the logger
+// among the registry's options, or else to the application's *zap.Logger, or its
+// *slog.Logger, or standard error.
 //
 // On start it binds package async, opens the durable store and prestarts workers.
 // The start fails if cfg has an enabled schedule or a durable pool, and the
@@ -72,7 +74,7 @@ func Module(cfg *config.Config, opts ...Option) fx.Option {
 	// The holder is filled in here, not by newRegistry, which fx.Replace would skip.
 	fill := func(in holderInputs) error {
 		h := in.Holder
-		h.pools, h.log, h.global = in.Pools, orDefault(in.Logger), !o.withoutGlobal
+		h.pools, h.log, h.global = in.Pools, inside.Of(in.Pools).Logger(), !o.withoutGlobal
 		h.longestAwait, h.stopTimeout, h.drainsWanted = longestAwait(cfg), in.StopTimeout, in.Drains
 		h.gracePeriod = cfg.GracePeriod
 		if o.onBuilt == nil {
@@ -88,7 +90,6 @@ func Module(cfg *config.Config, opts ...Option) fx.Option {
 type holderInputs struct {
 	fx.In
 	Pools       *registry.Registry // first, so that the holder is built in the order of registryInputs
-	Logger      *zap.Logger        `optional:"true"`
 	Drains      []drainPoint       `group:"poolhouse"`
 	StopTimeout stopTimeout        `optional:"true"`
 	Holder      *holder
@@ -98,6 +99,7 @@ type registryInputs struct {
 	fx.In
 	Hooks   hooks             // first, so that it counts those that were there before the rest is built
 	Logger  *zap.Logger       `optional:"true"`
+	Slog    *slog.Logger      `optional:"true"`
 	Options []registry.Option `group:"poolhouse"`
 	// Asking for the holder puts its start hook before the hooks of everything that uses
 	// the registry. It is the last field because fx builds the fields in order. Whatever
@@ -106,15 +108,11 @@ type registryInputs struct {
 }
 
 func newRegistry(cfg *config.Config, o options, in registryInputs) (*registry.Registry, error) {
-	first := []registry.Option{registry.WithLogger(in.Logger)}
-	return registry.New(cfg, slices.Concat(first, o.registry, in.Options)...)
-}
-
-func orDefault(log *zap.Logger) *zap.Logger {
-	if log == nil {
-		return logging.Default()
+	provided := registry.WithLogger(in.Logger)
+	if in.Logger == nil {
+		provided = registry.WithSlog(in.Slog)
 	}
-	return log
+	return registry.New(cfg, slices.Concat([]registry.Option{provided}, o.registry, in.Options)...)
 }
 
 // Customize gives the registry an option that is built from the application's

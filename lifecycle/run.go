@@ -28,6 +28,8 @@ import (
 // were submitted up to then. A signal that comes during the start takes effect when
 // the start is over.
 //
+// If the pools log through log/slog, so does fx, unless the options have an [fx.WithLogger].
+//
 // Run returns after a clean stop. Otherwise it exits the process, with status 1 or
 // with the code that was given to [fx.Shutdowner].
 func Run(cfg *config.Config, options ...fx.Option) {
@@ -39,9 +41,12 @@ func Run(cfg *config.Config, options ...fx.Option) {
 func run(cfg *config.Config, opts []fx.Option) (status int) {
 	var h *holder // stays nil if fx fails before it has built the pools
 	defer func() { flushLogs(h) }()
+	events := new(eventLog)
+	defer events.connect(nil) // in case a constructor panics
 	// Module binds only at the start, since an application may be built and never started. This one is.
 	onBuilt := func(built *holder) error {
 		h = built
+		events.connect(h.log)
 		return h.bind()
 	}
 	module := Module(cfg, Option{func(o *options) { o.onBuilt = onBuilt }})
@@ -49,7 +54,8 @@ func run(cfg *config.Config, opts []fx.Option) (status int) {
 	if cfg != nil {
 		timeout = fx.StopTimeout(stopTimeoutFor(cfg))
 	}
-	app := fx.New(module, timeout, fx.Options(opts...), lasthook.Option())
+	app := fx.New(module, timeout, events.before(opts), lasthook.Option())
+	events.connect(nil)
 	if h != nil {
 		h.stopTimeout = stopTimeout(app.StopTimeout())
 	}

@@ -2,11 +2,13 @@ package registry
 
 import (
 	"context"
+	"log/slog"
 
 	"go.uber.org/zap"
 
 	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/internal/extension"
+	"github.com/poolhouse/poolhouse/internal/logging"
 )
 
 // Option configures [New].
@@ -18,6 +20,17 @@ func option(apply func(*extension.Options)) Option { return Option(extension.New
 // they log to standard error.
 func WithLogger(logger *zap.Logger) Option {
 	return option(func(o *extension.Options) { o.Logger = logger })
+}
+
+// WithSlog is [WithLogger] for log/slog, and of the two the last one given wins. The
+// handler gets a line about a task with a context that has the values of the task's submitter.
+func WithSlog(logger *slog.Logger) Option {
+	if logger == nil {
+		return WithLogger(nil)
+	}
+	return option(func(o *extension.Options) {
+		o.Logger, o.LogFields = logging.ToSlog(logger), append(o.LogFields, logging.ContextForSlog)
+	})
 }
 
 // WithLogFields adds fields, such as a request's ID, to the lines that are logged

@@ -1,4 +1,4 @@
-// Package logging connects poolhouse's logs to zap.
+// Package logging connects poolhouse's logs to zap and to log/slog.
 package logging
 
 import (
