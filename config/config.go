@@ -10,6 +10,8 @@
 //	      max: ${EMAIL_MAX:100}
 //	      policy: caller-runs
 //	      retry: 5
+//	      tasks:
+//	        statement: {retry: 8, taskTimeout: 5m}
 //	  schedules:
 //	    digest: {cron: "0 0 7 * * *", zone: Europe/Berlin}
 //

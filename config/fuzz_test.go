@@ -15,6 +15,7 @@ var fuzzSeeds = []string{
 	"a: &a {core: 1, max: '${A:${B:4}}'}\nexecutors:\n  default: b\n  defaults: *a\n  pools:\n    b:\n      <<: [*a, *a]\n",
 	"executors.pools.a.keepAliveSeconds: 1_0\n---\nexecutors: {pools: {a: {queueCapacity: 0, taskTimeout: 1.5d}}}\n",
 	emailPool("retry: {attempts: 3, jitter: 0.5}", "rateLimit: 5/10s", "durable: on") + "  store: sqlite:a\n---\n" + emailPool("retry: 2"),
+	emailPool("tasks:", "  a.b: {retry: 2, taskTimeout: none}", "  c.retry.backoff: 1s") + "  defaults: {tasks: {c: {retry: {jitter: 0}}}}\n",
 	oneSchedule("fixedRate: 1s", "initialDelay: 1s") + "---\nspring.profiles: a\n" + oneSchedule(`cron: "0 0 1 L * ?"`, "zone: UTC"),
 }
 

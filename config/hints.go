@@ -32,13 +32,17 @@ func unknownKey(e entry) string {
 func unknownKeyHint(e entry) string {
 	at, stray := e.Place, e.Place.stray
 	_, isPoolKey := poolkey.Find(stray)
+	_, isTaskKey := poolkey.TaskKeys.Find(stray)
+	_, isRetryKey := poolkey.TaskKeys.Find(poolkey.Retry + "." + stray)
 	_, isServiceKey := poolkey.ServiceKeys.Find(stray)
 	switch {
 	case at.level == atSetting:
 		return "the key before it takes a value, not more keys"
+	case at.level == atTasks:
+		return "want the name of a stored task, a schedule or an executor.Name"
 	case missingGap.MatchString(stray):
 		return "write a colon and a space after each key"
-	case at.level == atExecutors && isPoolKey:
+	case at.level == atExecutors && (isPoolKey || spelling.Fold(stray) == poolkey.Tasks):
 		return "it belongs under defaults, or under a pool in pools"
 	case at.level == atExecutors:
 		return cmp.Or(spelling.Suggest(stray, executorsKeys), "want "+spelling.OneOf(executorsKeys)+" (a pool goes under pools)")
@@ -46,6 +50,14 @@ func unknownKeyHint(e entry) string {
 		return poolkey.RetryHint(stray)
 	case isServiceKey:
 		return "it belongs directly under executors"
+	case at.owner.task != "" && isPoolKey:
+		return "it is a key of the whole pool, and a task has only retry and taskTimeout; move it up, or give the task a pool of its own"
+	case at.owner.task != "" && isRetryKey:
+		return "it belongs under retry"
+	case at.owner.task != "":
+		return poolkey.TaskKeys.Hint(stray)
+	case at.owner.kind == scheduleKind && isTaskKey:
+		return "it belongs under the schedule's pool, in pools, or there under tasks and the schedule's name"
 	case at.owner.kind == scheduleKind && isPoolKey:
 		return "it belongs under the schedule's pool, in pools"
 	case at.owner.kind == scheduleKind && yamlfile.IsEmpty(e.Value) && restOfCron.MatchString(stray):
@@ -66,6 +78,10 @@ func notAMapping(e entry) string {
 	_, nameIsKey := owner.keys().Find(owner.name)
 	_, nameIsServiceKey := poolkey.ServiceKeys.Find(owner.name)
 	switch {
+	case e.Place.level == atTasks:
+		return fmt.Sprintf(`found %s, want a mapping of each task's name to its keys, as in "export: {taskTimeout: 5m}"`, found)
+	case owner.task != "":
+		return fmt.Sprintf(`found %s, want a mapping of retry and taskTimeout under the task's name, as in "export: {retry: 5}"`, found)
 	case nameIsServiceKey:
 		return fmt.Sprintf("found %s, want a mapping of the %s's keys; if this is a key, it belongs directly under executors", found, owner.kind)
 	case missingGap.MatchString(text):
@@ -108,9 +124,10 @@ func misspellsRoot(file *yamlfile.File, e entry) bool {
 	if _, isClose := spelling.Closest(e.Place.stray, []string{rootPath}); !isClose {
 		return false
 	}
-	meant := place{}.Descend(rootPath + e.Name[len(e.Place.stray):])
+	noKeys := func() []string { return nil }
+	meant := place{}.Descend(rootPath+e.Name[len(e.Place.stray):], noKeys)
 	if meant.level != atExecutors || meant.lost {
 		return !meant.lost
 	}
-	return slices.ContainsFunc(file.Keys(e.Value), func(key string) bool { return !meant.Descend(key).lost })
+	return slices.ContainsFunc(file.Keys(e.Value), func(key string) bool { return !meant.Descend(key, noKeys).lost })
 }

@@ -19,6 +19,7 @@ const (
 
 	maxPools     = 10_000
 	maxSchedules = 15_000
+	maxTasks     = 100_000
 )
 
 var simpleName = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/poolhouse/poolhouse/internal/yaml/fault"
@@ -16,7 +17,8 @@ const (
 	atExecutors       // executors
 	atPools           // executors.pools
 	atSchedules       // executors.schedules
-	atSection         // executors.defaults, executors.pools.email, executors.schedules.digest
+	atSection         // executors.defaults, executors.pools.email, executors.schedules.digest, a task
+	atTasks           // executors.pools.email.tasks
 	atRetry           // executors.pools.email.retry
 	atSetting         // executors.pools.email.core, executors.store
 )
@@ -25,6 +27,12 @@ const (
 type owner struct {
 	kind ownerKind
 	name string // of a pool or a schedule
+	task string // if the setting is under the tasks of a pool or of defaults
+}
+
+func (o owner) withTask(name string) owner {
+	o.task = name
+	return o
 }
 
 type ownerKind string
@@ -38,6 +46,9 @@ const (
 var defaultsOwner = owner{kind: "defaults"}
 
 func (o owner) path() string {
+	if o.task != "" {
+		return joinPath(joinPath(o.withTask("").path(), poolkey.Tasks), o.task)
+	}
 	switch o.kind {
 	case poolKind:
 		return joinPath(poolsPath, o.name)
@@ -53,10 +64,12 @@ func (o owner) path() string {
 func (o owner) pathOf(key *poolkey.Key) string { return o.path() + "." + key.Name }
 
 func (o owner) keys() *poolkey.Table {
-	switch o.kind {
-	case poolKind, defaultsOwner.kind:
+	switch {
+	case o.task != "":
+		return poolkey.TaskKeys
+	case o.kind == poolKind, o.kind == defaultsOwner.kind:
 		return poolkey.PoolKeys
-	case scheduleKind:
+	case o.kind == scheduleKind:
 		return poolkey.ScheduleKeys
 	default:
 		return poolkey.ServiceKeys
@@ -87,10 +100,14 @@ type place struct {
 }
 
 // Descend follows a key, which may be dotted.
-func (p place) Descend(key string) place {
+func (p place) Descend(key string, below func() []string) place {
 	// A missing space after "store:" makes a URL part of the key. Its password
 	// could not be recognised once the key is cut at a dot.
 	for name := range strings.SplitSeq(fault.Redact(key), ".") {
+		if p.level == atTasks {
+			return p.task(key, below)
+		}
+		_, key, _ = strings.Cut(key, ".")
 		next, known := p.child(name)
 		if !known {
 			p.lost, p.stray = true, name
@@ -104,6 +121,26 @@ func (p place) Descend(key string) place {
 	return p
 }
 
+// task follows a key under tasks. A task's name may hold dots, so the key is all name
+// unless it ends with one of a task's keys, as "mail.send.retry.attempts" does. Even
+// then it is a name if a task's keys are below it, as in "payment.retry: {retry: 5}".
+func (p place) task(key string, below func() []string) place {
+	if key == "" {
+		p.lost = true
+		return p
+	}
+	named := p.owner.withTask(key).section()
+	parts := strings.Split(key, ".")
+	for i := max(len(parts)-2, 1); i < len(parts); i++ {
+		name := strings.Join(parts[:i], ".")
+		to := p.owner.withTask(name).section().Descend(strings.Join(parts[i:], "."), nil)
+		if name != "" && !to.lost && !slices.ContainsFunc(below(), func(key string) bool { return !named.Descend(key, nil).lost }) {
+			return to
+		}
+	}
+	return named
+}
+
 func (p place) child(name string) (child place, known bool) {
 	switch folded := spelling.Fold(name); {
 	case p.level == atTop:
@@ -115,11 +152,13 @@ func (p place) child(name string) (child place, known bool) {
 	case p.level == atExecutors && folded == "schedules":
 		return place{level: atSchedules, path: schedulesPath}, true
 	case p.level == atPools:
-		return owner{poolKind, name}.section(), true
+		return owner{kind: poolKind, name: name}.section(), true
 	case p.level == atSchedules:
-		return owner{scheduleKind, name}.section(), true
+		return owner{kind: scheduleKind, name: name}.section(), true
 	case p.level == atSection && p.owner.kind != scheduleKind && folded == poolkey.Retry:
 		return place{level: atRetry, path: joinPath(p.path, poolkey.Retry), owner: p.owner}, true
+	case p.level == atSection && p.owner.keys() == poolkey.PoolKeys && folded == poolkey.Tasks:
+		return place{level: atTasks, path: joinPath(p.path, poolkey.Tasks), owner: p.owner}, true
 	case p.level == atRetry && folded != "":
 		return p.owner.setting(poolkey.Retry + "." + name)
 	case p.level == atExecutors, p.level == atSection:

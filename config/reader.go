@@ -28,6 +28,8 @@ type reader struct {
 
 	service, defaults section
 	pools, schedules  declarations
+	// tasks holds the sections under the tasks of each pool, and of defaults, by name.
+	tasks map[owner]map[string]section
 	// garbled holds the owners with a key that was not understood. A key that they
 	// seem to lack may be that one.
 	garbled     map[owner]bool
@@ -63,7 +65,7 @@ type entry = yamlfile.Entry[place]
 
 func newReader(files []string) *reader {
 	return &reader{
-		files: files, service: section{}, defaults: section{}, garbled: map[owner]bool{},
+		files: files, service: section{}, defaults: section{}, tasks: map[owner]map[string]section{}, garbled: map[owner]bool{},
 		pools: newDeclarations(newPoolNames()), schedules: newDeclarations(newScheduleNames()),
 	}
 }
@@ -100,6 +102,9 @@ func (r *reader) readEntry(file *yamlfile.File, e entry) {
 		r.pools.declare(file, e)
 	case scheduleKind:
 		r.schedules.declare(file, e)
+	}
+	if e.Place.owner.task != "" {
+		r.taskSection(e.Place.owner) // declares it, so that a variable may set its keys
 	}
 	if e.Place.level == atRetry && !e.Place.lost && !yamlfile.IsMapping(e.Value) {
 		e.Place, _ = e.Place.owner.setting(poolkey.Retry) // "retry: 5" sets the attempts
@@ -149,7 +154,22 @@ func (d declarations) declare(file *yamlfile.File, e entry) {
 	}
 }
 
+// taskSection returns the section of a task, which it makes if there is none yet.
+func (r *reader) taskSection(o owner) section {
+	parent := o.withTask("")
+	if r.tasks[parent] == nil {
+		r.tasks[parent] = map[string]section{}
+	}
+	if r.tasks[parent][o.task] == nil {
+		r.tasks[parent][o.task] = section{}
+	}
+	return r.tasks[parent][o.task]
+}
+
 func (r *reader) sectionOf(o owner) section {
+	if o.task != "" {
+		return r.taskSection(o)
+	}
 	switch o.kind {
 	case poolKind:
 		return r.pools.sections[o.name]

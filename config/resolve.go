@@ -18,6 +18,9 @@ func (r *reader) finish(environ []string) (*Config, error) {
 	var cfg *Config
 	switch {
 	case r.incomplete:
+	case r.tooManyTasks():
+		r.faults.Add(fault.Position{File: r.files[0], Line: 1, Column: 1}, poolsPath, fmt.Sprintf(
+			"more than %d names under tasks, which is the limit; one under defaults counts for each pool", maxTasks))
 	case len(r.pools.sections) > 0:
 		r.readEnvironment(environ)
 		cfg = r.resolve()
@@ -49,7 +52,7 @@ func (r *reader) resolve() *Config {
 		r.reportConflict(conflict, owner{}, r.service)
 	}
 	if name, conflict, found := cfg.tooManyPrestarted(); found {
-		r.reportConflict(conflict, owner{poolKind, name}, r.pools.sections[name])
+		r.reportConflict(conflict, owner{kind: poolKind, name: name}, r.pools.sections[name])
 	}
 	r.resolveSchedules(cfg)
 	cfg.door = inside.NewDoor(configInside{Warnings: r.warnings, derived: r.derived(cfg, poolkey.MaxBackoff)})

@@ -12,7 +12,7 @@ import (
 
 // resolvePool completes the pool's section with the keys under defaults, and builds the pool.
 func (r *reader) resolvePool(name string) Pool {
-	r.warnOfRetryWithoutAttempts(name)
+	setsWaits := r.pools.sections[name].hasAny(poolkey.Backoff, poolkey.Multiplier, poolkey.MaxBackoff, poolkey.Jitter)
 	settings := maps.Clone(r.defaults)
 	maps.Copy(settings, r.pools.sections[name])
 	r.pools.sections[name] = settings
@@ -33,7 +33,10 @@ func (r *reader) resolvePool(name string) Pool {
 		pool.Retry.MaxBackoff = max(pool.Retry.MaxBackoff, pool.Retry.Backoff)
 	}
 
-	o := owner{poolKind, name}
+	o := owner{kind: poolKind, name: name}
+	if tasksHaveAttempts := r.resolveTasks(&pool, o); setsWaits && !settings.hasAny(poolkey.Attempts) && !tasksHaveAttempts {
+		r.warnings = append(r.warnings, fault.Warning{Pool: name, Message: noAttempts})
+	}
 	r.pairCoreAndMax(&pool, o, settings)
 	for _, conflict := range poolkey.Conflicts(&pool) {
 		r.reportConflict(conflict, o, settings)
@@ -80,12 +83,6 @@ func (r *reader) pairCoreAndMax(pool *poolkey.Pool, o owner, settings section) {
 	}
 }
 
-// warnOfRetryWithoutAttempts is for those who expect Spring's default of three attempts.
-func (r *reader) warnOfRetryWithoutAttempts(name string) {
-	own := r.pools.sections[name]
-	if own.hasAny(poolkey.Backoff, poolkey.Multiplier, poolkey.MaxBackoff, poolkey.Jitter) &&
-		!own.hasAny(poolkey.Attempts) && !r.defaults.hasAny(poolkey.Attempts) {
-		r.warnings = append(r.warnings, fault.Warning{Pool: name, Message: "retry has no attempts, so tasks are tried once; " +
-			"set retry.attempts, to 1 if only tasks with executor.Retrying are to be retried"})
-	}
-}
+// noAttempts warns those who expect Spring's default of three attempts.
+const noAttempts = "retry has no attempts, so tasks are tried once; " +
+	"set retry.attempts, to 1 if only tasks with executor.Retrying are to be retried"

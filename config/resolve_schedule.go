@@ -18,7 +18,7 @@ func (r *reader) resolveSchedules(cfg *Config) {
 		cfg.Schedules = make(map[string]Schedule, len(r.schedules.sections))
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.schedules.sections)) {
-		cfg.Schedules[name] = r.resolveSchedule(cfg, owner{scheduleKind, name})
+		cfg.Schedules[name] = r.resolveSchedule(cfg, owner{kind: scheduleKind, name: name})
 	}
 }
 

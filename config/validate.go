@@ -42,7 +42,7 @@ func (v *validation) checkAll(c *Config) {
 		v.check(v.declare(v.pools, name), &pool, poolkey.Conflicts(&pool)...)
 	}
 	if name, conflict, found := c.tooManyPrestarted(); found {
-		v.report(owner{poolKind, name}.pathOf(conflict.Key), conflict.Message)
+		v.report(owner{kind: poolKind, name: name}.pathOf(conflict.Key), conflict.Message)
 	}
 	if conflict, found := c.unknownDefault(v.pools); found {
 		v.report(owner{}.pathOf(conflict.Key), conflict.Message)
@@ -55,7 +55,7 @@ func (v *validation) checkAll(c *Config) {
 }
 
 func (v *validation) declare(n *names, name string) owner {
-	o := owner{n.kind, name}
+	o := owner{kind: n.kind, name: name}
 	if err := n.add(name); err != nil {
 		v.report(o.path(), err.Error())
 	}

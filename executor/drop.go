@@ -182,7 +182,7 @@ func (r *reporter) tell(a abandoned) {
 		}
 	case inside.Failed:
 		if p.counters.timed.Load() {
-			p.counters.noteFailure(a.job.Name, a.err, false, false)
+			p.counters.noteFailure(a.job.Name, a.err, false, 0)
 		}
 		if a.reason == inspect.QueueTimeout && p.isOvertaken(x) { // the drain counts the retries that it gives up itself
 			p.noteOvertakenFailure(a.job.Name, "no worker", a.err)

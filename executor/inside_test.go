@@ -131,7 +131,7 @@ func TestAnObservedPoolCountsByNameInBoundedMemory(t *testing.T) {
 		names := detailsOf(pool).Names
 		other, slow, crash, long := names[0], names[1], names[2], names[3]
 		equal(t, "the other names", []any{len(names), other.Name, other.Succeeded}, []any{inspect.MaxNames + 1, inspect.OtherNames, uint64(403)})
-		equal(t, "the slow task", []any{slow.Failed, slow.Retried, slow.Ran.Seconds, slow.LastFailure.TimedOut, slow.LastRetried.TimedOut}, []any{uint64(1), uint64(1), 2.0, true, true})
+		equal(t, "the slow task", []any{slow.Failed, slow.Retried, slow.Ran.Seconds, slow.LastFailure.RanPast, slow.LastRetried.RanPast}, []any{uint64(1), uint64(1), 2.0, time.Second, time.Second})
 		equal(t, "the crash's stack", strings.Contains(crash.LastFailure.Stack, "explode"), true)
 		equal(t, "long texts", []string{long.Name, long.LastFailure.Error}, []string{"c" + strings.Repeat("é", 99), strings.Repeat("é", 500)})
 	})

@@ -7,6 +7,8 @@ import (
 	"math"
 	"math/rand/v2"
 	"time"
+
+	"github.com/poolhouse/poolhouse/internal/pertask"
 )
 
 // Retry says how often a task that returns an error is tried, and how long it
@@ -72,10 +74,24 @@ func (r Retry) validate() error {
 	return errors.Join(faults...)
 }
 
+// with returns a pool's r with what a task's configuration sets.
+func (r Retry) with(own pertask.Own) Retry {
+	if r.MaxBackoff != 0 && r.MaxBackoff == own.DefaultMaxBackoff {
+		r.MaxBackoff = max(r.MaxBackoff, own.Backoff.Value)
+	}
+	return Retry{
+		Attempts:   own.Attempts.Or(r.Attempts),
+		Backoff:    own.Backoff.Or(r.Backoff),
+		MaxBackoff: own.MaxBackoff.Or(r.MaxBackoff),
+		Multiplier: own.Multiplier.Or(r.Multiplier),
+		Jitter:     own.Jitter.Or(r.Jitter),
+	}
+}
+
 // over returns r with its zero fields taken from the pool's. If the pool's MaxBackoff is
 // only a default, it gives way to a longer Backoff.
-func (r Retry) over(pool Retry, defaultMaxBackoff time.Duration) Retry {
-	if pool.MaxBackoff != 0 && pool.MaxBackoff == defaultMaxBackoff {
+func (r Retry) over(pool Retry, maxIsDefault bool) Retry {
+	if pool.MaxBackoff != 0 && maxIsDefault {
 		pool.MaxBackoff = max(pool.MaxBackoff, cmp.Or(r.Backoff, pool.Backoff))
 	}
 	return Retry{

@@ -12,6 +12,7 @@ import (
 	"github.com/poolhouse/poolhouse/executor/internal/list"
 	"github.com/poolhouse/poolhouse/internal/chans"
 	"github.com/poolhouse/poolhouse/internal/inspect"
+	"github.com/poolhouse/poolhouse/internal/pertask"
 )
 
 // runner is a goroutine while it runs the pool's tasks: a worker, or a caller.
@@ -71,6 +72,9 @@ func (r *runner) run() {
 		cancellation = &x.promise.ctx
 	}
 	timeout := r.settings.TaskTimeout
+	if r.settings.ownOfTasks != (ownOfTasks{}) {
+		timeout = r.own().Timeout.Or(timeout)
+	}
 	if timeout > 0 {
 		base, cancel := context.WithCancelCause(cancellation)
 		timed, stopTimer := context.WithTimeoutCause(base, timeout, &taskTimeoutError{r.pool.name, timeout})
@@ -78,7 +82,7 @@ func (r *runner) run() {
 		defer cancel(errReturned)
 		cancellation = timed
 	}
-	ctx := r.taskContext(cancellation)
+	ctx := r.taskContext(cancellation, timeout > 0)
 
 	r.outcome = exited
 	defer func() {
@@ -96,10 +100,16 @@ func (r *runner) run() {
 	r.outcome = returned
 }
 
+// own returns what the configuration sets for tasks with the job's name.
+func (r *runner) own() pertask.Own {
+	own, _ := pertask.Of(r.settings).Find(r.job.Name)
+	return own
+}
+
 // taskContext returns the job's context, allocating as little as it can.
-func (r *runner) taskContext(cancellation context.Context) *taskContext {
+func (r *runner) taskContext(cancellation context.Context, hasTimeout bool) *taskContext {
 	switch j := &r.job; {
-	case j.Extras != nil || r.settings.TaskTimeout > 0:
+	case j.Extras != nil || hasTimeout:
 		return new(attemptContext).set(cancellation, &r.info, j)
 	case j.Values != nil:
 		if r.latest == nil || !identical(r.latest.values, j.Values) {
@@ -179,8 +189,11 @@ func (r *runner) judge(ctx *taskContext) {
 		return
 	}
 	if p.counters.timed.Load() {
-		_, timedOut := context.Cause(ctx).(*taskTimeoutError) //nolint:errorlint // only the pool's own cause counts
-		p.counters.noteFailure(r.job.Name, r.err, r.outcome == toBeRetried, timedOut)
+		var ranPast time.Duration
+		if cause, ok := context.Cause(ctx).(*taskTimeoutError); ok { //nolint:errorlint // only the pool's own cause counts
+			ranPast = cause.timeout
+		}
+		p.counters.noteFailure(r.job.Name, r.err, r.outcome == toBeRetried, ranPast)
 	}
 	// An error is for whoever awaits the task, but a crash is for everyone.
 	switch {
@@ -205,15 +218,22 @@ func (r *runner) outcomeOfError() outcome {
 	if x.stored() && (cancelled || chans.IsClosed(r.pool.life.stopping) && errors.Is(r.err, ErrShutdown)) {
 		return handedBack
 	}
-	var own Retry
-	if x != nil && x.retries != nil && x.retries.own != nil {
-		own = *x.retries.own
-	}
-	if wait, again := own.over(r.settings.Retry, time.Duration(r.pool.defaultMaxBackoff.Load())).next(x.attempt(), r.err); again && !cancelled {
+	if wait, again := r.retry().next(x.attempt(), r.err); again && !cancelled {
 		r.retryIn = wait
 		return toBeRetried
 	}
 	return returned
+}
+
+// retry returns the job's retry settings: its option over those for its name, over the pool's.
+func (r *runner) retry() Retry {
+	var option Retry
+	if x := r.job.Extras; x != nil && x.retries != nil && x.retries.own != nil {
+		option = *x.retries.own
+	}
+	pool, own := r.settings.Retry, r.own()
+	maxIsDefault := !own.MaxBackoff.IsSet && pool.MaxBackoff == time.Duration(r.pool.defaultMaxBackoff.Load())
+	return option.over(pool.with(own), maxIsDefault)
 }
 
 // finishLocked counts the runner's attempt, and ends its job or queues it again.

@@ -5,12 +5,15 @@ import (
 	"fmt"
 	"math"
 	"time"
+
+	"github.com/poolhouse/poolhouse/internal/pertask"
 )
 
 // Unbounded lifts the limit on [Settings.Max] or [Settings.QueueCapacity].
 const Unbounded = math.MaxInt
 
 // Settings describe a pool. Every value is literal: zero never means unlimited.
+// Those from a configuration also hold what it says under tasks: see [Settings.ForTask].
 type Settings struct {
 	// Name identifies the pool in errors, logs and profiles.
 	Name string
@@ -47,6 +50,19 @@ type Settings struct {
 	// MaxPerKey lets a task start when fewer than that many older tasks with its
 	// [Key] are unfinished. 0 means 1.
 	MaxPerKey int
+
+	ownOfTasks
+}
+
+// ownOfTasks lets poolhouse's own packages reach the settings of single tasks, with pertask.Of.
+type ownOfTasks = pertask.Holder
+
+// ForTask returns the settings that apply to the tasks with that [Name]. Where the
+// configuration gives them a TaskTimeout or fields of Retry, those replace the pool's.
+func (s Settings) ForTask(name string) Settings {
+	own, _ := pertask.Of(&s).Find(name)
+	s.TaskTimeout, s.Retry = own.Timeout.Or(s.TaskTimeout), s.Retry.with(own)
+	return s
 }
 
 // Policy is what a pool does with a task when its workers and queue are full.

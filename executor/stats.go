@@ -212,10 +212,10 @@ func shorten(text string, most int) string {
 }
 
 // noteFailure keeps the text of an attempt's error for the status page.
-func (c *counters) noteFailure(name string, err error, retried, timedOut bool) {
+func (c *counters) noteFailure(name string, err error, retried bool, ranPast time.Duration) {
 	p := c.pool
 	// Unlike a direct call, fmt survives an Error method that panics.
-	failure := inspect.Failure{Time: time.Now(), Error: strings.Clone(shorten(fmt.Sprint(err), inspect.MaxErrorLength)), TimedOut: timedOut}
+	failure := inspect.Failure{Time: time.Now(), Error: strings.Clone(shorten(fmt.Sprint(err), inspect.MaxErrorLength)), RanPast: ranPast}
 	failure.Stack = strings.Clone(shorten(stackOf(err), inspect.MaxStackLength))
 
 	p.mu.Lock()

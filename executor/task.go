@@ -41,7 +41,8 @@ const (
 	retryField
 )
 
-// Name labels a task in logs, errors and the status page.
+// Name labels a task in logs, errors and the status page. It also chooses the task's
+// settings, if the pool's configuration has the name under tasks.
 func Name(name string) TaskOption { return TaskOption{sets: nameField, text: name} }
 
 // Key makes a task run after the earlier ones with the same key have ended,
@@ -71,7 +72,7 @@ func After(delay time.Duration) TaskOption { return TaskOption{sets: afterField,
 func At(t time.Time) TaskOption { return TaskOption{sets: atField, time: t} }
 
 // Retrying gives one task retry settings of its own. Fields that are zero take the
-// pool's values.
+// values of [Settings.ForTask].
 func Retrying(retry Retry) TaskOption { return TaskOption{sets: retryField, retry: retry} }
 
 // job is a task inside a pool. It is small, and is passed around by value.

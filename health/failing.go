@@ -21,7 +21,7 @@ func (e *exam) failures() []Failure {
 		if count := e.names.Latest(e.now, stats, history.Length, 0).Failed; count > 0 {
 			last := stats.LastFailure
 			failures = append(failures, Failure{
-				Name: stats.Name, Count: count, Error: last.Error, Time: last.Time.UTC(), Stack: last.Stack, TimedOut: last.TimedOut,
+				Name: stats.Name, Count: count, Error: last.Error, Time: last.Time.UTC(), Stack: last.Stack, TimedOut: last.RanPast > 0,
 			})
 		}
 	}
@@ -88,10 +88,8 @@ func (e *exam) describe(failure inspect.Failure) string {
 	switch {
 	case failure.Stack != "":
 		how = "panicked"
-	case failure.TimedOut && e.Config.TaskTimeout > 0:
-		how = fmt.Sprintf("timed out (taskTimeout is %s)", span(e.Config.TaskTimeout))
-	case failure.TimedOut:
-		how = "timed out"
+	case failure.RanPast > 0:
+		how = fmt.Sprintf("timed out (taskTimeout is %s)", span(failure.RanPast))
 	}
 	return fmt.Sprintf("The last one %s %s: %s.", how, ago(e.now, failure.Time), excerpt(failure.Error))
 }
@@ -101,7 +99,7 @@ func failureAdvice(culprit *inspect.NameStats) Advice {
 	switch {
 	case culprit.LastFailure.Stack != "":
 		return Advice{Text: fmt.Sprintf("Fix the panic in %s; its stack is with the failure. No setting cures it.", name)}
-	case culprit.LastFailure.TimedOut:
+	case culprit.LastFailure.RanPast > 0:
 		return Advice{Text: fmt.Sprintf("Find what makes %s slow. Raise taskTimeout only if it is meant to take that long.", name)}
 	}
 	return Advice{Text: fmt.Sprintf("Fix the cause of the error in %s. More workers would only fail faster.", name)}

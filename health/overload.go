@@ -90,7 +90,7 @@ func (e *exam) explain(verdict Verdict, symptom string) *finding {
 	if e.stalledFor(history.Interval) {
 		oldest := e.Running[0]
 		return find(verdict, sentences(symptom, fmt.Sprintf("The workers are held up: %s has run for %s, where such tasks take up to %s.",
-			label(oldest), span(oldest.Age), span(e.usualTime(oldest)))), e.stuckAdvice())
+			label(oldest), span(oldest.Age), span(e.usualTime(oldest)))), e.stuckAdvice(oldest))
 	}
 	load := e.measureLoad()
 	switch {

@@ -68,7 +68,7 @@ type Failure struct {
 	// Count is how many failed for good during the history.
 	Count uint64 `json:"count"`
 	// Error, Time, Stack and TimedOut describe the last of them. Stack is empty
-	// unless it panicked. TimedOut is true if it ran into the pool's taskTimeout.
+	// unless it panicked. TimedOut is true if it ran into its taskTimeout.
 	Error    string    `json:"error"`
 	Time     time.Time `json:"time"`
 	Stack    string    `json:"stack"`

@@ -24,7 +24,7 @@ func (e *exam) stuck() *finding {
 		return hindrance(Stuck, sentences(
 			fmt.Sprintf("Every worker has run far beyond the usual time: %s has run for %s, where such tasks take up to %s.",
 				label(oldest), span(oldest.Age), span(e.usualTime(oldest))),
-			e.heldUp()), e.stuckAdvice())
+			e.heldUp()), e.stuckAdvice(oldest))
 	}
 	for _, task := range e.Running {
 		if task.Age < e.StuckAfter || e.StuckAfter == 0 && task.Age < defaultStuckAfter {
@@ -34,11 +34,11 @@ func (e *exam) stuck() *finding {
 		reason := fmt.Sprintf("%s has run for %s", capital(label(task)), span(task.Age))
 		switch {
 		case e.StuckAfter > 0:
-			return hindrance(Stuck, sentences(fmt.Sprintf("%s, and stuckAfter is %s.", reason, span(e.StuckAfter)), e.heldUp()), e.stuckAdvice())
+			return hindrance(Stuck, sentences(fmt.Sprintf("%s, and stuckAfter is %s.", reason, span(e.StuckAfter)), e.heldUp()), e.stuckAdvice(task))
 		case usual == 0:
 			return hindrance(Stuck, sentences(reason+".", e.heldUp(), "If that is usual for it, set stuckAfter above its run time."))
 		case task.Age >= 2*usual:
-			return hindrance(Stuck, sentences(fmt.Sprintf("%s, where such tasks take up to %s.", reason, span(usual)), e.heldUp()), e.stuckAdvice())
+			return hindrance(Stuck, sentences(fmt.Sprintf("%s, where such tasks take up to %s.", reason, span(usual)), e.heldUp()), e.stuckAdvice(task))
 		}
 	}
 	return nil
@@ -97,10 +97,10 @@ func (e *exam) heldUp() string {
 	return sentences(when(e.due() > 0, fmt.Sprintf("The queue holds %s.", tasks(e.due()))), e.alsoRefusing())
 }
 
-func (e *exam) stuckAdvice() Advice {
+func (e *exam) stuckAdvice(task inspect.Task) Advice {
 	next := "A taskTimeout would end later tasks that heed their context."
-	if timeout := e.Config.TaskTimeout; timeout > 0 {
-		next = when(e.Running[0].Age > timeout,
+	if timeout := e.Config.ForTask(task.Name).TaskTimeout; timeout > 0 {
+		next = when(task.Age > timeout,
 			fmt.Sprintf("The taskTimeout of %s has passed, so the task does not heed its context.", span(timeout)))
 	}
 	return Advice{Text: sentences("Read the task's stack on the status page to see what it waits for. More workers would only wait too.", next)}

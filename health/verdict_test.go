@@ -66,6 +66,18 @@ func TestATimeOutIsCalledOne(t *testing.T) {
 	})
 }
 
+func TestATasksOwnTimeOutIsTheOneNamed(t *testing.T) {
+	const settings = "core: 4, taskTimeout: 1h, stuckAfter: 10s, tasks.quote.taskTimeout: 100ms"
+	withService(t, settings, func(s *service) {
+		s.send(perSecond(10), s.takes(time.Hour), executor.Name("quote"))
+		expect(s.t, s.after(5*time.Second).Diagnosis, health.Failing, "timed out (taskTimeout is 100 ms)")
+	})
+	withService(t, settings, func(s *service) {
+		testkit.NoError(s.t, s.pool.Execute(s.ctx, func(context.Context) error { s.sleep(time.Hour); return nil }, executor.Name("quote")))
+		expectNoSetting(s.t, s.after(20*time.Second).Diagnosis, "The taskTimeout of 100 ms has passed")
+	})
+}
+
 func TestFailuresComeBeforeAFullQueue(t *testing.T) {
 	withService(t, "core: 2, queueCapacity: 10", func(s *service) {
 		s.send(perSecond(50), s.work(fixed(200*ms), errDeclined))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/internal/inside"
+	"github.com/poolhouse/poolhouse/internal/pertask"
 	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
 )
 
@@ -81,6 +82,10 @@ func (e edit) mergePool(name string, before, target, current config.Pool) (_ con
 		if (untouched || follows) && !same(key, &merged, (*poolkey.Pool)(&current)) {
 			key.Copy(&merged, (*poolkey.Pool)(&current))
 		}
+	}
+	// Code can replace the tasks' settings only all at once, so they count as one key.
+	if *pertask.Of(&before) == *pertask.Of(&after) {
+		*pertask.Of(&merged) = *pertask.Of(&current)
 	}
 	for _, conflict := range poolkey.Conflicts(&merged) {
 		for _, key := range []*poolkey.Key{conflict.Key, conflict.Other} {

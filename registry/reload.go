@@ -114,7 +114,24 @@ func (r *Registry) reconfigure(c *reload, m *member) error {
 	for i, after := range describe.Settings(next) {
 		c.noteIfChanged(after.Key, old[i].Value, after.Value, zap.String("pool", m.name))
 	}
+	c.noteTaskChanges(current, next)
 	return err
+}
+
+// noteTaskChanges gives the values that apply to each task, so where it has none of its
+// own, that is the pool's. A key that only follows the pool's gets no line.
+func (c *reload) noteTaskChanges(current, next config.Pool) {
+	tasks := slices.Concat(describe.Tasks(current), describe.Tasks(next))
+	slices.Sort(tasks)
+	for _, task := range slices.Compact(tasks) {
+		own := slices.Concat(describe.TaskSettings(current, task), describe.TaskSettings(next, task))
+		before, after := poolkey.Pool{Settings: current.ForTask(task)}, poolkey.Pool{Settings: next.ForTask(task)}
+		for _, key := range poolkey.All {
+			if slices.ContainsFunc(own, func(s describe.Setting) bool { return s.Key == key.Name }) {
+				c.noteIfChanged(key.Name, key.Format(&before), key.Format(&after), zap.String("pool", next.Name), zap.String("task", task))
+			}
+		}
+	}
 }
 
 const needsRestart = "setting needs a restart"
@@ -192,6 +209,11 @@ func (c *reload) planAddedPool(added config.Pool) config.Pool {
 	}
 	for _, setting := range describe.Settings(added) {
 		fields = append(fields, zap.String(setting.Key, setting.Value))
+	}
+	for _, task := range describe.Tasks(added) {
+		for _, setting := range describe.TaskSettings(added, task) {
+			fields = append(fields, zap.String(poolkey.Tasks+"."+task+"."+setting.Key, setting.Value))
+		}
 	}
 	c.lines = append(c.lines, logLine{zap.InfoLevel, "pool added", fields})
 	return added

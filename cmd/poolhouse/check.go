@@ -76,6 +76,7 @@ func printSettings(w io.Writer, cfg *config.Config, warnings []describe.Warning)
 			derived = append(derived, poolkey.MaxBackoff.Name)
 		}
 		printKeys(w, "      ", describe.Settings(cfg.Pools[name]), derived...)
+		printTasks(w, "      ", cfg.Pools[name])
 	}
 	if len(cfg.Schedules) > 0 {
 		fmt.Fprintln(w, "  schedules:")
@@ -113,6 +114,16 @@ func printKeys(w io.Writer, indent string, settings []describe.Setting, derived 
 			openParent = parent
 		}
 		fmt.Fprintf(w, "%s  %s%s: %s\n", indent, comment, child, setting.Value)
+	}
+}
+
+func printTasks(w io.Writer, indent string, pool config.Pool) {
+	for i, task := range describe.Tasks(pool) {
+		if i == 0 {
+			fmt.Fprintf(w, "%s%s:\n", indent, poolkey.Tasks)
+		}
+		fmt.Fprintf(w, "%s  %s:\n", indent, yamlfile.Quote(task))
+		printKeys(w, indent+"    ", describe.TaskSettings(pool, task))
 	}
 }
 

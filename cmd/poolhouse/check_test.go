@@ -79,6 +79,24 @@ func TestCheckPrintsRetriesAndSchedulesAsJSON(t *testing.T) {
 	})
 }
 
+func TestCheckPrintsWhatEachTaskSetsSoThatItReadsBack(t *testing.T) {
+	const service = `executors.pools.email.tasks:
+  export: {taskTimeout: none}
+  "Mail: ${send}.retry": {retry: {attempts: 8, backoff: 5m, jitter: 0}}
+`
+	stdout, _ := invoke(t, exitOK, "check", fileWith(t, service))
+	testkit.Mentions(t, errors.New(stdout), "      tasks:\n", "        export:\n          taskTimeout: none\n")
+	testkit.Equal(t, "read back", mustParse(t, stdout).Pools["email"], mustParse(t, service).Pools["email"])
+
+	stdout, _ = invoke(t, exitOK, "check", "--json", fileWith(t, service))
+	var got struct {
+		Pools map[string]struct{ Tasks any }
+	}
+	testkit.NoError(t, json.Unmarshal([]byte(stdout), &got))
+	testkit.Equal(t, "tasks", fmt.Sprint(got.Pools["email"].Tasks),
+		"map[Mail: ${send}.retry:map[retry:map[attempts:8 backoff:5m jitter:0]] export:map[taskTimeout:none]]")
+}
+
 func TestCheckNeverPrintsTheStoresPassword(t *testing.T) {
 	path := fileWith(t, "executors: {pools: {a: {}}}") // with a durable pool, some of these would be faults
 	for url, want := range map[string]string{

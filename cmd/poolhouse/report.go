@@ -86,7 +86,12 @@ func (r *report) describe(cfg *config.Config, warnings []describe.Warning) {
 	r.OK, r.Default = true, cfg.Default
 	r.Settings = newObject(describe.ServiceSettings(cfg))
 	for name, pool := range cfg.Pools {
+		tasks := object{}
+		for _, task := range describe.Tasks(pool) {
+			tasks[task] = newObject(describe.TaskSettings(pool, task))
+		}
 		r.Pools[name] = newObject(describe.Settings(pool))
+		r.Pools[name]["tasks"] = tasks
 	}
 	for name, schedule := range cfg.Schedules {
 		r.Schedules[name] = newObject(describe.ScheduleSettings(schedule))

@@ -33,16 +33,20 @@ func TestASurprisingSettingGetsOneWarning(t *testing.T) {
 		"retry: {backoff: 5s}":                    "retry has no attempts",
 		"retry: {attempts: 3, backoff: 11s}":      "retry.backoff (11s) is longer than awaitTermination (10s)",
 		"retry: {attempts: 3, backoff: 2m, maxBackoff: 1m}, durable: true": "above retry.maxBackoff (1m)",
-		"rateBurst: 5":                                     "rateBurst has no effect",
-		"paused: true, queueCapacity: 0":                   "room for no task",
-		"queueCapacityPerKey: 5, order: lifo":              "takes no keys",
-		"durable: true, queueCapacityPerKey: 5":            "never refuses a stored task",
-		"maxPerKey: 2, order: priority":                    "maxPerKey has no effect",
-		"durable: true, order: lifo":                       "order lifo does not apply to stored tasks",
-		"durable: true, order: priority, queueCapacity: 0": "order priority does not apply to stored tasks",
-		"queueCapacityPerKey: 1000":                        "lets one key fill the queue",
-		"durable: true, queueTimeout: 1s":                  "queueTimeout never drops",
-		"durable: true, policy: discard":                   "policy discard never drops",
+		"rateBurst: 5":                                                                   "rateBurst has no effect",
+		"paused: true, queueCapacity: 0":                                                 "room for no task",
+		"queueCapacityPerKey: 5, order: lifo":                                            "takes no keys",
+		"durable: true, queueCapacityPerKey: 5":                                          "never refuses a stored task",
+		"maxPerKey: 2, order: priority":                                                  "maxPerKey has no effect",
+		"durable: true, order: lifo":                                                     "order lifo does not apply to stored tasks",
+		"durable: true, order: priority, queueCapacity: 0":                               "order priority does not apply to stored tasks",
+		"queueCapacityPerKey: 1000":                                                      "lets one key fill the queue",
+		"durable: true, queueTimeout: 1s":                                                "queueTimeout never drops",
+		"tasks: {b: {retry: {jitter: 0}}}":                                               `task "b": retry has no attempts`,
+		"tasks: {b: {retry: {attempts: 3, backoff: 11s}}}":                               `task "b": retry.backoff (11s) is longer than awaitTermination`,
+		"retry: {attempts: 3, backoff: 11s}, tasks: {b: {retry: 5}}":                     "retry.backoff (11s) is longer than awaitTermination",
+		"durable: true, retry: {attempts: 3, maxBackoff: 1m}, tasks.b.retry.backoff: 2m": `task "b": retry.backoff (2m) is above retry.maxBackoff (1m)`,
+		"durable: true, policy: discard":                                                 "policy discard never drops",
 	} {
 		if got := warningsFor(t, "a: {"+keys+"}"); len(got) != 1 || got[0].Pool != "a" || !strings.Contains(got[0].Message, want) {
 			t.Errorf("%s gave %v, want %q", keys, got, want)
@@ -113,5 +117,27 @@ func TestWarningsBeyondOnePool(t *testing.T) {
 		if want == "" && len(got) > 0 || want != "" && (len(got) != 1 || !strings.Contains(got[0].Message, want)) {
 			t.Errorf("%s gave %v, want %q", keys, got, want)
 		}
+	}
+}
+
+func TestATasksRetriesCountAsThePoolsWould(t *testing.T) {
+	for _, keys := range []string{
+		"retry: {backoff: 5s}, tasks: {b: {retry: 3}}",
+		"queueCapacity: 0, queueTimeout: 1s, tasks: {b: {retry: 3}}",
+		"durable: true, retry: 3, tasks: {b: {retry: {backoff: 5m}}}",
+	} {
+		if got := warningsFor(t, "a: {"+keys+"}"); len(got) > 0 {
+			t.Errorf("%s gave %v", keys, got)
+		}
+	}
+}
+
+func TestSettingsForAScheduleUnderAnotherPoolGetAWarning(t *testing.T) {
+	const schedules = "}\nexecutors.schedules: {digest: {fixedRate: 1h, pool: b}"
+	if got := warningsFor(t, "a: {tasks: {digest: {retry: 3}}}, b: "+schedules); len(got) != 1 || !strings.Contains(got[0].Message, "runs on the pool b") {
+		t.Errorf("got %v", got)
+	}
+	if got := warningsFor(t, "a: , b: {tasks: {digest: {retry: 3}}}"+schedules); len(got) > 0 {
+		t.Errorf("got %v", got)
 	}
 }

@@ -6,11 +6,27 @@ import (
 	"time"
 
 	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/pertask"
+	"github.com/poolhouse/poolhouse/internal/yaml/fault"
 	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
 )
 
 func poolSurprises(p poolkey.Pool, gracePeriod time.Duration) messages {
-	return slices.Concat(workerSurprises(p), queueSurprises(p), waitSurprises(p), drainSurprises(p, gracePeriod))
+	return slices.Concat(workerSurprises(p), queueSurprises(p), waitSurprises(p), drainSurprises(p, gracePeriod), taskSurprises(p))
+}
+
+// taskSurprises has what the tasks' own retries add to the pool's surprises.
+func taskSurprises(p poolkey.Pool) (m messages) {
+	ofRetries := func(p poolkey.Pool) messages { return slices.Concat(waitSurprises(p), drainSurprises(p, 0)) }
+	ofPool := ofRetries(p)
+	for name := range pertask.Of(&p).Names() {
+		task := p
+		task.Settings = p.ForTask(name)
+		for _, message := range ofRetries(task) {
+			m.addIf(!slices.Contains(ofPool, message), "task %s: %s", fault.Quote(name), message)
+		}
+	}
+	return m
 }
 
 // endless also counts Java's Integer.MAX_VALUE, which Spring files use for "no limit".
@@ -38,6 +54,9 @@ func workerSurprises(p poolkey.Pool) (m messages) {
 func queueSurprises(p poolkey.Pool) (m messages) {
 	// A retry waits in the queue whatever its capacity.
 	queues := p.QueueCapacity > 0 || p.Retry.Attempts > 1
+	for name := range pertask.Of(&p).Names() {
+		queues = queues || p.ForTask(name).Retry.Attempts > 1
+	}
 	limitsKeys := p.QueueCapacityPerKey > 0
 
 	m.addIf(p.Policy != executor.Abort && endless(p.QueueCapacity) && !limitsKeys,

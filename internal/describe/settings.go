@@ -9,6 +9,7 @@ import (
 
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/internal/cron"
+	"github.com/poolhouse/poolhouse/internal/pertask"
 	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
 )
 
@@ -18,6 +19,15 @@ type Setting struct{ Key, Value string }
 
 // Settings returns every key of the pool, always in the same order.
 func Settings(pool config.Pool) []Setting { return format(poolkey.All, (*poolkey.Pool)(&pool)) }
+
+// Tasks returns the names of the pool's tasks that have settings of their own, sorted.
+func Tasks(pool config.Pool) []string { return slices.Collect(pertask.Of(&pool).Names()) }
+
+// TaskSettings returns the keys that the task sets itself.
+func TaskSettings(pool config.Pool, task string) []Setting {
+	own, _ := pertask.Of(&pool).Find(task)
+	return slices.DeleteFunc(format(poolkey.TaskKeys.Keys, (*poolkey.Task)(&own)), func(s Setting) bool { return s.Value == "" })
+}
 
 // ScheduleSettings returns the keys that the schedule uses.
 func ScheduleSettings(schedule config.Schedule) []Setting {

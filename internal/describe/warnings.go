@@ -9,6 +9,7 @@ import (
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/internal/cron"
 	"github.com/poolhouse/poolhouse/internal/inside"
+	"github.com/poolhouse/poolhouse/internal/pertask"
 	"github.com/poolhouse/poolhouse/internal/yaml/fault"
 	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
 )
@@ -34,6 +35,7 @@ func Warnings(cfg *config.Config) []Warning {
 	}
 	for name, pool := range cfg.Pools {
 		add(name, "", poolSurprises(poolkey.Pool(pool), cfg.GracePeriod))
+		add(name, "", misplacedSchedules(cfg, pool))
 	}
 	slices.SortStableFunc(warnings, func(a, b Warning) int { return cmp.Compare(a.Pool, b.Pool) })
 	return warnings
@@ -55,6 +57,19 @@ func serviceSurprises(cfg *config.Config) (m messages) {
 	hasStore := cfg.Store != "" && cfg.Store != poolkey.Service{}.WithDefaults().Store
 	m.addIf(hasStore && !UsesStore(cfg),
 		"store has no effect, because no pool is durable; set durable: true on the pools whose tasks must survive a crash, or remove store")
+	return m
+}
+
+// misplacedSchedules finds the settings for a schedule that are under another pool than its own.
+func misplacedSchedules(cfg *config.Config, pool config.Pool) (m messages) {
+	for name := range pertask.Of(&pool).Names() {
+		if s, isSchedule := cfg.Schedules[name]; isSchedule {
+			runsOn := cmp.Or(s.Pool, cfg.Default)
+			_, hasSettings := pertask.Of(new(cfg.Pools[runsOn])).Find(name)
+			m.addIf(!hasSettings, "task %q: the schedule of that name runs on the pool %s, so these settings do not reach it; "+
+				"move them there, or rename one of the two", name, runsOn)
+		}
+	}
 	return m
 }
 

@@ -82,8 +82,8 @@ type Failure struct {
 	Time time.Time
 	// Error is the error's text. Stack is empty unless the task panicked.
 	Error, Stack string
-	// TimedOut is true if the pool's taskTimeout had passed.
-	TimedOut bool
+	// RanPast is the taskTimeout that had passed, or 0.
+	RanPast time.Duration
 }
 
 // Task is a running task.

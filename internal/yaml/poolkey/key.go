@@ -11,7 +11,7 @@ import (
 	"github.com/poolhouse/poolhouse/internal/yaml/spelling"
 )
 
-// Target holds the fields that keys set: a *[Pool], a *[Schedule] or a *[Service].
+// Target holds the fields that keys set: a *[Pool], a *[Task], a *[Schedule] or a *[Service].
 // Each key works on one of these types, and panics on another.
 type Target interface{ isTarget() }
 

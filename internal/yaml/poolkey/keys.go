@@ -1,6 +1,6 @@
 // Package poolkey states each key of the configuration once: its names, its
 // field, the values it takes and the rules they obey. A key belongs to a [Pool],
-// to a [Schedule] or to the whole [Service].
+// to a [Task], to a [Schedule] or to the whole [Service].
 package poolkey
 
 import (
@@ -57,7 +57,7 @@ var All = []*Key{
 }
 
 // PoolKeys finds the keys of a pool by name.
-var PoolKeys = newTable(All...)
+var PoolKeys = newTable(All...).withSection(Tasks)
 
 // Find returns the key of a pool that name spells.
 func Find(name string) (Spelling, bool) { return PoolKeys.Find(name) }

@@ -13,6 +13,7 @@ type Table struct {
 	// Keys is in the order in which settings are shown.
 	Keys      []*Key
 	spellings map[string]Spelling
+	sections  []string // names beside the keys that hold keys of another table
 }
 
 func newTable(keys ...*Key) *Table {
@@ -23,6 +24,11 @@ func newTable(keys ...*Key) *Table {
 			t.spellings[fold(alias)] = Spelling{key, strings.HasSuffix(alias, "Seconds")}
 		}
 	}
+	return t
+}
+
+func (t *Table) withSection(name string) *Table {
+	t.sections = append(t.sections, name)
 	return t
 }
 
@@ -41,12 +47,13 @@ func (t *Table) Names() (names []string) {
 		name, _, _ := strings.Cut(key.Name, ".")
 		names = append(names, name)
 	}
-	return slices.Compact(names)
+	return append(slices.Compact(names), t.sections...)
 }
 
 // Hint says what to write instead of a name that is no key.
 func (t *Table) Hint(unknown string) string {
-	var names, aliases []string
+	var aliases []string
+	names := slices.Clone(t.sections)
 	for _, key := range t.Keys {
 		names = append(names, key.Name)
 		aliases = append(aliases, key.Aliases...)

@@ -15,9 +15,9 @@ import (
 // topLevel is a place for a walk that reads only the top of a document.
 type topLevel bool
 
-func (topLevel) Descend(string) topLevel { return false }
-func (topLevel) Path() string            { return "" }
-func (p topLevel) HasKeys() bool         { return bool(p) }
+func (topLevel) Descend(string, func() []string) topLevel { return false }
+func (topLevel) Path() string                             { return "" }
+func (p topLevel) HasKeys() bool                          { return bool(p) }
 
 // read returns a file's top-level keys with their values, or else its faults.
 func read(data string) string {

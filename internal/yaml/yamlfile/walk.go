@@ -11,8 +11,9 @@ import (
 
 // Place is a point in the structure that a caller of [Walk] expects.
 type Place[P any] interface {
-	// Descend returns the place that a key, as written, leads to.
-	Descend(key string) P
+	// Descend returns the place that a key, as written, leads to. below lists the
+	// keys of its value, for a key that could be read in two ways.
+	Descend(key string, below func() []string) P
 	// Path is the same for all spellings of a place. It is "" for a key of
 	// the application's own, which is not checked for being set twice.
 	Path() string
@@ -73,7 +74,8 @@ func (w *walker[P]) walk(parent Entry[P], ancestors []*yaml.Node) {
 		if w.failed {
 			return
 		}
-		entry := Entry[P]{parent.Place.Descend(p.name()), p.name(), p.key, p.value, parent.merged || p.owner != mapping}
+		place := parent.Place.Descend(p.name(), func() []string { return w.Keys(p.value) })
+		entry := Entry[P]{place, p.name(), p.key, p.value, parent.merged || p.owner != mapping}
 		path := entry.Place.Path()
 		if first, repeated := siblings[path]; repeated && path != "" {
 			// A repeat from another mapping is a merged key that is overridden.

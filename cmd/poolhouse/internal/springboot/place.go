@@ -52,7 +52,7 @@ func within(path, parent string) bool {
 }
 
 // Descend follows a key, which may be dotted or indexed.
-func (p place) Descend(key string) place {
+func (p place) Descend(key string, _ func() []string) place {
 	if p.name != "" && !strings.HasPrefix(key, "[") {
 		key = "." + key
 	}

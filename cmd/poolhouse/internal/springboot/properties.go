@@ -118,7 +118,7 @@ func (r *propertiesReader) readProperty(number int, line string) {
 	}
 	for name, value := range parsed.Map() {
 		node := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Style: yaml.DoubleQuotedStyle, Value: value, Line: number, Column: 1}
-		p := &property{place{}.Descend(strings.TrimSpace(name)), r.from.path, node, node}
+		p := &property{place{}.Descend(strings.TrimSpace(name), nil), r.from.path, node, node}
 		if p.Path() != "" && strings.ContainsFunc(line, func(c rune) bool { return c > unicode.MaxASCII }) {
 			r.warn(p, `the file is read as ISO-8859-1, as Spring Boot does; write other characters as \uXXXX`)
 		}
