@@ -368,6 +368,6 @@ func TestFinalFailureIsLoggedOnceWithTheTasksID(t *testing.T) {
 		if len(lines) != 1 {
 			t.Fatalf("got %d lines, want 1", len(lines))
 		}
-		testkit.Equal(t, "fields", fmt.Sprint(lines[0].ContextMap()), fmt.Sprintf("map[error:no such mailbox id:%d pool:email task:mail]", failed.ID))
+		testkit.Equal(t, "fields", fmt.Sprint(lines[0].ContextMap()), fmt.Sprintf("map[attempts:2 error:no such mailbox id:%d pool:email task:mail worker:email-1]", failed.ID))
 	})
 }
