@@ -54,6 +54,10 @@ func TestMattnsSQLiteSharesTheStoresFileWhicheverOpensItFirst(t *testing.T) {
 					return err
 				}
 				_, err = tx.ExecContext(ctx, "INSERT INTO orders VALUES (?)", order)
+				if order%10 == 0 {
+					_, batchErr := mail.SubmitAll(ctx, durable.Each([]int{order}), mail.Afterwards(-order), durable.Key("k"), durable.InTx(tx))
+					return errors.Join(err, batchErr, tx.Commit())
+				}
 				return errors.Join(err, mail.Run(ctx, order, durable.InTx(tx)), tx.Commit(), mail.Run(ctx, -order))
 			}
 			var last atomic.Int64

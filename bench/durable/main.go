@@ -4,8 +4,8 @@
 //	go -C bench run ./durable
 //	go -C bench run ./durable -run throughput -databases sqlite
 //
-// A whole run takes about fifteen minutes, and 2 GB of temporary files. The section
-// on backlogs reads its figure for memory from Linux.
+// A whole run takes about half an hour, and 2 GB of temporary files. The sections
+// on backlogs and batches read their figures for memory from Linux.
 package main
 
 import (
@@ -32,9 +32,9 @@ type section func(context.Context, options, []*engine) error
 
 func main() {
 	var o options
-	sections := flag.String("run", "throughput,latency,backlog,keys,rate", "a list of what to measure")
+	sections := flag.String("run", "throughput,latency,backlog,keys,rate,batches", "a list of what to measure")
 	databases := flag.String("databases", "sqlite,postgres", "a list of the databases to measure on")
-	flag.IntVar(&o.rounds, "rounds", 3, "how often each contender is measured for throughput, backlog and keys")
+	flag.IntVar(&o.rounds, "rounds", 3, "how often each contender is measured for throughput, backlog, keys and batches")
 	flag.DurationVar(&o.window, "window", 2*time.Second, "how long finished tasks are counted in each round")
 	flag.DurationVar(&o.idle, "idle", 45*time.Second, "how long latency is sampled")
 	flag.IntVar(&o.backlog, "backlog", 1_000_000, "the large backlog, which is compared with a tenth of it")
@@ -49,6 +49,8 @@ func main() {
 	var err error
 	if trial := os.Getenv(trialVariable); trial != "" {
 		err = runBacklogTrial(ctx, trial)
+	} else if trial := os.Getenv(batchVariable); trial != "" {
+		err = runBatchTrial(ctx, trial)
 	} else {
 		err = run(ctx, o, *sections, *databases)
 	}
@@ -59,7 +61,7 @@ func main() {
 }
 
 func run(ctx context.Context, o options, sections, databases string) (err error) {
-	known := map[string]section{"throughput": compareThroughput, "latency": compareLatency, "backlog": compareBacklogs, "keys": compareKeys, "rate": measureRates}
+	known := map[string]section{"throughput": compareThroughput, "latency": compareLatency, "backlog": compareBacklogs, "keys": compareKeys, "rate": measureRates, "batches": compareBatches}
 	var plan []section
 	for name := range strings.SplitSeq(sections, ",") {
 		if known[name] == nil {

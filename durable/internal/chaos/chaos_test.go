@@ -70,6 +70,7 @@ func TestThePromiseHoldsThroughEveryFault(t *testing.T) {
 	calm := time.Now()
 	c.finish(db, calm)
 	c.checkStore(db)
+	c.checkBatches(db)
 	c.checkFirings(db, began, calm)
 	violations := slices.Concat(c.history.violations(), c.history.keyViolations(*maxPerKey))
 	if *release == "" {

@@ -47,10 +47,11 @@ type numbered struct {
 
 var numberedTask = durable.Define[numbered]("work", "numbered")
 
-// keys_test.go sets these, in a release that has keys.
+// keys_test.go and batches_test.go set these, in a release that has keys and batches.
 var (
 	sharedSettings string
 	keyOption      func(number int) durable.Option
+	storeTask      = numberedTask.Run
 )
 
 // storedWithKey is reported instead of stored by such a release.
@@ -111,7 +112,7 @@ func obey(pools *registry.Registry) {
 			if keyOption != nil {
 				e.Kind, options = storedWithKey, append(options, keyOption(c.Store))
 			}
-			if numberedTask.Run(context.Background(), numbered{c.Store, e.Began}, options...) == nil {
+			if storeTask(context.Background(), numbered{c.Store, e.Began}, options...) == nil {
 				report(e)
 			}
 		}()
@@ -122,6 +123,9 @@ func runTask(ctx context.Context, task numbered) error {
 	number := task.Number
 	takes := time.Duration(20+rand.New(rand.NewPCG(uint64(number), 0)).IntN(180)) * time.Millisecond
 	switch {
+	case number == 0: // it only fills a batch, or follows one
+		time.Sleep(takes)
+		return nil
 	case number%tasksPerRound == 500:
 		// Its first run outlasts a lease. If every run did, faults would come too often
 		// for it to end, and after seven crashes it would rightly be failed.

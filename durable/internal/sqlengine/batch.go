@@ -91,7 +91,7 @@ func (e *engine) inTurn(ctx context.Context, statements ...Statement) error {
 	began := time.Now()
 	err := e.step(ctx, e.db.Tasks, statements...)
 	if !e.Remote() && err == nil {
-		time.Sleep(min(time.Since(began)/4, 120*time.Millisecond)) // one that waits tries every 100 ms
+		time.Sleep(min(time.Since(began)/2, 120*time.Millisecond)) // one that waits tries every 100 ms
 	}
 	return err
 }
