@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 
 	"github.com/poolhouse/poolhouse/durable"
 	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/storage"
 	"github.com/poolhouse/poolhouse/internal/storetest"
 	"github.com/poolhouse/poolhouse/internal/testkit"
 	"github.com/poolhouse/poolhouse/registry"
@@ -106,6 +108,45 @@ func TestWaitersFollowAMergeAndLeaveWhenTheStopBegins(t *testing.T) {
 		waiters.Wait()
 		testkit.Equal(t, "results", fmt.Sprint(slices.Compact(ended.all())), "[3finishedfalse true]")
 	})
+}
+
+// counting is an engine that counts what waiters ask of it.
+type counting struct {
+	storage.Engine
+	lookups, largestPoll atomic.Int64
+}
+
+func (c *counting) Lookup(ctx context.Context, id int64) (storage.Record, error) {
+	c.lookups.Add(1)
+	return c.Engine.Lookup(ctx, id)
+}
+
+func (c *counting) Unfinished(ctx context.Context, ids []int64) ([]int64, error) {
+	c.largestPoll.Store(max(c.largestPoll.Load(), int64(len(ids))))
+	return c.Engine.Unfinished(ctx, ids)
+}
+
+func TestAThousandWaitersShareOnePoll(t *testing.T) {
+	t.Parallel()
+	db := storetest.Postgres(t)
+	s, store := newService(t, emailPool(db, "max: 1")), &counting{Engine: db.Connect(t)}
+	driver := storage.NewDriver("postgres", func(string, string) (storage.Engine, error) { return store, nil })
+	_, err := durable.Start(s.ctx, s.pools, []durable.Driver{durable.Driver(driver)})
+	testkit.NoError(t, err)
+	batch, err := mail.SubmitAll(s.ctx, durable.Each(make([]int, 1000)))
+	testkit.NoError(t, err)
+	var states seen[durable.State]
+	for _, id := range s.list(durable.Filter{}) {
+		go func() {
+			info, _ := durable.Await(s.ctx, id)
+			states.add(info.State)
+		}()
+	}
+	await(t, "one poll for all", func() bool { return store.largestPoll.Load() == 1000 })
+	time.Sleep(aFewPolls)
+	testkit.Equal(t, "lookups while they wait", store.lookups.Load(), 1000)
+	testkit.NoError(t, durable.Cancel(s.ctx, batch))
+	testkit.Equal(t, "states", fmt.Sprint(slices.Compact(states.await(t, 1000))), "[cancelled]")
 }
 
 func TestListComparesExactlyAndLetsItsLoopChangeTasks(t *testing.T) {

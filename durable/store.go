@@ -75,7 +75,7 @@ type source struct {
 	blank    context.Context
 	stopping chan struct{}
 	// memory is the store of a unit test, and otherwise nil.
-	memory *memory.Engine
+	memory memory.Engine
 	// replica is nil until a database is open, and stays set after it has closed.
 	replica atomic.Pointer[replica.Replica]
 

@@ -55,9 +55,9 @@ func TestAStoredTaskCarriesItsTraceToAnotherReplica(t *testing.T) {
 	for _, span := range spans {
 		line := fmt.Sprint(span.Name, ",", span.SpanKind, ",", span.Status.Code)
 		for _, key := range []attribute.Key{"messaging.operation.type", "messaging.destination.name", "messaging.batch.message_count", "poolhouse.task"} {
-			line += "," + valueOf(span.Attributes, key).Emit()
+			line += "," + valueOf(span.Attributes, key).String()
 		}
-		got = append(got, strings.ReplaceAll(line, "unknown", ""))
+		got = append(got, line)
 	}
 	testkit.Equal(t, "spans", strings.Join(got, "\n"), `send mail,producer,Unset,send,mail,,receipt
 send mail,producer,Unset,send,mail,2,receipt

@@ -37,7 +37,10 @@ func compareBatches(ctx context.Context, o options, engines []*engine) error {
 
 func storeBatch(ctx context.Context, s *service, members int) error {
 	_, err := sendReceipt.SubmitAll(async.WithRegistry(ctx, s.pools), func(yield func(receipt, error) bool) {
-		for n := 0; n < members && yield(someReceipt, nil); n++ {
+		for range members {
+			if !yield(someReceipt, nil) {
+				return
+			}
 		}
 	})
 	return err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/poolhouse/poolhouse/config"
@@ -75,7 +76,7 @@ func (r *tasksRequest) changeOne(ctx context.Context, store storage.Engine, task
 }
 
 // eachSelected visits each task once. It reruns from the oldest,
-// so that a key's tasks keep their order, and cancels from the newest, so that none is let in meanwhile.
+// so that a key's tasks keep their order, and cancels the held tasks first, so that none is let in meanwhile.
 // visit gets the filter that selects just that task, for as long as the command line does.
 func (r *tasksRequest) eachSelected(ctx context.Context, store storage.Engine, visit func(storage.Record, storage.Filter)) error {
 	filter, began := r.filter, time.Now()
@@ -93,14 +94,21 @@ func (r *tasksRequest) eachSelected(ctx context.Context, store storage.Engine, v
 	} else if len(filter.States) == 0 {
 		filter.States = []storage.State{storage.Due, storage.Delayed, storage.Held, storage.Running}
 	}
-	for task, err := range storage.Pages(ctx, store.List, filter) {
-		if err != nil {
-			return err
+	passes := []storage.Filter{filter}
+	if held := filter; r.verb == "cancel" && slices.Contains(filter.States, storage.Held) {
+		held.States = []storage.State{storage.Held}
+		passes = []storage.Filter{held, filter}
+	}
+	for _, pass := range passes {
+		for task, err := range storage.Pages(ctx, store.List, pass) {
+			if err != nil {
+				return err
+			}
+			// One that has failed again since another command reran it is left alone.
+			one := filter
+			one.ID, one.EndedAgo = task.ID, time.Since(began)
+			visit(task, one)
 		}
-		// One that has failed again since another command reran it is left alone.
-		one := filter
-		one.ID, one.EndedAgo = task.ID, time.Since(began)
-		visit(task, one)
 	}
 	return nil
 }

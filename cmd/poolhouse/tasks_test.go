@@ -213,3 +213,20 @@ func TestChangesToAllTasksRaceNeitherEachOtherNorAWorker(t *testing.T) {
 		stop()
 	})
 }
+
+func TestTasksTakesABatchsIDAndCancelsAFollowUpBeforeItsMembers(t *testing.T) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
+		cli, store := newTasksCLI(t, db), db.Open(t)
+		each := storage.Task{Pool: "email", Name: "mail", FollowUp: &storage.Task{Pool: "reports", Name: "sum", Args: []byte(`1`)}}
+		for range 2 { // the batches are 1 and 4
+			_, err := store.InsertBatch(t.Context(), each, func(yield func([]byte, error) bool) { yield([]byte(`1`), nil) })
+			testkit.NoError(t, err)
+		}
+		cli.expect("cancel 1", exitOK, "cancelled: 1")
+		cli.expect("list 1", exitOK, "cancelled", "a batch of 1: 0 finished, 0 failed, 1 cancelled")
+		cli.expect("list --state running 1", exitFailed, "the flags leave it out")
+		var report changeReport
+		testkit.NoError(t, json.Unmarshal([]byte(cli.expect("cancel --all --json", exitOK)), &report))
+		testkit.Equal(t, "cancelled", fmt.Sprint(report.Changed), "[5 6]")
+	})
+}

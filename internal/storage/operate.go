@@ -19,12 +19,14 @@ var ErrNotFound error = Refusal("the store has no such task")
 
 // RefusalIn returns the refusal to change a task in that state.
 func RefusalIn(state State) error {
-	if state == Held {
+	switch state {
+	case Held:
 		return Refusal("it is held until older tasks with its key, or the members of its batch, have ended")
-	} else if state == Finished {
+	case Finished:
 		return Refusal("it has finished")
+	default:
+		return Refusal("it is " + state)
 	}
-	return Refusal("it is " + state)
 }
 
 // RefusalFor returns the refusal to rerun a task that would be merged with the other.

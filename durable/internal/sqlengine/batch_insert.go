@@ -20,7 +20,7 @@ import (
 // A batch's source may be slow and long, so no transaction is open while it is read. The arguments go to
 // poolhouse_chunk, where nothing looks at them. One transaction then completes the batch, by giving it
 // a total. On a server that also unpacks every chunk into tasks. SQLite's one writer would be taken for too
-// long, so there each chunk has its own transaction, and the upkeep goes on if this process dies.
+// long, so there each chunk has its own transaction, and the upkeep unpacks those that the submitter leaves.
 
 // chunk is the arguments of some members, as a JSON array of strings.
 type chunk struct {
@@ -171,10 +171,7 @@ func (b *newBatch) complete(ctx context.Context) error {
 			SELECT follow_up, cast($1 AS text), cast($2 AS text), `+fmt.Sprintf(d.JSON, "$3")+`, 'pending', 32767, {now}, {now}
 			FROM {schema}poolhouse_batch WHERE id = $4`, route.Queue, route.Kind, content.seal(), b.id))
 	}
-	together := b.chunks
-	if !b.Remote() && b.each.Tx == nil {
-		together = 1
-	}
+	together := b.chunksTogether()
 	statements = slices.Concat(statements, slices.Repeat(inOrder(d.Unpack, b.id), together), inOrder(d.closeBatches(`id = $1`), b.id))
 	if b.each.Tx != nil {
 		statements = append(statements, statement(`RELEASE SAVEPOINT poolhouse_batch`))
@@ -184,10 +181,24 @@ func (b *newBatch) complete(ctx context.Context) error {
 	} else if !found {
 		return errors.New("its source yielded nothing for so long that the store took the batch for abandoned")
 	}
-	if b.settled = true; together < b.chunks {
+	if b.settled = true; together < b.chunks && b.each.Tx == nil {
 		_ = b.unpackRest(context.WithoutCancel(ctx), b.id) // the batch is stored, and the upkeep reports what it cannot unpack
 	}
 	return nil
+}
+
+// chunksTogether returns how many chunks the transaction that completes the batch unpacks.
+func (b *newBatch) chunksTogether() int {
+	switch {
+	case b.Remote():
+		return b.chunks
+	case b.each.Tx == nil:
+		return 1
+	case b.each.Key != nil: // the key's next task must come after all of them
+		return b.chunks
+	default:
+		return min(b.chunks, 100) // a second or two
+	}
 }
 
 // undo leaves a batch alone if it was completed, and only the reply was lost. If undo fails, the upkeep does it later.

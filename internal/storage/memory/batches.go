@@ -27,7 +27,7 @@ func (b *batch) count(member storage.State, change int) {
 }
 
 // closeLocked ends the batch if its members have all ended, and otherwise opens it again.
-func (e *Engine) closeLocked(b *batch) {
+func (e *engine) closeLocked(b *batch) {
 	if b.State = b.Progress.State(b.stopped); !b.State.HasEnded() {
 		b.Ended = time.Time{}
 	} else if b.Ended.IsZero() {
@@ -40,7 +40,7 @@ func (e *Engine) closeLocked(b *batch) {
 	}
 }
 
-func (e *Engine) InsertBatch(ctx context.Context, each storage.Task, members iter.Seq2[[]byte, error]) (int64, error) {
+func (e *engine) InsertBatch(ctx context.Context, each storage.Task, members iter.Seq2[[]byte, error]) (int64, error) {
 	var all [][]byte
 	for args, err := range members {
 		if err != nil {
@@ -69,7 +69,7 @@ func (e *Engine) InsertBatch(ctx context.Context, each storage.Task, members ite
 	return b.ID, nil
 }
 
-func (e *Engine) RerunBatch(_ context.Context, id int64) error {
+func (e *engine) RerunBatch(_ context.Context, id int64) error {
 	e.mu.Lock()
 	defer e.announceAndUnlock()
 	b := e.batches[id]
@@ -84,7 +84,7 @@ func (e *Engine) RerunBatch(_ context.Context, id int64) error {
 	return nil
 }
 
-func (e *Engine) CancelBatch(_ context.Context, id int64) (storage.State, error) {
+func (e *engine) CancelBatch(_ context.Context, id int64) (storage.State, error) {
 	e.mu.Lock()
 	defer e.announceAndUnlock()
 	b := e.batches[id]

@@ -15,14 +15,14 @@ type schedule struct {
 	lastSuccess time.Time
 }
 
-func (e *Engine) scheduleLocked(name string) *schedule {
+func (e *engine) scheduleLocked(name string) *schedule {
 	if e.schedules[name] == nil {
 		e.schedules[name] = &schedule{skipped: map[int64]bool{}}
 	}
 	return e.schedules[name]
 }
 
-func (e *Engine) InsertFirings(_ context.Context, firings []extension.Firing) (skipped []bool, _ error) {
+func (e *engine) InsertFirings(_ context.Context, firings []extension.Firing) (skipped []bool, _ error) {
 	e.mu.Lock()
 	defer e.announceAndUnlock()
 	for _, firing := range firings {
@@ -45,7 +45,7 @@ func (e *Engine) InsertFirings(_ context.Context, firings []extension.Firing) (s
 	return skipped, nil
 }
 
-func (e *Engine) Announce(_ context.Context, beats map[string]string) (map[string]extension.History, error) {
+func (e *engine) Announce(_ context.Context, beats map[string]string) (map[string]extension.History, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	histories := map[string]extension.History{}
@@ -58,7 +58,7 @@ func (e *Engine) Announce(_ context.Context, beats map[string]string) (map[strin
 	return histories, nil
 }
 
-func (e *Engine) RecordSuccesses(_ context.Context, schedules []string, at time.Time) error {
+func (e *engine) RecordSuccesses(_ context.Context, schedules []string, at time.Time) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, name := range schedules {
@@ -67,7 +67,7 @@ func (e *Engine) RecordSuccesses(_ context.Context, schedules []string, at time.
 	return nil
 }
 
-func (e *Engine) LastSuccesses(context.Context, []string) (map[string]time.Time, error) {
+func (e *engine) LastSuccesses(context.Context, []string) (map[string]time.Time, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	successes := map[string]time.Time{}

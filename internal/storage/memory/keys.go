@@ -17,7 +17,7 @@ type line struct {
 	admitted, held []*task
 }
 
-func (e *Engine) lineLocked(t storage.Task) *line {
+func (e *engine) lineLocked(t storage.Task) *line {
 	p, name := e.poolLocked(t.Pool), lineName{}
 	if t.Key != nil {
 		name.key = *t.Key
@@ -52,7 +52,7 @@ func (l *line) unstarted() []*task {
 
 func hasEnded(t *task) bool { return t.State.HasEnded() }
 
-func (e *Engine) Admit(_ context.Context, admission storage.Admission) (more bool, _ error) {
+func (e *engine) Admit(_ context.Context, admission storage.Admission) (more bool, _ error) {
 	e.mu.Lock()
 	defer e.announceAndUnlock()
 	p := e.poolLocked(admission.Pool)
@@ -77,7 +77,7 @@ func (e *Engine) Admit(_ context.Context, admission storage.Admission) (more boo
 	return false, nil
 }
 
-func (e *Engine) holdSurplusLocked(l *line, most int) {
+func (e *engine) holdSurplusLocked(l *line, most int) {
 	if len(l.admitted) <= most {
 		return
 	}
@@ -90,7 +90,7 @@ func (e *Engine) holdSurplusLocked(l *line, most int) {
 }
 
 // mergeLocked keeps the last that replaces, or else the first.
-func (e *Engine) mergeLocked(l *line) {
+func (e *engine) mergeLocked(l *line) {
 	copies := l.unstarted()
 	var kept *task
 	for _, t := range copies {
@@ -108,7 +108,7 @@ func (e *Engine) mergeLocked(l *line) {
 	l.held = slices.DeleteFunc(l.held, hasEnded)
 }
 
-func (e *Engine) promoteLocked(l *line, most int, toTheBack bool) {
+func (e *engine) promoteLocked(l *line, most int, toTheBack bool) {
 	for l.admitted = slices.DeleteFunc(l.admitted, hasEnded); len(l.admitted) < most && len(l.held) > 0; l.held = l.held[1:] {
 		t := l.held[0]
 		if hasEnded(t) {
@@ -123,7 +123,7 @@ func (e *Engine) promoteLocked(l *line, most int, toTheBack bool) {
 	}
 }
 
-func (e *Engine) Sweep(_ context.Context, pools []string, thorough bool) error {
+func (e *engine) Sweep(_ context.Context, pools []string, thorough bool) error {
 	e.mu.Lock()
 	found := false
 	for _, name := range pools {
@@ -142,7 +142,7 @@ func (e *Engine) Sweep(_ context.Context, pools []string, thorough bool) error {
 	return nil
 }
 
-func (e *Engine) Withdraw(_ context.Context, route storage.Route, key string) (found bool, _ error) {
+func (e *engine) Withdraw(_ context.Context, route storage.Route, key string) (found bool, _ error) {
 	e.mu.Lock()
 	defer e.announceAndUnlock()
 	waiting := e.lineLocked(storage.Task{Pool: route.Pool, Name: route.Name, Unique: &key}).unstarted()

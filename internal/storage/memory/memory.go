@@ -15,8 +15,16 @@ import (
 	"github.com/poolhouse/poolhouse/internal/storage"
 )
 
-// Engine implements [storage.Engine], where its methods are documented.
-type Engine struct {
+// Engine is a store in memory.
+type Engine interface {
+	storage.Engine
+	storage.Watched
+	// HasWork reports whether a task runs, or will once its time has come and its pool lets it. One
+	// without a handler does not count, and so neither do those that are held for it.
+	HasWork() bool
+}
+
+type engine struct {
 	mu     sync.Mutex
 	lastID int64
 	tasks  map[int64]*task
@@ -35,34 +43,29 @@ type Engine struct {
 	nextExpiry time.Time
 }
 
-var (
-	_ storage.Engine  = (*Engine)(nil)
-	_ storage.Watched = (*Engine)(nil)
-)
-
 // New returns an empty store.
-func New() *Engine {
-	return &Engine{
+func New() Engine {
+	return &engine{
 		tasks: map[int64]*task{}, waiting: map[storage.Route][]*task{}, running: map[int64]*task{}, merged: map[int64]int64{},
 		batches: map[int64]*batch{}, pools: map[string]*pool{}, schedules: map[string]*schedule{}, replicas: map[string]replica{},
 	}
 }
 
-func (*Engine) Location() string                          { return "memory" }
-func (*Engine) Remote() bool                              { return false }
-func (*Engine) Warnings() []string                        { return nil }
-func (*Engine) Migrate(context.Context) ([]string, error) { return nil, nil }
-func (*Engine) Reindex(context.Context) error             { return nil }
-func (*Engine) Check(context.Context) error               { return nil }
+func (*engine) Location() string                          { return "memory" }
+func (*engine) Remote() bool                              { return false }
+func (*engine) Warnings() []string                        { return nil }
+func (*engine) Migrate(context.Context) ([]string, error) { return nil, nil }
+func (*engine) Reindex(context.Context) error             { return nil }
+func (*engine) Check(context.Context) error               { return nil }
 
-func (e *Engine) Close() error {
+func (e *engine) Close() error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.setAlarmLocked(time.Time{})
 	return nil
 }
 
-func (e *Engine) Changed() <-chan struct{} {
+func (e *engine) Changed() <-chan struct{} {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.changed == nil {
@@ -72,7 +75,7 @@ func (e *Engine) Changed() <-chan struct{} {
 }
 
 // announceAndUnlock ends a change.
-func (e *Engine) announceAndUnlock() {
+func (e *engine) announceAndUnlock() {
 	defer e.mu.Unlock()
 	if e.changed != nil {
 		close(e.changed)
@@ -82,7 +85,7 @@ func (e *Engine) announceAndUnlock() {
 }
 
 // nextEventLocked returns the zero time if nothing will happen by itself.
-func (e *Engine) nextEventLocked() (next time.Time) {
+func (e *engine) nextEventLocked() (next time.Time) {
 	now := time.Now()
 	if e.nextExpiry.After(now) {
 		next = e.nextExpiry
@@ -95,7 +98,7 @@ func (e *Engine) nextEventLocked() (next time.Time) {
 	return next
 }
 
-func (e *Engine) setAlarmLocked(at time.Time) {
+func (e *engine) setAlarmLocked(at time.Time) {
 	if e.alarm != nil {
 		e.alarm.Stop()
 	}
@@ -107,9 +110,7 @@ func (e *Engine) setAlarmLocked(at time.Time) {
 	}
 }
 
-// HasWork reports whether a task runs, or will once its time has come and its pool lets it. One
-// without a handler does not count, and so neither do those that are held for it.
-func (e *Engine) HasWork() bool {
+func (e *engine) HasWork() bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, r := range e.replicas {
@@ -120,7 +121,7 @@ func (e *Engine) HasWork() bool {
 	return len(e.running) > 0 || slices.ContainsFunc(slices.Collect(maps.Values(e.pools)), func(p *pool) bool { return len(p.looks) > 0 })
 }
 
-func (e *Engine) Maintain(_ context.Context, keep storage.Retention) (more bool, _ error) {
+func (e *engine) Maintain(_ context.Context, keep storage.Retention) (more bool, _ error) {
 	if keep == (storage.Retention{}) {
 		return false, nil
 	}
@@ -153,21 +154,21 @@ type replica struct {
 	keep    storage.Retention
 }
 
-func (e *Engine) Heartbeat(_ context.Context, id string, handles []storage.Route, keep storage.Retention) error {
+func (e *engine) Heartbeat(_ context.Context, id string, handles []storage.Route, keep storage.Retention) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.replicas[id] = replica{time.Now(), handles, keep}
 	return nil
 }
 
-func (e *Engine) Leave(_ context.Context, id string) error {
+func (e *engine) Leave(_ context.Context, id string) error {
 	e.mu.Lock()
 	defer e.announceAndUnlock()
 	delete(e.replicas, id)
 	return nil
 }
 
-func (e *Engine) LiveReplicas(_ context.Context, lease time.Duration) (map[string]storage.Retention, error) {
+func (e *engine) LiveReplicas(_ context.Context, lease time.Duration) (map[string]storage.Retention, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	live := map[string]storage.Retention{}

@@ -24,7 +24,7 @@ func (t *task) record() storage.Record {
 }
 
 // selectedLocked returns nil unless the filter selects the task with that id.
-func (e *Engine) selectedLocked(filter storage.Filter, id int64) *task {
+func (e *engine) selectedLocked(filter storage.Filter, id int64) *task {
 	t := e.tasks[id]
 	if t == nil || filter.ID != 0 && filter.ID != id || !filter.Matches(t.record()) || time.Since(t.Ended) < filter.EndedAgo {
 		return nil
@@ -32,7 +32,7 @@ func (e *Engine) selectedLocked(filter storage.Filter, id int64) *task {
 	return t
 }
 
-func (e *Engine) List(_ context.Context, filter storage.Filter, limit int) ([]storage.Record, error) {
+func (e *engine) List(_ context.Context, filter storage.Filter, limit int) ([]storage.Record, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	id, step := e.lastID, int64(-1)
@@ -50,7 +50,7 @@ func (e *Engine) List(_ context.Context, filter storage.Filter, limit int) ([]st
 	return records, nil
 }
 
-func (e *Engine) Lookup(_ context.Context, id int64) (storage.Record, error) {
+func (e *engine) Lookup(_ context.Context, id int64) (storage.Record, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for e.merged[id] != 0 {
@@ -64,7 +64,7 @@ func (e *Engine) Lookup(_ context.Context, id int64) (storage.Record, error) {
 	return storage.Record{}, storage.ErrNotFound
 }
 
-func (e *Engine) Unfinished(_ context.Context, ids []int64) ([]int64, error) {
+func (e *engine) Unfinished(_ context.Context, ids []int64) ([]int64, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return slices.DeleteFunc(slices.Clone(ids), func(id int64) bool {
@@ -73,7 +73,7 @@ func (e *Engine) Unfinished(_ context.Context, ids []int64) ([]int64, error) {
 	}), nil
 }
 
-func (e *Engine) Backlogs(_ context.Context, _ []string, lease, patience time.Duration) (map[string]observe.Backlog, error) {
+func (e *engine) Backlogs(_ context.Context, _ []string, lease, patience time.Duration) (map[string]observe.Backlog, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	handled := map[storage.Route]bool{}
@@ -103,7 +103,7 @@ func (e *Engine) Backlogs(_ context.Context, _ []string, lease, patience time.Du
 	return backlogs, nil
 }
 
-func (e *Engine) Rerun(_ context.Context, filter storage.Filter) error {
+func (e *engine) Rerun(_ context.Context, filter storage.Filter) error {
 	e.mu.Lock()
 	defer e.announceAndUnlock()
 	switch t := e.selectedLocked(filter, filter.ID); {
@@ -123,7 +123,7 @@ func (e *Engine) Rerun(_ context.Context, filter storage.Filter) error {
 }
 
 // twinLocked returns an unfinished task with the unique key or the schedule of t, or nil.
-func (e *Engine) twinLocked(t *task) *task {
+func (e *engine) twinLocked(t *task) *task {
 	var twins []*task
 	if t.Schedule {
 		twins = []*task{e.schedules[t.Name].run}
@@ -136,7 +136,7 @@ func (e *Engine) twinLocked(t *task) *task {
 	return nil
 }
 
-func (e *Engine) restartLocked(t *task) {
+func (e *engine) restartLocked(t *task) {
 	t.Attempts, t.Crashes, t.Started, t.notes, t.replaces = 0, 0, time.Time{}, notes{}, false
 	state := storage.Due
 	if t.line != nil || t.awaits != nil {
@@ -150,7 +150,7 @@ func (e *Engine) restartLocked(t *task) {
 	}
 }
 
-func (e *Engine) Cancel(_ context.Context, filter storage.Filter) (storage.State, error) {
+func (e *engine) Cancel(_ context.Context, filter storage.Filter) (storage.State, error) {
 	e.mu.Lock()
 	defer e.announceAndUnlock()
 	t := e.selectedLocked(filter, filter.ID)
@@ -161,7 +161,7 @@ func (e *Engine) Cancel(_ context.Context, filter storage.Filter) (storage.State
 	return t.State, nil
 }
 
-func (e *Engine) cancelLocked(t *task) {
+func (e *engine) cancelLocked(t *task) {
 	switch t.State {
 	case storage.Finished, storage.Cancelled:
 	case storage.Running:

@@ -17,21 +17,21 @@ type pool struct {
 	lastTurn, keptUntil time.Time
 }
 
-func (e *Engine) poolLocked(name string) *pool {
+func (e *engine) poolLocked(name string) *pool {
 	if e.pools[name] == nil {
 		e.pools[name] = &pool{lines: map[lineName]*line{}, looks: map[*line]bool{}}
 	}
 	return e.pools[name]
 }
 
-func (e *Engine) SetPaused(_ context.Context, pool string, paused bool) error {
+func (e *engine) SetPaused(_ context.Context, pool string, paused bool) error {
 	e.mu.Lock()
 	defer e.announceAndUnlock()
 	e.poolLocked(pool).paused = paused
 	return nil
 }
 
-func (e *Engine) Poll(_ context.Context, pools []storage.Interest) (news []storage.News, _ error) {
+func (e *engine) Poll(_ context.Context, pools []storage.Interest) (news []storage.News, _ error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, interest := range pools {
@@ -44,7 +44,7 @@ func (e *Engine) Poll(_ context.Context, pools []storage.Interest) (news []stora
 	return news, nil
 }
 
-func (e *Engine) Reserve(_ context.Context, r storage.Reservation) (turns storage.Turns, _ error) {
+func (e *engine) Reserve(_ context.Context, r storage.Reservation) (turns storage.Turns, _ error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	p, now, interval, credit := e.poolLocked(r.Pool), time.Now(), r.Span(1), r.Span(r.Burst-1)
@@ -65,7 +65,7 @@ func (e *Engine) Reserve(_ context.Context, r storage.Reservation) (turns storag
 	return turns, nil
 }
 
-func (e *Engine) Unreserve(_ context.Context, r storage.Reservation) error {
+func (e *engine) Unreserve(_ context.Context, r storage.Reservation) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	p := e.poolLocked(r.Pool)

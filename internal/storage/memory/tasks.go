@@ -68,7 +68,7 @@ func countDue(waiting []*task, now time.Time) int {
 }
 
 // moveLocked is the only way in which a task's state or time changes.
-func (e *Engine) moveLocked(t *task, state storage.State, due time.Time) {
+func (e *engine) moveLocked(t *task, state storage.State, due time.Time) {
 	route, before := t.route(), t.State
 	waiting := e.waiting[route]
 	switch i, found := slices.BinarySearchFunc(waiting, t, soonestFirst); {
@@ -95,7 +95,7 @@ func (e *Engine) moveLocked(t *task, state storage.State, due time.Time) {
 }
 
 // addLocked adds a task that is held.
-func (e *Engine) addLocked(given storage.Task) *task {
+func (e *engine) addLocked(given storage.Task) *task {
 	e.lastID++
 	t := &task{trace: given.Trace, carried: given.Carried, replaces: given.Replace, Record: storage.Record{
 		ID: e.lastID, Pool: given.Pool, Name: given.Name, Key: cmp.Or(given.Key, given.Unique), Args: given.Args,
@@ -108,7 +108,7 @@ func (e *Engine) addLocked(given storage.Task) *task {
 	return t
 }
 
-func (e *Engine) insertLocked(given storage.Task) *task {
+func (e *engine) insertLocked(given storage.Task) *task {
 	t := e.addLocked(given)
 	if t.Key == nil {
 		e.moveLocked(t, storage.Due, t.Due)
@@ -119,13 +119,13 @@ func (e *Engine) insertLocked(given storage.Task) *task {
 	return t
 }
 
-func (e *Engine) Insert(_ context.Context, given storage.Task) (int64, error) {
+func (e *engine) Insert(_ context.Context, given storage.Task) (int64, error) {
 	e.mu.Lock()
 	defer e.announceAndUnlock()
 	return e.insertLocked(given).ID, nil
 }
 
-func (e *Engine) Claim(_ context.Context, fetch storage.Fetch) (fetched []storage.Fetched, _ error) {
+func (e *engine) Claim(_ context.Context, fetch storage.Fetch) (fetched []storage.Fetched, _ error) {
 	e.mu.Lock()
 	var oldest []*task
 	for _, route := range fetch.Routes {
@@ -153,7 +153,7 @@ func (e *Engine) Claim(_ context.Context, fetch storage.Fetch) (fetched []storag
 	return fetched, nil
 }
 
-func (e *Engine) Load(_ context.Context, ids []int64) (payloads []storage.Payload, _ error) {
+func (e *engine) Load(_ context.Context, ids []int64) (payloads []storage.Payload, _ error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, id := range ids {
@@ -167,14 +167,14 @@ func (e *Engine) Load(_ context.Context, ids []int64) (payloads []storage.Payloa
 }
 
 // claimedLocked returns nil if the claim is no longer valid.
-func (e *Engine) claimedLocked(claim storage.ClaimID) *task {
+func (e *engine) claimedLocked(claim storage.ClaimID) *task {
 	if t := e.running[claim.ID]; t != nil && t.token == claim.Token {
 		return t
 	}
 	return nil
 }
 
-func (e *Engine) Save(_ context.Context, claim storage.ClaimID, value []byte) (written bool, _ error) {
+func (e *engine) Save(_ context.Context, claim storage.ClaimID, value []byte) (written bool, _ error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	t := e.claimedLocked(claim)
@@ -184,7 +184,7 @@ func (e *Engine) Save(_ context.Context, claim storage.ClaimID, value []byte) (w
 	return t != nil, nil
 }
 
-func (e *Engine) Settle(_ context.Context, results []storage.Result) (written []storage.ClaimID, _ error) {
+func (e *engine) Settle(_ context.Context, results []storage.Result) (written []storage.ClaimID, _ error) {
 	e.mu.Lock()
 	defer e.announceAndUnlock()
 	for _, result := range results {
@@ -196,7 +196,7 @@ func (e *Engine) Settle(_ context.Context, results []storage.Result) (written []
 	return written, nil
 }
 
-func (e *Engine) settleLocked(t *task, result storage.Result) {
+func (e *engine) settleLocked(t *task, result storage.Result) {
 	t.Attempts, t.mark, t.interruptions = result.Attempts, result.Mark, cmp.Or(result.Interruptions, t.interruptions)
 	if result.Crashes > 0 {
 		t.Crashes, t.blamed = result.Crashes, append(t.blamed, result.Token)
@@ -218,7 +218,7 @@ func (e *Engine) settleLocked(t *task, result storage.Result) {
 	}
 }
 
-func (e *Engine) Acquit(_ context.Context, claims []storage.ClaimID) error {
+func (e *engine) Acquit(_ context.Context, claims []storage.ClaimID) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, claim := range claims {
@@ -229,7 +229,7 @@ func (e *Engine) Acquit(_ context.Context, claims []storage.ClaimID) error {
 	return nil
 }
 
-func (e *Engine) Claims(context.Context) (claims []storage.Claimed, _ error) {
+func (e *engine) Claims(context.Context) (claims []storage.Claimed, _ error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, t := range e.running {
