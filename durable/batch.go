@@ -39,7 +39,7 @@ func (t Task[Args]) SubmitAll(ctx context.Context, members iter.Seq2[Args, error
 			for args, err := range members {
 				var encoded []byte
 				if count++; err != nil {
-					unfit = err
+					unfit = unlogged{err} // such as a user's bad file
 				} else if ctx.Err() != nil {
 					unfit = context.Cause(ctx)
 				} else if encoded, err = encodeArguments(args); err != nil {

@@ -45,6 +45,15 @@ func TestABatchRunsOnSeveralReplicasAndItsFollowUpOnce(t *testing.T) {
 		testkit.Equal(t, "the batch", fmt.Sprint(info.Name, " ", info.State, info.Batch), "mail failed{200 196 4 0}")
 		web.await(web.list(durable.Filter{Name: "notify"})[0])
 
+		var failed []string
+		for _, id := range []durable.ID{0, batch, batch + 1} {
+			for member, err := range durable.Members(web.ctx, id, durable.Filter{State: durable.Failed}) {
+				testkit.NoError(t, err)
+				failed = append(failed, string(member.Args))
+			}
+		}
+		testkit.Equal(t, "failed members", fmt.Sprint(failed), "[150 100 50 0]")
+
 		fixed.Store(true)
 		testkit.NoError(t, durable.Rerun(web.ctx, batch))
 		info = web.await(batch)
@@ -69,11 +78,15 @@ func TestABatchInATransactionIsAllOrNoneEvenIfThatCommits(t *testing.T) {
 				yield(last, err)
 			}
 		}
-		tx, err := db.SQL(t).BeginTx(t.Context(), nil)
+		own, err := durable.OpenDB(parse(t, emailPool(db, "max: 1")), storetest.Drivers()...)
+		testkit.NoError(t, err)
+		defer own.Close()
+		tx, err := own.BeginTx(t.Context(), nil)
 		testkit.NoError(t, err)
 		inTx := durable.InTx(tx)
 		_, err = text.SubmitAll(s.ctx, endingIn("", broken), inTx)
 		testkit.Equal(t, "the source's error", errors.Is(err, broken), true)
+		testkit.Equal(t, "it is logged", strings.Contains(s.logText(), broken.Error()), false)
 		_, err = text.SubmitAll(s.ctx, endingIn(strings.Repeat("x", 1<<20), nil), inTx)
 		testkit.Mentions(t, err, "member 1501", "1 MiB")
 		_, err = text.SubmitAll(s.ctx, endingIn("bad", nil), inTx, mail.Afterwards(1))

@@ -1,6 +1,7 @@
 package durable
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -39,7 +40,7 @@ const (
 	Cancelled State = "cancelled"
 )
 
-// Info is a stored task or a batch at one moment. A batch has its members' Pool, Name and Key.
+// Info is a stored task or a batch at one moment. A batch has its members' Pool, Name and Key, and its own ID as BatchID.
 type Info struct {
 	// ID is that of the task that was kept, if the one that was asked for has been merged.
 	ID ID
@@ -153,8 +154,15 @@ type Filter struct {
 //
 // It reads a page at a time, and holds no connection in between. So the loop may take
 // long, and may change tasks: none is skipped or repeated for that.
-func List(ctx context.Context, filter Filter) iter.Seq2[Info, error] {
-	selected := storage.Filter{Pool: filter.Pool, Name: filter.Name}
+func List(ctx context.Context, filter Filter) iter.Seq2[Info, error] { return list(ctx, filter, 0) }
+
+// Members is [List] for the members of one batch. It yields none for any other ID.
+func Members(ctx context.Context, batch ID, filter Filter) iter.Seq2[Info, error] {
+	return list(ctx, filter, cmp.Or(batch, -1))
+}
+
+func list(ctx context.Context, filter Filter, batch ID) iter.Seq2[Info, error] {
+	selected := storage.Filter{Pool: filter.Pool, Name: filter.Name, MemberOf: int64(batch)}
 	if filter.Key != "" {
 		selected.Key = &filter.Key
 	}

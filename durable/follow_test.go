@@ -130,7 +130,7 @@ func TestAThousandWaitersShareOnePoll(t *testing.T) {
 	t.Parallel()
 	db := storetest.Postgres(t)
 	s, store := newService(t, emailPool(db, "max: 1")), &counting{Engine: db.Connect(t)}
-	driver := storage.NewDriver("postgres", func(string, string) (storage.Engine, error) { return store, nil })
+	driver := storage.NewDriver("postgres", func(string, string) (storage.Engine, error) { return store, nil }, nil)
 	_, err := durable.Start(s.ctx, s.pools, []durable.Driver{durable.Driver(driver)})
 	testkit.NoError(t, err)
 	batch, err := mail.SubmitAll(s.ctx, durable.Each(make([]int, 1000)))

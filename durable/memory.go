@@ -13,11 +13,6 @@ import (
 	"github.com/poolhouse/poolhouse/internal/storage"
 )
 
-// poolRefusal marks an error that the pool has logged already.
-type poolRefusal struct{ error }
-
-func (r poolRefusal) Unwrap() error { return r.error }
-
 // runInMemory submits a task to a pool that is not durable.
 func (s *source) runInMemory(ctx context.Context, task storage.Task) error {
 	if task.Tx != nil {
@@ -51,7 +46,7 @@ func (s *source) runInMemory(ctx context.Context, task storage.Task) error {
 		return nil
 	}
 	if errors.Is(err, executor.ErrRejected) || errors.Is(err, executor.ErrShutdown) || ctx.Err() != nil {
-		return poolRefusal{err}
+		return unlogged{err} // the pool has logged it
 	}
 	return err
 }

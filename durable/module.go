@@ -51,13 +51,21 @@ func Provide[Deps any](build func(Deps) Handler) fx.Option {
 	if build == nil {
 		return fx.Error(errors.New("durable.Provide was given a nil function"))
 	}
-	provide := func(deps Deps) handlerOutput { return handlerOutput{Handler: build(deps)} }
+	return ProvideAll(func(deps Deps) []Handler { return []Handler{build(deps)} })
+}
+
+// ProvideAll is [Provide] for several handlers that have the same dependencies.
+func ProvideAll[Deps any](build func(Deps) []Handler) fx.Option {
+	if build == nil {
+		return fx.Error(errors.New("durable.ProvideAll was given a nil function"))
+	}
+	provide := func(deps Deps) handlerOutput { return handlerOutput{Handlers: build(deps)} }
 	return fx.Options(fx.Provide(provide), fx.Invoke(requireModule))
 }
 
 type handlerOutput struct {
 	fx.Out
-	Handler Handler `group:"poolhouse"`
+	Handlers []Handler `group:"poolhouse,flatten"`
 }
 
 type provideInputs struct {

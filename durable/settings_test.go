@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"testing"
 
+	"go.uber.org/zap"
+
 	"github.com/poolhouse/poolhouse/durable"
 	"github.com/poolhouse/poolhouse/internal/storage"
 	"github.com/poolhouse/poolhouse/internal/storetest"
@@ -27,4 +29,11 @@ func TestAStoredTaskHasTheSettingsUnderItsName(t *testing.T) {
 		testkit.Equal(t, "attempts", fmt.Sprint(attempts), "map[mail:1 statement.monthly:3]")
 		testkit.Mentions(t, hung.cancelled.all()[0], "taskTimeout of 20ms")
 	})
+}
+
+func TestANameUnderTasksThatIsLikeAHandlersGetsAWarning(t *testing.T) {
+	for tasks, want := range map[string]int{"mial: {retry: 2}": 1, "Mail: {retry: 2}": 1, "mail: {retry: 2}, mails: {retry: 3}, report: {retry: 2}": 0} {
+		s := inMemory(t, "tasks: {"+tasks+"}", mail.Handle(new(seen[int]).handle))
+		testkit.Equal(t, tasks, s.logs.FilterField(zap.String("handler", "mail")).Len(), want)
+	}
 }

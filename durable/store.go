@@ -3,6 +3,7 @@ package durable
 import (
 	"cmp"
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"strings"
@@ -31,6 +32,27 @@ import (
 // Driver opens one kind of database. Packages sqlite and postgres each have one, and
 // the URL in executors.store chooses among those that the application passes.
 type Driver storage.Driver
+
+// OpenDB returns connections to the store's database for the application's own tables, so that
+// [InTx] works whatever executors.store says. They suit a pooler, and the store beside them in an
+// SQLite file. Like [sql.Open] it does not connect yet, and the caller closes the result.
+func OpenDB(cfg *config.Config, drivers ...Driver) (*sql.DB, error) {
+	if err := cfg.Validate(); err != nil {
+		return nil, err
+	}
+	db, err := storage.OpenDB(cfg, unwrap(drivers))
+	if err != nil {
+		return nil, fmt.Errorf("durable: executors.store: %w", err)
+	}
+	return db, nil
+}
+
+func unwrap(drivers []Driver) (unwrapped []storage.Driver) {
+	for _, driver := range drivers {
+		unwrapped = append(unwrapped, storage.Driver(driver))
+	}
+	return unwrapped
+}
 
 // Store connects a registry's pools to their tasks. The registry's Shutdown closes it.
 type Store struct{ source *source }
@@ -93,46 +115,17 @@ var (
 // attach gives the registry its store. It opens nothing.
 func attach(pools *registry.Registry, drivers []Driver) (*Store, error) {
 	s := &source{
-		pools: pools, defaultPool: inside.Of(pools).Config().Default, blank: binding.With(context.Background(), pools),
+		pools: pools, drivers: unwrap(drivers), defaultPool: inside.Of(pools).Config().Default, blank: binding.With(context.Background(), pools),
 		stopping: make(chan struct{}), handlers: map[storage.Route]replica.Run{},
 	}
 	if inside.Of(pools).Options().StoreInMemory {
 		s.memory = memory.New()
-	}
-	for _, driver := range drivers {
-		s.drivers = append(s.drivers, storage.Driver(driver))
 	}
 	var err error
 	if s.detach, err = inside.Of(pools).Attach(inside.Store, s); err != nil {
 		return nil, fmt.Errorf("durable: %w", err)
 	}
 	return &Store{s}, nil
-}
-
-// handleAll adds the handlers. All calls come before Start.
-func (s *source) handleAll(handlers []Handler) error {
-	var faults []error
-	for _, handler := range handlers {
-		faults = append(faults, s.handle(replica.Handler(handler).Parts()))
-	}
-	return errors.Join(faults...)
-}
-
-func (s *source) handle(route storage.Route, run replica.Run) error {
-	route, _, err := s.resolve(route)
-	if err != nil {
-		return fmt.Errorf("durable: the handler of task %q: %w", route.Name, err)
-	}
-	if run == nil {
-		return fmt.Errorf("durable: the handler of task %q is a nil function", route.Name)
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.handlers[route] != nil {
-		return fmt.Errorf("durable: task %q of pool %q has two handlers; remove one, or give its task another name", route.Name, route.Pool)
-	}
-	s.handlers[route] = run
-	return nil
 }
 
 // resolve checks the names, and replaces an empty pool name with the default pool's.

@@ -22,6 +22,11 @@ type submission struct {
 	durable bool
 }
 
+// unlogged marks an error that submit does not log.
+type unlogged struct{ error }
+
+func (u unlogged) Unwrap() error { return u.error }
+
 type send func(context.Context, submission) (extension.Stored, error)
 
 func (t Task[Args]) submit(ctx context.Context, options []Option, send send) (ID, error) {
@@ -45,9 +50,9 @@ func (t Task[Args]) submit(ctx context.Context, options []Option, send send) (ID
 	if err == nil {
 		return ID(stored.ID), nil
 	}
-	_, logged := errors.AsType[poolRefusal](err)
+	_, quiet := errors.AsType[unlogged](err)
 	err = fmt.Errorf("durable: task %q: %w", t.name, err)
-	if !logged {
+	if !quiet {
 		inside.Of(pools).LogRefusal(ctx, t.pool, err)
 	}
 	return 0, err

@@ -22,11 +22,8 @@ package durable
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 
-	"github.com/poolhouse/poolhouse/durable/internal/replica"
-	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/internal/extension"
 	"github.com/poolhouse/poolhouse/internal/storage"
 )
@@ -38,6 +35,9 @@ type Task[Args any] struct{ pool, name string }
 // started. The two names identify its stored tasks, so changing either leaves those
 // without a handler.
 func Define[Args any](pool, name string) Task[Args] { return Task[Args]{pool, name} }
+
+// Name returns the name that the task was defined with, which is that of its [Info].
+func (t Task[Args]) Name() string { return t.name }
 
 // Run stores the task or, on a pool that is not durable, submits it in memory. It
 // finds the registry as async.RunContext does. The handler sees none of ctx's
@@ -78,27 +78,4 @@ func (t Task[Args]) Withdraw(ctx context.Context, key string) (found bool, err e
 		return false, fmt.Errorf("durable: task %q: %w", t.name, err)
 	}
 	return found, nil
-}
-
-// Handler runs one [Task] on this replica. It comes from [Task.Handle].
-type Handler replica.Handler
-
-// Handle returns the handler that runs the task with handle, for [Provide] or [Start].
-//
-// handle runs on the pool's workers, under the pool's settings. Nil means done, so
-// if it ends early on [executor.Stopping] it returns [executor.ErrShutdown], and a
-// stored task goes back to the store. Arguments that no longer decode as Args fail
-// the task without a retry.
-func (t Task[Args]) Handle(handle func(context.Context, Args) error) Handler {
-	route := storage.Route{Pool: t.pool, Name: t.name}
-	if handle == nil {
-		return Handler(replica.NewHandler(route, nil)) // the start reports it
-	}
-	return Handler(replica.NewHandler(route, func(ctx context.Context, encoded []byte) error {
-		var args Args
-		if err := json.Unmarshal(encoded, &args); err != nil {
-			return executor.Permanent(fmt.Errorf("the arguments of task %q do not decode: %w", t.name, err))
-		}
-		return handle(ctx, args)
-	}))
 }

@@ -36,7 +36,7 @@ func newOption(name string, isNil bool, apply func(*hooks)) Option {
 	return Option{apply}
 }
 
-// WithErrorHandler replaces the logging of failures. The handler gets the error
+// WithErrorHandler replaces the logging of failures, except a stored task's. The handler gets the error
 // of each task without a future, and every [*PanicError] and [runtime.Goexit],
 // future or not. It hears only of a task's last attempt. It runs where that ran, with
 // the task's context less its cancellation, and the task is active until it returns.

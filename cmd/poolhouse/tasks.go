@@ -18,9 +18,9 @@ import (
 var tasksCommand = command{
 	name:    "tasks",
 	summary: "List, rerun or cancel the tasks in the store of the durable pools.",
-	usage: "  poolhouse tasks list [--pool NAME] [--name NAME] [--key KEY] [--state STATES] [--limit N] [--json] FILE... [ID...]\n" +
+	usage: "  poolhouse tasks list [--pool NAME] [--name NAME] [--key KEY] [--batch ID] [--state STATES] [--limit N] [--json] FILE... [ID...]\n" +
 		"  poolhouse tasks retry|cancel [--json] FILE... ID...\n" +
-		"  poolhouse tasks retry|cancel --all [--pool NAME] [--name NAME] [--key KEY] [--state STATES] [--json] FILE...",
+		"  poolhouse tasks retry|cancel --all [--pool NAME] [--name NAME] [--key KEY] [--batch ID] [--state STATES] [--json] FILE...",
 	setUp: func(flags *flag.FlagSet) action {
 		var request tasksRequest
 		flags.StringVar(&request.filter.Pool, "pool", "", "only the tasks of the pool with this `name`")
@@ -29,6 +29,7 @@ var tasksCommand = command{
 			request.filter.Key = &key
 			return nil
 		})
+		flags.Int64Var(&request.filter.MemberOf, "batch", 0, "only the members of the batch with this `id`")
 		flags.Func("state", "only tasks in these `states`, with commas: "+strings.Join(stateNames(), ", "), request.addStates)
 		flags.IntVar(&request.limit, "limit", 50, "list the newest `n` tasks (default 50)")
 		flags.BoolVar(&request.all, "all", false, "retry every failed task, or cancel every unfinished one, that the other flags select")

@@ -26,7 +26,9 @@ import (
 
 // Driver opens stores whose URL starts with postgres:// or postgresql://, or is a list
 // of libpq's settings.
-func Driver() durable.Driver { return durable.Driver(storage.NewDriver(name, connect)) }
+func Driver() durable.Driver {
+	return durable.Driver(storage.NewDriver(name, connect, openForApplication))
+}
 
 // InTx is [durable.InTx] for a transaction of pgx.
 func InTx(tx pgx.Tx) durable.Option {
@@ -72,4 +74,12 @@ func connect(storeURL, schema string) (storage.Engine, error) {
 		},
 		Hazard: func(ctx context.Context) (string, error) { return encodingHazard(ctx, tasks) },
 	}), nil
+}
+
+func openForApplication(storeURL string) (*sql.DB, error) {
+	settings, _, err := parse(storeURL, "") // the store logs the warnings
+	if err != nil {
+		return nil, err
+	}
+	return newServer(settings.ConnConfig).open(int(settings.MaxConns)), nil
 }

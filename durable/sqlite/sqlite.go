@@ -26,16 +26,20 @@ import (
 )
 
 // Driver opens stores whose URL starts with sqlite:, sqlite3: or file:.
-func Driver() durable.Driver { return durable.Driver(storage.NewDriver(dialect.Name, connect)) }
+func Driver() durable.Driver {
+	return durable.Driver(storage.NewDriver(dialect.Name, connect, openForApplication))
+}
+
+// forWriting has a write-ahead log, which lets readers go on beside the writer. Transactions take the
+// write lock at once, because SQLite cannot wait for it halfway through one.
+const forWriting = "_pragma=journal_mode(WAL)&_txlock=immediate"
 
 func connect(storeURL, _ string) (storage.Engine, error) {
 	path, warnings, err := pathOf(storeURL)
 	if err != nil {
 		return nil, err
 	}
-	// A write-ahead log lets readers go on beside the writer. Transactions take the
-	// write lock at once, because SQLite cannot wait for it halfway through one.
-	tasks, tasksErr := open(path, "_pragma=journal_mode(WAL)&_txlock=immediate")
+	tasks, tasksErr := open(path, forWriting)
 	lookups, lookupsErr := open(path, "_pragma=query_only(true)")
 	reports, reportsErr := open(path, "_pragma=query_only(true)")
 	anchor, anchorErr := open(path, "_pragma=query_only(true)")
@@ -50,6 +54,19 @@ func connect(storeURL, _ string) (storage.Engine, error) {
 			return rivermigrate.New(riversqlite.New(tasks), cfg)
 		},
 	})}, nil
+}
+
+// openForApplication lifts the limit of one connection, with which a query inside a loop over another's rows would hang.
+func openForApplication(storeURL string) (*sql.DB, error) {
+	path, _, err := pathOf(storeURL)
+	if err != nil {
+		return nil, err
+	}
+	db, err := open(path, forWriting)
+	if err == nil {
+		db.SetMaxOpenConns(0)
+	}
+	return db, err
 }
 
 // open returns a single connection. SQLite has one writer at a time, and goroutines

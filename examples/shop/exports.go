@@ -14,14 +14,11 @@ import (
 	"github.com/poolhouse/poolhouse/executor"
 )
 
-const (
-	exportName = "export"
-	// An export is slow on purpose, so that there is time to kill it.
-	partSize, partPause = 10, time.Second
-)
+// An export is slow on purpose, so that there is time to kill it.
+const partSize, partPause = 10, time.Second
 
 // export's argument is the name of the file to write.
-var export = durable.Define[string]("exports", exportName)
+var export = durable.Define[string]("exports", "export")
 
 // checkpoint is where an export resumes, what its page shows, and at last its result.
 type checkpoint struct {
@@ -87,7 +84,7 @@ func (s *shop) productsAfter(ctx context.Context, sku string) (products []produc
 }
 
 func (s *shop) showExport(w http.ResponseWriter, r *http.Request) error {
-	info, err := lookUp(r, exportName)
+	info, err := lookUp(r, export.Name())
 	if err != nil {
 		return err
 	}
@@ -100,7 +97,7 @@ func (s *shop) showExport(w http.ResponseWriter, r *http.Request) error {
 
 // downloadExport waits for the export, whichever replica runs it.
 func (s *shop) downloadExport(w http.ResponseWriter, r *http.Request) error {
-	info, err := lookUp(r, exportName)
+	info, err := lookUp(r, export.Name())
 	if err != nil {
 		return err
 	}

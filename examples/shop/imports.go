@@ -8,10 +8,8 @@ import (
 	"github.com/poolhouse/poolhouse/durable"
 )
 
-const importName = "import-product"
-
 var (
-	importProduct = durable.Define[product]("imports", importName)
+	importProduct = durable.Define[product]("imports", "import-product")
 	reportImport  = durable.Define[string]("email", "report-import")
 )
 
@@ -29,7 +27,7 @@ func (s *shop) startImport(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *shop) showImport(w http.ResponseWriter, r *http.Request) error {
-	info, err := lookUp(r, importName)
+	info, err := lookUp(r, importProduct.Name())
 	if err != nil {
 		return err
 	}

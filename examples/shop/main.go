@@ -16,7 +16,6 @@
 package main
 
 import (
-	"database/sql"
 	_ "embed"
 	"flag"
 	"fmt"
@@ -36,6 +35,9 @@ import (
 
 //go:embed pools.yaml
 var builtInPools []byte
+
+// The store's URL chooses among these.
+var drivers = []durable.Driver{sqlite.Driver(), postgres.Driver()}
 
 type flags struct {
 	listen, status string
@@ -74,23 +76,20 @@ func run(f flags) error {
 		f.webhooks["self"] = public.url() + "/receiver"
 	}
 
-	options := []fx.Option{
-		durable.Module(sqlite.Driver(), postgres.Driver()), // the store's URL chooses
+	lifecycle.Run(cfg,
+		durable.Module(drivers...),
+		durable.ProvideAll((*shop).handlers),
 		admin.Module(),
 
-		fx.Supply(f.webhooks, slog.New(slog.NewTextHandler(os.Stderr, nil))),
-		fx.Provide(func(lc fx.Lifecycle) (*sql.DB, error) { return openDatabase(lc, cfg.Store) }, newShop),
+		fx.Supply(cfg, f.webhooks, slog.New(slog.NewTextHandler(os.Stderr, nil))),
+		fx.Provide(openDatabase, newShop),
 		fx.WithLogger(quietFxLogger),
 		fx.Invoke(func(lc fx.Lifecycle, s *shop, status *admin.Handler) {
 			lc.Append(private.serve(status, s.log))
 			lc.Append(public.serve(s.routes(), s.log))
 			lc.Append(fx.StartHook(func() { printTour(public.url(), private.url()) }))
 		}),
-	}
-	for _, handler := range handlers {
-		options = append(options, durable.Provide(handler))
-	}
-	lifecycle.Run(cfg, options...)
+	)
 	return nil
 }
 

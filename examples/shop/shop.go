@@ -23,13 +23,15 @@ func newShop(db *sql.DB, log *slog.Logger, endpoints endpoints) *shop {
 	return &shop{db, log, endpoints, &http.Client{CheckRedirect: stay}}
 }
 
-var handlers = []func(*shop) durable.Handler{
-	func(s *shop) durable.Handler { return sendReceipt.Handle(s.sendReceipt) },
-	func(s *shop) durable.Handler { return deliver.Handle(s.deliver) },
-	func(s *shop) durable.Handler { return remind.Handle(s.remind) },
-	func(s *shop) durable.Handler { return importProduct.Handle(s.importProduct) },
-	func(s *shop) durable.Handler { return reportImport.Handle(s.reportImport) },
-	func(s *shop) durable.Handler { return export.Handle(s.export) },
+func (s *shop) handlers() []durable.Handler {
+	return []durable.Handler{
+		sendReceipt.Handle(s.sendReceipt),
+		deliver.Handle(s.deliver),
+		remind.Handle(s.remind),
+		importProduct.Handle(s.importProduct),
+		reportImport.Handle(s.reportImport),
+		export.Handle(s.export),
+	}
 }
 
 func (s *shop) routes() http.Handler {

@@ -144,7 +144,7 @@ func TestAnExportResumesFromItsCheckpoint(t *testing.T) {
 		s.expect(path, `{"rows":20,"state":"failed"}`)
 
 		s.exec(`DROP TRIGGER refuse`)
-		testkit.NoError(s.t, durable.Rerun(s.t.Context(), s.newest(exportName).ID))
+		testkit.NoError(s.t, durable.Rerun(s.t.Context(), s.newest(export.Name()).ID))
 		s.expect(path+"/file", catalogue(25))
 		testkit.Equal(s.t, "starts from nothing", strings.Count(s.logged.String(), "fromRow=0"), 1)
 	})
@@ -176,8 +176,11 @@ type testShop struct {
 
 func inShop(t *testing.T, test func(*testShop)) {
 	synctest.Test(t, func(t *testing.T) {
+		cfg, err := config.Parse(builtInPools)
+		testkit.NoError(t, err)
+		cfg.Store = "sqlite:" + filepath.Join(t.TempDir(), "shop.db") // for the shop's own tables
 		lc := fxtest.NewLifecycle(t)
-		db, err := openDatabase(lc, "sqlite:"+filepath.Join(t.TempDir(), "shop.db"))
+		db, err := openDatabase(lc, cfg)
 		testkit.NoError(t, err)
 		testkit.NoError(t, lc.Start(t.Context()))
 		t.Cleanup(func() { testkit.NoError(t, lc.Stop(context.Background())) })
@@ -186,13 +189,7 @@ func inShop(t *testing.T, test func(*testShop)) {
 		s.shop = newShop(db, slog.New(slog.NewTextHandler(&s.logged, nil)), endpoints{"self": "http://shop.test/receiver"})
 		s.client.Transport = network(s.routes().ServeHTTP)
 
-		cfg, err := config.Parse(builtInPools)
-		testkit.NoError(t, err)
-		var all []durable.Handler
-		for _, handler := range handlers {
-			all = append(all, handler(s.shop))
-		}
-		s.pools = durabletest.Handle(t, asynctest.BindConfig(t, cfg), all...)
+		s.pools = durabletest.Handle(t, asynctest.BindConfig(t, cfg), s.handlers()...)
 		test(s)
 	})
 }

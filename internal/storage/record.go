@@ -48,6 +48,8 @@ type Record struct {
 	Saved     json.RawMessage `json:"saved,omitempty"`
 	// Batch is the id of a member's or a follow-up's batch. A batch has its own.
 	Batch int64 `json:"batch,omitempty"`
+	// Member tells a member from the other two.
+	Member bool `json:"-"`
 	// Progress is that of a batch. Its follow-up has it as it was at the batch's first end.
 	Progress Progress `json:"progress,omitzero"`
 }
@@ -84,14 +86,17 @@ type Filter struct {
 	Key *string
 	// ID selects one task, and Past those that are listed after the one with that id.
 	ID, Past int64
+	// MemberOf selects the members of the batch with that id.
+	MemberOf int64
 	// OldestFirst reverses the order of a list.
 	OldestFirst bool
 	// EndedAgo leaves out the tasks that have ended more recently than that.
 	EndedAgo time.Duration
 }
 
-// Matches reports whether the record has the filter's pool, name, state and key.
+// Matches reports whether the record has the filter's pool, name, state, key and batch.
 func (f Filter) Matches(r Record) bool {
 	return (f.Pool == "" || f.Pool == r.Pool) && (f.Name == "" || f.Name == r.Name) &&
-		(len(f.States) == 0 || slices.Contains(f.States, r.State)) && (f.Key == nil || r.Key != nil && *r.Key == *f.Key)
+		(len(f.States) == 0 || slices.Contains(f.States, r.State)) && (f.Key == nil || r.Key != nil && *r.Key == *f.Key) &&
+		(f.MemberOf == 0 || f.MemberOf == r.Batch && r.Member)
 }

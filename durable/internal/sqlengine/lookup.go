@@ -33,6 +33,12 @@ func (e *engine) selection(filter storage.Filter) (condition string, args []any)
 	if filter.Key != nil {
 		conditions = append(conditions, "unique_key IS NOT NULL AND args ->> 'key' = "+bind(strconv.QuoteToASCII(*filter.Key)))
 	}
+	if filter.MemberOf != 0 { // a batch's ids are close together
+		batch := bind(filter.MemberOf)
+		members := ` FROM {schema}poolhouse_member WHERE batch = ` + batch
+		conditions = append(conditions, `id BETWEEN (SELECT task`+members+` ORDER BY batch, task LIMIT 1) AND (SELECT task`+members+` ORDER BY batch DESC, task DESC LIMIT 1)
+			AND (SELECT batch FROM {schema}poolhouse_member WHERE task = id) = `+batch)
+	}
 	if filter.Past != 0 && filter.OldestFirst {
 		conditions = append(conditions, "id > "+bind(filter.Past))
 	} else if filter.Past != 0 {
@@ -72,7 +78,7 @@ func scanRecord(row Row, r *storage.Record) error {
 	r.Pool, r.Name, r.Schedule, r.Replica, r.Crashes = route.Pool, route.Name, route.Schedule, claim.Replica(), noted.Crashes
 	r.Created, r.Due, r.Started, r.Ended = inUTC(created), inUTC(due), inUTC(started), inUTC(ended)
 	opened, unreadable := openEnvelope(stored)
-	r.Batch, r.Progress = cmp.Or(noted.Batch, opened.Follows), progressOf(cmp.Or(opened.Counts, countsSoFar.String))
+	r.Batch, r.Member, r.Progress = cmp.Or(noted.Batch, opened.Follows), noted.Batch != 0, progressOf(cmp.Or(opened.Counts, countsSoFar.String))
 	if unreadable == nil && json.Valid([]byte(opened.Args)) {
 		r.Name, r.Key, r.Args, r.Saved = opened.Name, opened.key(), json.RawMessage(opened.Args), opened.saved()
 		if shorten(opened.Pool) == c.Queue { // a schedule's run may have moved to another pool

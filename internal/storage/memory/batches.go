@@ -63,7 +63,7 @@ func (e *engine) InsertBatch(ctx context.Context, each storage.Task, members ite
 	}
 	for _, each.Args = range all {
 		t := e.insertLocked(each)
-		t.Batch, t.memberOf, b.members = b.ID, b, append(b.members, t)
+		t.Batch, t.Member, t.memberOf, b.members = b.ID, true, b, append(b.members, t)
 	}
 	e.closeLocked(b)
 	return b.ID, nil
