@@ -54,7 +54,7 @@ func run(cfg *config.Config, opts []fx.Option) (status int) {
 	if cfg != nil {
 		timeout = fx.StopTimeout(stopTimeoutFor(cfg))
 	}
-	app := fx.New(module, timeout, events.before(opts), lasthook.Option())
+	app := fx.New(module, timeout, fx.Logger(events), fx.Options(opts...), lasthook.Option())
 	events.connect(nil)
 	if h != nil {
 		h.stopTimeout = stopTimeout(app.StopTimeout())

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"go.uber.org/fx"
+	"go.uber.org/fx/fxevent"
 	"go.uber.org/zap"
 
 	"github.com/poolhouse/poolhouse/internal/testkit"
@@ -52,6 +53,9 @@ func TestRunWithSlogLeavesStandardErrorEmpty(t *testing.T) {
 	for name, give := range map[string]func(*slog.Logger) fx.Option{
 		"provided":  func(l *slog.Logger) fx.Option { return fx.Supply(l) },
 		"an option": func(l *slog.Logger) fx.Option { return customized(registry.WithSlog(l)) },
+		"provided beside an fxevent.Logger": func(l *slog.Logger) fx.Option {
+			return fx.Options(fx.Supply(l), fx.Provide(func() fxevent.Logger { return fxevent.NopLogger }))
+		},
 		"an option beside zap": func(l *slog.Logger) fx.Option {
 			return fx.Options(fx.Supply(zap.NewNop()), customized(registry.WithSlog(l)))
 		},
@@ -60,7 +64,7 @@ func TestRunWithSlogLeavesStandardErrorEmpty(t *testing.T) {
 			stderr, logger, logged := captured(t)
 			runOnce(t, give(logger))
 			testkit.Equal(t, "standard error", stderr(), "")
-			testkit.Mentions(t, errors.New(logged()), "msg=provided", "msg=started", "task failed", "application is stopping", "drain ended")
+			testkit.Mentions(t, errors.New(logged()), "fx: PROVIDE", `INFO msg="fx: RUNNING`, "task failed", "application is stopping", "drain ended")
 		})
 	}
 }
@@ -87,6 +91,6 @@ func TestRunKeepsTheApplicationsChoiceForFxEvents(t *testing.T) {
 	runOnce(t, fx.Supply(logger), fx.NopLogger)
 	runOnce(t, fx.Supply(logger), fx.Logger(log.New(&printed, "", 0)))
 	testkit.Equal(t, "standard error", stderr(), "")
-	testkit.Equal(t, "events in slog", strings.Contains(logged(), "msg=started"), false)
+	testkit.Equal(t, "events in slog", strings.Contains(logged(), "RUNNING"), false)
 	wantInOrder(t, printed.String(), "[Fx] RUNNING")
 }
