@@ -52,7 +52,7 @@ type Config struct {
 	// and succeeded. 0 means 7 days and a day.
 	KeepFailed, KeepFinished time.Duration
 
-	door
+	door `yaml:"-"` // or yaml.Marshal panics
 }
 
 // door lets poolhouse's own packages reach a [configInside], with inside.Of(cfg).

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	yamlv3 "gopkg.in/yaml.v3"
+
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/internal/testkit"
@@ -111,4 +113,9 @@ func TestInheritedTasksCountAgainstTheLimit(t *testing.T) {
 		fmt.Fprintf(&names, "n%d: , ", i)
 	}
 	wantParseError(t, fmt.Sprintf("executors: {defaults: {tasks: {%s}}, pools: {%[1]s}}", &names), "more than 100000 names under tasks")
+}
+
+func TestAConfigCanBeDumpedAsYAML(t *testing.T) {
+	_, err := yamlv3.Marshal(mustParse(t, emailPool("tasks.export.retry: 2")))
+	testkit.NoError(t, err)
 }

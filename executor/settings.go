@@ -51,7 +51,7 @@ type Settings struct {
 	// [Key] are unfinished. 0 means 1.
 	MaxPerKey int
 
-	ownOfTasks
+	ownOfTasks `yaml:"-"` // or yaml.Marshal panics
 }
 
 // ownOfTasks lets poolhouse's own packages reach the settings of single tasks, with pertask.Of.
