@@ -18,6 +18,7 @@ import (
 
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/extension"
 	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/registry"
 )
@@ -125,6 +126,17 @@ func Customize[Deps any](build func(Deps) registry.Option) fx.Option {
 		return fx.Error(errors.New("lifecycle.Customize was given a nil function"))
 	}
 	return fx.Provide(func(deps Deps) customization { return customization{Option: build(deps)} })
+}
+
+// RegistryOptions is [Customize] for options that need nothing from the graph. They apply in order.
+func RegistryOptions(options ...registry.Option) fx.Option {
+	return Customize(func(struct{ fx.In }) registry.Option {
+		return registry.Option(extension.NewOption(func(all *extension.Options) {
+			for _, option := range options {
+				all.Apply(extension.Option(option))
+			}
+		}))
+	})
 }
 
 type customization struct {

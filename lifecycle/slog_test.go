@@ -46,7 +46,7 @@ func runOnce(t *testing.T, options ...fx.Option) {
 }
 
 func customized(option registry.Option) fx.Option {
-	return lifecycle.Customize(func(struct{ fx.In }) registry.Option { return option })
+	return lifecycle.RegistryOptions(option)
 }
 
 func TestRunWithSlogLeavesStandardErrorEmpty(t *testing.T) {
