@@ -98,10 +98,9 @@ func Await(ctx context.Context, id ID) (Info, error) {
 // cancelled within about two seconds, on whichever replica, and is not retried; if it still succeeds,
 // it is [Finished]. Cancel does not wait for that, and refuses a task that has finished.
 //
-// For a batch, it cancels the follow-up and the unfinished members. If the batch has failed already,
-// it dismisses the failed members. After an error, call it again.
+// For a batch, it cancels the follow-up and the unfinished members. After an error, call it again.
 func Cancel(ctx context.Context, id ID) error {
-	return change(ctx, "cancel", id, (*replica.Replica).Cancel)
+	return withReplica(ctx, "cancel", id, (*replica.Replica).Cancel)
 }
 
 // Rerun makes a task due now. One that has ended starts again from attempt 1, with what it has
@@ -109,11 +108,11 @@ func Cancel(ctx context.Context, id ID) error {
 //
 // For a batch, it reruns the failed members, and not the follow-up.
 func Rerun(ctx context.Context, id ID) error {
-	return change(ctx, "rerun", id, (*replica.Replica).Rerun)
+	return withReplica(ctx, "rerun", id, (*replica.Replica).Rerun)
 }
 
 func read(ctx context.Context, verb string, id ID, get func(*replica.Replica, context.Context, int64) (storage.Record, error)) (info Info, err error) {
-	err = change(ctx, verb, id, func(r *replica.Replica, ctx context.Context, id int64) error {
+	err = withReplica(ctx, verb, id, func(r *replica.Replica, ctx context.Context, id int64) error {
 		task, err := get(r, ctx, id)
 		if err == nil {
 			info = infoOf(task)
@@ -123,7 +122,7 @@ func read(ctx context.Context, verb string, id ID, get func(*replica.Replica, co
 	return info, err
 }
 
-func change(ctx context.Context, verb string, id ID, do func(*replica.Replica, context.Context, int64) error) error {
+func withReplica(ctx context.Context, verb string, id ID, do func(*replica.Replica, context.Context, int64) error) error {
 	ctx, r, err := findReplica(ctx)
 	if err == nil {
 		err = do(r, ctx, int64(id))
@@ -153,7 +152,8 @@ type Filter struct {
 // runs of schedules, and the members and follow-ups of batches, but not the batches themselves.
 //
 // It reads a page at a time, and holds no connection in between. So the loop may take
-// long, and may change tasks: none is skipped or repeated for that.
+// long, and may change tasks: none is skipped or repeated for that. It yields no task that is
+// stored meanwhile, even one that replaces another.
 func List(ctx context.Context, filter Filter) iter.Seq2[Info, error] { return list(ctx, filter, 0) }
 
 // Members is [List] for the members of one batch. It yields none for any other ID.

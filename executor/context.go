@@ -106,6 +106,8 @@ func (c *taskContext) Value(key any) any {
 	case inside.CurrentKey:
 		if current := c.OwnCurrent(); current != nil {
 			return current
+		} else if !c.extras.awaited() { // only a future or a group is part of its submitter's work
+			return nil
 		}
 	}
 	// The pool's context knows one key: the private one by which package context

@@ -45,19 +45,15 @@ func runOnce(t *testing.T, options ...fx.Option) {
 		onStart(func(context.Context) error { return errors.New("refused") }), stopOnceStarted())
 }
 
-func customized(option registry.Option) fx.Option {
-	return lifecycle.RegistryOptions(option)
-}
-
 func TestRunWithSlogLeavesStandardErrorEmpty(t *testing.T) {
 	for name, give := range map[string]func(*slog.Logger) fx.Option{
 		"provided":  func(l *slog.Logger) fx.Option { return fx.Supply(l) },
-		"an option": func(l *slog.Logger) fx.Option { return customized(registry.WithSlog(l)) },
+		"an option": func(l *slog.Logger) fx.Option { return lifecycle.RegistryOptions(registry.WithSlog(l)) },
 		"provided beside an fxevent.Logger": func(l *slog.Logger) fx.Option {
 			return fx.Options(fx.Supply(l), fx.Provide(func() fxevent.Logger { return fxevent.NopLogger }))
 		},
 		"an option beside zap": func(l *slog.Logger) fx.Option {
-			return fx.Options(fx.Supply(zap.NewNop()), customized(registry.WithSlog(l)))
+			return fx.Options(fx.Supply(zap.NewNop()), lifecycle.RegistryOptions(registry.WithSlog(l)))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

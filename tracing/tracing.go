@@ -34,7 +34,8 @@ func option(provider trace.TracerProvider, outermost bool) registry.Option {
 	r := recorder{provider.Tracer(scope)}
 	hooks := []executor.Option{executor.WithDecorator(r.decorate), executor.WithRefusalHandler(r.neverRan), executor.WithDropHandler(r.neverRan)}
 	return registry.Option(extension.NewOption(func(o *extension.Options) {
-		if o.OnStoring = r.storing; outermost {
+		o.OnStoring = r.storing
+		if outermost {
 			o.AllPools = slices.Concat(hooks, o.AllPools)
 		} else {
 			o.AllPools = append(o.AllPools, hooks...)

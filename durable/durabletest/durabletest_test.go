@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/poolhouse/poolhouse/async"
 	"github.com/poolhouse/poolhouse/async/asynctest"
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/durable"
@@ -156,5 +157,23 @@ func TestTheFilesRatePauseAndDurableKeysHold(t *testing.T) {
 		testkit.Equal(t, "starts", fmt.Sprint(starts), "[2h0m0s 2h1m0s 2h2m0s]")
 		_, err = durable.Define[int]("plain", "sum").Submit(t.Context(), 1)
 		testkit.Mentions(t, err, "not durable")
+	})
+}
+
+func TestAHandlersFuturesCanSaveAndItsClosuresCannot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pools := durabletest.Bind(t, sendReceipt.Handle(func(ctx context.Context, _ order) error {
+			_ = async.RunContext(ctx, "email", func(ctx context.Context) error { return durable.Save(ctx, "closure") })
+			future, err := async.Call(ctx, "email", func(ctx context.Context) (int, error) { return 0, durable.Save(ctx, "future") })
+			if err == nil {
+				_, err = future.Get(ctx)
+			}
+			time.Sleep(time.Second)
+			return err
+		}))
+		id, err := sendReceipt.Submit(t.Context(), order{})
+		testkit.NoError(t, err)
+		testkit.Mentions(t, errors.Join(pools.Wait()...), "stored task's handler")
+		testkit.Equal(t, "saved", string(lookUp(t, id).Saved), `"future"`)
 	})
 }

@@ -29,6 +29,7 @@ var dialect = withSharedStatements(sqlengine.Dialect{
 	Greatest:    `max`,
 	Least:       `min`,
 	UseDueIndex: `INDEXED BY poolhouse_due`,
+	ByID:        `NOT INDEXED`,
 
 	Exists:      `SELECT EXISTS (SELECT 1 FROM sqlite_schema WHERE name = $1) AND ($2 = '' OR $2 IN (SELECT name FROM pragma_table_info($1)))`,
 	Insert:      insert + `) VALUES (` + values + `) RETURNING id`,

@@ -170,6 +170,8 @@ func TestMembersHaveTheirKeysOrderAndTheirTime(t *testing.T) {
 		testkit.NoError(t, storage.AdmitAll(t.Context(), store, storage.Admission{Pool: "email", MaxPerKey: 1200}))
 		tasks := all(t, store, storage.Filter{Key: each.Key, OldestFirst: true})
 		testkit.Equal(t, "tasks", len(tasks), 1501)
+		testkit.Equal(t, "by a common state, and a rare one", fmt.Sprint(len(all(t, store, storage.Filter{States: []storage.State{storage.Delayed}})),
+			len(all(t, store, storage.Filter{States: []storage.State{storage.Held}}))), "1200 302")
 		for n, task := range tasks {
 			if want := map[bool]storage.State{true: storage.Delayed, false: storage.Held}[n < 1200]; string(task.Args) != fmt.Sprint(n) || task.State != want {
 				t.Fatalf("task %d has the arguments %s, and is %s", n, task.Args, task.State)
@@ -202,8 +204,31 @@ func TestCancellingABatchTakesItsUnfinishedMembersAndItsFollowUp(t *testing.T) {
 		settle(t, store, claims[0].HandedBack())
 		expectBatch(t, store, failed, "failed{2 0 1 1}")
 		cancel(t, store, failed)
+		expectBatch(t, store, failed, "failed{2 0 1 1}")
+		cancel(t, store, onlyTask(t, store, "mail", storage.Failed).ID)
 		expectBatch(t, store, failed, "cancelled{2 0 0 2}")
 		fetch(t, store, "a#3", notifyRoute, 0)
+	})
+}
+
+func TestCancellingABatchPassesItsKeyToNoneOfItsMembers(t *testing.T) {
+	onEveryEngine(t, func(t *testing.T, open func() storage.Engine) {
+		store, other, each := open(), open(), mail
+		each.Key = new("k")
+		id := insertBatch(t, store, each, 2001)
+		storetest.Admit(t, store, "email")
+		settle(t, store, retryLater(fetchMail(t, store, "a#1").Claim))
+		cancelled := make(chan error, 1)
+		go func() {
+			_, err := store.CancelBatch(t.Context(), id)
+			cancelled <- err
+		}()
+		for ; len(cancelled) == 0; time.Sleep(5 * time.Millisecond) {
+			storetest.Admit(t, other, "email")
+			fetch(t, other, "b#1", mailRoute, 0)
+		}
+		testkit.NoError(t, <-cancelled)
+		expectBatch(t, store, id, "cancelled{2001 0 0 2001}")
 	})
 }
 

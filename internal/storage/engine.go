@@ -133,7 +133,7 @@ type Engine interface {
 	// RerunBatch reruns the batch's failed members, oldest first.
 	RerunBatch(ctx context.Context, id int64) error
 	// CancelBatch cancels the batch's follow-up and members if they are unfinished, and returns
-	// its state after that. If it had failed already, its failed members stop counting as failed.
+	// its state after that. It may be repeated.
 	CancelBatch(ctx context.Context, id int64) (State, error)
 	// Withdraw cancels the route's tasks that have the unique key and have never started.
 	Withdraw(ctx context.Context, route Route, key string) (found bool, err error)

@@ -78,14 +78,20 @@ func (r *Replica) tellOf(task storage.Task) {
 	}
 }
 
-// catchUp does the admissions that are about to happen. A caller who has just stored a task with a
-// key then finds it merged and in its lasting state. If that fails, the task is only seen as held.
-func (r *Replica) catchUp(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, r.timing.Query/10)
+// catchUp does the admissions that are about to happen in the pool, or for "" in all. A caller who has just
+// stored a task with a key then finds it merged and in its lasting state. If that fails, the task is only seen as held.
+func (r *Replica) catchUp(ctx context.Context, pool string) {
+	ctx, cancel := context.WithCancel(ctx) // a deadline would be taken for a connection that has gone silent
 	defer cancel()
+	defer time.AfterFunc(r.timing.Query/10, cancel).Stop()
 	var pools []storage.Interest
 	for name := range r.fetchers {
-		pools = append(pools, storage.Interest{Pool: name})
+		if pool == "" || name == pool {
+			pools = append(pools, storage.Interest{Pool: name})
+		}
+	}
+	if len(pools) == 0 {
+		return
 	}
 	answers, _ := r.store.Poll(ctx, pools)
 	for i, news := range answers {
@@ -100,7 +106,7 @@ func (r *Replica) Lookup(ctx context.Context, id int64) (task storage.Record, er
 	err = r.call(ctx, "reading it", func(ctx context.Context) (err error) {
 		task, err = r.store.Lookup(ctx, id)
 		if waits := !task.State.HasEnded() && task.State != storage.Running; err == nil && task.Key != nil && waits {
-			r.catchUp(ctx)
+			r.catchUp(ctx, task.Pool)
 			task, err = r.store.Lookup(ctx, task.ID)
 		}
 		return err
@@ -112,7 +118,7 @@ func (r *Replica) Lookup(ctx context.Context, id int64) (task storage.Record, er
 func (r *Replica) List(ctx context.Context, filter storage.Filter, limit int) (tasks []storage.Record, err error) {
 	err = r.longCall(ctx, "reading them", func(ctx context.Context) (err error) {
 		if filter.Past == 0 {
-			r.catchUp(ctx)
+			r.catchUp(ctx, filter.Pool)
 		}
 		ctx, cancel := context.WithTimeout(ctx, longestRest) // few tasks may match among very many
 		defer cancel()
@@ -125,25 +131,30 @@ func (r *Replica) List(ctx context.Context, filter storage.Filter, limit int) (t
 // Cancel is [storage.Cancel]. If this replica runs the task, it stops that at once.
 func (r *Replica) Cancel(ctx context.Context, id int64) error {
 	defer chans.Notify(r.checkClaims)
-	return r.longCall(ctx, "changing it", func(ctx context.Context) error {
-		r.catchUp(ctx)
-		_, err := storage.Cancel(ctx, r.store, storage.Filter{ID: id})
+	return r.change(ctx, id, func(ctx context.Context, task storage.Filter) error {
+		_, err := storage.Cancel(ctx, r.store, task)
 		return err
 	})
 }
 
 // Rerun is [storage.Rerun].
 func (r *Replica) Rerun(ctx context.Context, id int64) error {
-	return r.longCall(ctx, "changing it", func(ctx context.Context) error {
-		r.catchUp(ctx)
-		return storage.Rerun(ctx, r.store, storage.Filter{ID: id})
-	})
+	return r.change(ctx, id, func(ctx context.Context, task storage.Filter) error { return storage.Rerun(ctx, r.store, task) })
+}
+
+// change looks the task up first, so that a duplicate has been merged.
+func (r *Replica) change(ctx context.Context, id int64, change func(context.Context, storage.Filter) error) error {
+	task, err := r.Lookup(ctx, id)
+	if err != nil {
+		return err
+	}
+	return r.longCall(ctx, "changing it", func(ctx context.Context) error { return change(ctx, storage.Filter{ID: task.ID}) })
 }
 
 // Withdraw is [storage.Engine.Withdraw].
 func (r *Replica) Withdraw(ctx context.Context, route storage.Route, key string) (found bool, err error) {
 	err = r.call(ctx, "withdrawing it", func(ctx context.Context) (err error) {
-		r.catchUp(ctx) // or a duplicate would be cancelled beside the task that should answer for it
+		r.catchUp(ctx, route.Pool) // or a duplicate would be cancelled beside the task that should answer for it
 		found, err = r.store.Withdraw(ctx, route, key)
 		return err
 	})

@@ -219,6 +219,9 @@ func (r *Replica) endFetch(f *fetcher, token string, fetched []storage.Fetched, 
 	delete(r.inFlight, token)
 	f.hasWork = f.hasWork || more
 	f.unended += len(fetched)
+	if r.watched != nil && len(fetched) > 0 {
+		chans.Notify(r.checkClaims) // no heartbeat is coming, and a task may have been cancelled during the fetch
+	}
 	// A drain or a freeze may have come during the fetch.
 	now, wanted := time.Now(), !chans.IsClosed(r.stopping) && r.holdsLeaseLocked()
 	for _, task := range fetched {

@@ -45,7 +45,9 @@ func (r *Replica) claim(ctx context.Context, f *fetcher, fetch storage.Fetch) (f
 		return fetched, false, err
 	}
 	if cutShort {
-		f.nextTurns = time.Now().Add(restAfter(turns))
+		if f.nextTurns = time.Now().Add(restAfter(turns)); r.watched != nil && turns.Next.After(f.nextTurns) {
+			f.nextTurns = turns.Next // there is no other replica
+		}
 		r.mu.Lock()
 		f.heldByRate = time.Now()
 		r.mu.Unlock()

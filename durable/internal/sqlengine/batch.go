@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -12,7 +13,8 @@ import (
 )
 
 // A batch is a row of poolhouse_batch, with the counts of its members. Each member has a row of
-// poolhouse_member, whose ending is what it was last counted as. Whatever ends or restarts a member
+// poolhouse_member, whose ending is what it was last counted as, and whose column was has the ending
+// before that. The difference goes into the counts. Whatever ends or restarts a member
 // counts it again in the same transaction, under the batch's lock. So exactly one transaction sees the
 // last member end, and that one lets in the follow-up. Counting a member again never does harm.
 
@@ -22,6 +24,9 @@ const (
 	// countsForFollowUp and awaitsItsBatch are for a row of river_job.
 	countsForFollowUp = `(SELECT ` + counts + ` FROM {schema}poolhouse_batch AS batch WHERE batch.id = cast(args ->> 'follows' AS bigint))`
 	awaitsItsBatch    = `args ->> 'follows' IS NOT NULL AND args ->> 'counts' IS NULL`
+	// byBatch is true for every member, and lets a query use their index by batch. Without it, a
+	// query that goes by task would read all of that index if it was planned while that was small.
+	byBatch = `batch > 0`
 	// membersAtOnce is how many members one transaction stores or changes.
 	membersAtOnce = 1000
 )
@@ -76,7 +81,7 @@ func (e *engine) count(ids ...int64) []Statement {
 // sweepMembers counts the members that something has ended without doing so.
 func (e *engine) sweepMembers(ctx context.Context, inPools, queues string) error {
 	open := `SELECT id FROM {schema}poolhouse_batch WHERE ended_ms IS NULL AND ` + inPools
-	ids, err := collect(ctx, e, e.db.Reports, statement(fmt.Sprintf(`SELECT task FROM {schema}poolhouse_member WHERE batch%s AND ending = '' AND %s IS NOT TRUE LIMIT %d`,
+	ids, err := collect(ctx, e, e.db.Reports, statement(fmt.Sprintf(`SELECT task FROM {schema}poolhouse_member WHERE `+byBatch+` AND batch%s AND ending = '' AND %s IS NOT TRUE LIMIT %d`,
 		e.db.Dialect.in(open), itsTask(`finalized_at IS NULL`), 100*membersAtOnce), queues), oneColumn[int64])
 	for some := range slices.Chunk(ids, membersAtOnce) {
 		if err := e.inTurn(ctx, e.count(some...)...); err != nil {
@@ -120,7 +125,7 @@ func (e *engine) lookUpBatch(ctx context.Context, id int64) (batch storage.Recor
 }
 
 func (e *engine) RerunBatch(ctx context.Context, id int64) error {
-	return e.changeMembers(ctx, id, `ending = 'discarded'`, `cast(state AS text) = 'discarded'`, e.db.Dialect.restart(), e.afterRestart)
+	return e.changeMembers(ctx, id, `ending = 'discarded'`, false, e.db.Dialect.restart()+` WHERE cast(state AS text) = 'discarded'`, e.afterRestart)
 }
 
 // CancelBatch takes the follow-up first, or the last member's cancellation would let it in.
@@ -135,15 +140,11 @@ func (e *engine) CancelBatch(ctx context.Context, id int64) (storage.State, erro
 	if err != nil || batch.State == storage.Finished && !hadFollowUp {
 		return batch.State, err
 	}
-	ending, condition := `ending = ''`, `finalized_at IS NULL`
-	if batch.State == storage.Failed {
-		ending, condition = `ending = 'discarded'`, `cast(state AS text) = 'discarded'`
-	}
 	if err = e.step(ctx, e.db.Tasks, statement(`UPDATE {schema}poolhouse_batch SET stopped = true WHERE id = $1`, id)); err == nil {
 		err = e.unpackRest(ctx, id)
 	}
-	if err == nil {
-		err = e.changeMembers(ctx, id, ending, condition, d.stop(), e.afterChange)
+	if err == nil { // the oldest would start next, unless they have a key, which they would pass on
+		err = e.changeMembers(ctx, id, `ending = ''`, batch.Key != nil, d.stop()+` WHERE finalized_at IS NULL`, e.afterChange)
 	}
 	if err == nil {
 		batch, err = e.lookUpBatch(ctx, id)
@@ -151,15 +152,19 @@ func (e *engine) CancelBatch(ctx context.Context, id int64) (storage.State, erro
 	return batch.State, err
 }
 
-// changeMembers sets the columns of the batch's members that have the ending and meet the condition, oldest first.
-func (e *engine) changeMembers(ctx context.Context, batch int64, ending, condition, set string, then func(...int64) []Statement) error {
-	for past := int64(0); ; {
+// changeMembers updates the batch's members that have the ending. set ends in a condition on their tasks.
+func (e *engine) changeMembers(ctx context.Context, batch int64, ending string, newestFirst bool, set string, then func(...int64) []Statement) error {
+	past, onward := int64(0), `task > $2 ORDER BY batch, task`
+	if newestFirst {
+		past, onward = math.MaxInt64, `task < $2 ORDER BY batch DESC, task DESC`
+	}
+	page := fmt.Sprintf(`SELECT task FROM {schema}poolhouse_member WHERE %s AND batch = $1 AND %s AND %s LIMIT %d`, byBatch, ending, onward, membersAtOnce)
+	for {
 		var ids []int64
-		page := fmt.Sprintf(`SELECT task FROM {schema}poolhouse_member WHERE batch = $1 AND task > $2 AND %s ORDER BY task LIMIT %d`, ending, membersAtOnce)
 		if err := e.step(ctx, e.db.Lookups, gather(statement(page, batch, past), &ids)); err != nil || len(ids) == 0 {
 			return err
 		}
-		update := statement(`UPDATE {schema}river_job SET `+set+` WHERE id`+e.db.Dialect.in(eachID)+` AND `+condition, jsonList(ids))
+		update := statement(`UPDATE {schema}river_job SET `+set+` AND id`+e.db.Dialect.in(eachID), jsonList(ids))
 		if err := e.inTurn(ctx, append([]Statement{update}, then(ids...)...)...); err != nil {
 			return err
 		}

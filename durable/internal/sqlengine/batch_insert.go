@@ -1,16 +1,12 @@
 package sqlengine
 
 import (
-	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
 	"iter"
-	"os"
 	"slices"
 	"time"
 
@@ -50,50 +46,15 @@ func chunksOf(members iter.Seq2[[]byte, error]) iter.Seq2[chunk, error] {
 	}
 }
 
-// spooled reads all chunks before it yields the first, since their source may be a query in the very
-// transaction that is to store them. Those that would take much memory wait in a temporary file.
-func spooled(chunks iter.Seq2[chunk, error]) iter.Seq2[chunk, error] {
-	const bytesInMemory = 4 << 20
-	return func(yield func(chunk, error) bool) {
-		var memory bytes.Buffer
-		var file *os.File
-		var sizes []int
-		for c, err := range chunks {
-			if sizes = append(sizes, c.members); err == nil && file == nil && memory.Len() >= bytesInMemory {
-				if file, err = os.CreateTemp("", "poolhouse-batch-"); err == nil {
-					_ = os.Remove(file.Name()) // so that a kill leaves nothing, except on Windows
-					defer os.Remove(file.Name())
-					defer file.Close()
-				}
-			}
-			if err == nil && file == nil {
-				fmt.Fprintln(&memory, c.text)
-			} else if err == nil {
-				_, err = fmt.Fprintln(file, c.text)
-			}
-			if err != nil {
-				yield(chunk{}, err)
-				return
-			}
-		}
-		lines := bufio.NewReader(io.MultiReader(&memory, io.NewSectionReader(file, 0, 1<<62)))
-		for _, size := range sizes {
-			if text, err := lines.ReadString('\n'); !yield(chunk{text, size}, err) || err != nil {
-				return
-			}
-		}
-	}
-}
-
 // newBatch is a batch that is being stored.
 type newBatch struct {
 	*engine
 	each  storage.Task
 	write writer
 
-	id, followUp   int64
-	chunks, total  int
-	begun, settled bool // whether there is something to undo, and whether that is over
+	id, followUp  int64
+	chunks, total int
+	begun, stored bool // between the two, there is something to undo
 }
 
 func (e *engine) InsertBatch(ctx context.Context, each storage.Task, members iter.Seq2[[]byte, error]) (id int64, err error) {
@@ -181,7 +142,8 @@ func (b *newBatch) complete(ctx context.Context) error {
 	} else if !found {
 		return errors.New("its source yielded nothing for so long that the store took the batch for abandoned")
 	}
-	if b.settled = true; together < b.chunks && b.each.Tx == nil {
+	b.stored = true
+	if together < b.chunks && b.each.Tx == nil {
 		_ = b.unpackRest(context.WithoutCancel(ctx), b.id) // the batch is stored, and the upkeep reports what it cannot unpack
 	}
 	return nil
@@ -204,7 +166,7 @@ func (b *newBatch) chunksTogether() int {
 // undo leaves a batch alone if it was completed, and only the reply was lost. If undo fails, the upkeep does it later.
 func (b *newBatch) undo(ctx context.Context) {
 	switch {
-	case !b.begun || b.settled:
+	case !b.begun || b.stored:
 	case b.each.Tx != nil:
 		_ = b.send(ctx, statement(`ROLLBACK TO SAVEPOINT poolhouse_batch`), statement(`RELEASE SAVEPOINT poolhouse_batch`))
 	default:

@@ -36,8 +36,9 @@ type Dialect struct {
 	// second argument, run for each row of the first.
 	ForEachKey string
 	// UseDueIndex follows the name river_job in a query that must read the index
-	// poolhouse_due. SkipLocked ends a query that locks rows and must not wait for any.
-	UseDueIndex, SkipLocked string
+	// poolhouse_due, and ByID in one that must go by id. SkipLocked ends a query that locks rows
+	// and must not wait for any.
+	UseDueIndex, ByID, SkipLocked string
 
 	// Exists asks whether the store has a table, index or function named $1, and in it
 	// the column $2 unless that is empty.
@@ -101,6 +102,7 @@ func (d Dialect) Expander(schema string) *strings.Replacer {
 		"{greatest}", d.Greatest,
 		"{least}", d.Least,
 		"{use_due_index}", d.UseDueIndex,
+		"{by_id}", d.ByID,
 		"{skip_locked}", d.SkipLocked,
 	)
 }

@@ -35,7 +35,7 @@ func (e *engine) selection(filter storage.Filter) (condition string, args []any)
 	}
 	if filter.MemberOf != 0 { // a batch's ids are close together
 		batch := bind(filter.MemberOf)
-		members := ` FROM {schema}poolhouse_member WHERE batch = ` + batch
+		members := ` FROM {schema}poolhouse_member WHERE ` + byBatch + ` AND batch = ` + batch
 		conditions = append(conditions, `id BETWEEN (SELECT task`+members+` ORDER BY batch, task LIMIT 1) AND (SELECT task`+members+` ORDER BY batch DESC, task DESC LIMIT 1)
 			AND (SELECT batch FROM {schema}poolhouse_member WHERE task = id) = `+batch)
 	}
@@ -63,7 +63,7 @@ func (d Dialect) records() string {
 	return `SELECT id, queue, kind, ` + stateOfRow + `, attempt, {notes}, coalesce({last_error}, ''), coalesce({token}, ''),
 		{created_ms}, {due_ms}, ` + d.millis("attempted_at") + `, ` + d.millis("finalized_at") + `, {args},
 		CASE WHEN state = 'pending' AND unique_key IS NULL THEN ` + countsForFollowUp + ` END
-		FROM {schema}river_job WHERE `
+		FROM {schema}river_job {by_id} WHERE `
 }
 
 func scanRecord(row Row, r *storage.Record) error {
@@ -95,17 +95,28 @@ func inUTC(millis sql.NullInt64) time.Time {
 	return time.UnixMilli(millis.Int64).UTC()
 }
 
+// List walks the table by id, since sorting all matches for each page would take quadratic time. If an
+// index shows that they are few, it looks only at those.
 func (e *engine) List(ctx context.Context, filter storage.Filter, limit int) ([]storage.Record, error) {
 	if names := filter.Pool + filter.Name; !utf8.ValidString(names) || strings.Contains(names, "\x00") {
 		return []storage.Record{}, nil // no task has such a name, and PostgreSQL would refuse it
 	}
 	selected, args := e.selection(filter)
+	if len(filter.States) > 0 || filter.Name != "" {
+		const few = 1000
+		ids, err := collect(ctx, e, e.db.Lookups, statement(fmt.Sprintf(`SELECT id FROM {schema}river_job WHERE %s LIMIT %d`, selected, few), args...), oneColumn[int64])
+		if err != nil || len(ids) == 0 {
+			return []storage.Record{}, err
+		} else if len(ids) < few {
+			selected += ` AND id IN (` + strings.Trim(jsonList(ids), "[]") + `)`
+		}
+	}
 	order := "DESC"
 	if filter.OldestFirst {
 		order = "ASC"
 	}
 	query := fmt.Sprintf(`%s%s ORDER BY id %s LIMIT %d`, e.db.Dialect.records(), selected, order, limit)
-	return collect(ctx, e, e.db.Lookups, statement(query, args...).bare(), scanRecord)
+	return collect(ctx, e, e.db.Lookups, statement(query, args...), scanRecord)
 }
 
 // Lookup follows the merges from task to task. Only the last still has a row.

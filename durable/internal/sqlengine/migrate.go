@@ -56,7 +56,7 @@ var migrations = []Migration{
 	{Name: "poolhouse_chunk", SQL: `CREATE TABLE {schema}poolhouse_chunk (batch bigint, number integer, members text NOT NULL, PRIMARY KEY (batch, number))`},
 	{Name: "poolhouse_member", SQL: `CREATE TABLE {schema}poolhouse_member (task {id} PRIMARY KEY, batch bigint NOT NULL,
 			ending text NOT NULL DEFAULT '', was text NOT NULL DEFAULT '');
-		CREATE INDEX poolhouse_member_by_batch ON {schema}poolhouse_member (batch, task)`},
+		CREATE INDEX poolhouse_member_by_batch ON {schema}poolhouse_member (batch, task) WHERE ` + byBatch},
 }
 
 func addColumn(table, column, kind string) Migration {

@@ -96,10 +96,9 @@ func (e *engine) CancelBatch(_ context.Context, id int64) (storage.State, error)
 	} else if b.State == storage.Finished {
 		return b.State, nil
 	}
-	dismiss := b.State == storage.Failed
 	b.stopped = true
 	for _, t := range b.members {
-		if (dismiss || t.State != storage.Failed) && e.tasks[t.ID] != nil {
+		if !t.State.HasEnded() {
 			e.cancelLocked(t)
 		}
 	}

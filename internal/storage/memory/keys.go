@@ -101,7 +101,7 @@ func (e *engine) mergeLocked(l *line) {
 	for _, t := range copies {
 		if t != kept {
 			e.moveLocked(t, storage.Cancelled, t.Due)
-			delete(e.tasks, t.ID)
+			e.deleteLocked(t)
 			e.merged[t.ID] = kept.ID
 		}
 	}

@@ -1,8 +1,8 @@
 // Package memory is the [storage.Engine] of unit tests. It keeps everything in maps, under one
 // lock, and touches no transaction of the application's.
 //
-// It is [storage.Watched], so its replica sets no timer while nothing happens. In a synctest
-// bubble, days then pass at once, and a test that waits in vain fails as a deadlock.
+// It is [storage.Watched], so its replica sets no timer unless a due task has to wait. In a
+// synctest bubble, years then pass at once.
 package memory
 
 import (
@@ -38,9 +38,12 @@ type engine struct {
 	replicas  map[string]replica
 
 	changed chan struct{} // nil if nobody waits
-	// alarm rings when the next task is due, or at nextExpiry.
-	alarm      *time.Timer
-	nextExpiry time.Time
+	// alarm rings at alarmAt, which is when the next task is due, or nextExpiry.
+	alarm               *time.Timer
+	alarmAt, nextExpiry time.Time
+	// Under the retention kept, nothing expires before safeUntil, not even what has yet to end.
+	kept      storage.Retention
+	safeUntil time.Time
 }
 
 // New returns an empty store.
@@ -91,8 +94,8 @@ func (e *engine) nextEventLocked() (next time.Time) {
 		next = e.nextExpiry
 	}
 	for _, tasks := range e.waiting {
-		if due := countDue(tasks, now); due < len(tasks) && (next.IsZero() || tasks[due].Due.Before(next)) {
-			next = tasks[due].Due
+		if due := countDue(tasks, now); due < len(tasks) {
+			next = sooner(next, tasks[due].Due)
 		}
 	}
 	return next
@@ -102,6 +105,7 @@ func (e *engine) setAlarmLocked(at time.Time) {
 	if e.alarm != nil {
 		e.alarm.Stop()
 	}
+	e.alarmAt = at
 	if !at.IsZero() {
 		e.alarm = time.AfterFunc(time.Until(at), func() {
 			e.mu.Lock()
@@ -127,25 +131,42 @@ func (e *engine) Maintain(_ context.Context, keep storage.Retention) (more bool,
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.nextExpiry = time.Time{}
-	expired := func(ended time.Time, kept time.Duration) bool {
-		expiry := ended.Add(kept)
-		if expiry.After(time.Now()) && (e.nextExpiry.IsZero() || expiry.Before(e.nextExpiry)) {
-			e.nextExpiry = expiry
-		}
-		return !ended.IsZero() && !expiry.After(time.Now())
+	if keep == e.kept && time.Now().Before(e.safeUntil) {
+		e.nextExpiry = e.safeUntil // which spares a look at every task
+	} else {
+		e.nextExpiry = e.expireLocked(keep)
+		e.kept, e.safeUntil = keep, sooner(e.nextExpiry, time.Now().Add(min(keep.Failed, keep.Finished)))
 	}
-	maps.DeleteFunc(e.batches, func(_ int64, b *batch) bool { return expired(b.Ended, keep.Batches()) })
-	maps.DeleteFunc(e.tasks, func(_ int64, t *task) bool {
-		if t.State == storage.Failed {
-			return expired(t.Ended, keep.Failed)
-		}
-		return expired(t.Ended, keep.Finished)
-	})
-	if next := e.nextEventLocked(); next.Equal(e.nextExpiry) { // otherwise the alarm that is set comes first
-		e.setAlarmLocked(next)
+	if at := sooner(e.alarmAt, e.nextExpiry); !at.Equal(e.alarmAt) { // an alarm that is about to ring must do so
+		e.setAlarmLocked(at)
 	}
 	return false, nil
+}
+
+// expireLocked deletes what has been kept for long enough, and returns when the next is.
+func (e *engine) expireLocked(keep storage.Retention) (next time.Time) {
+	expired := func(ended time.Time, kept time.Duration) bool {
+		if !ended.IsZero() && time.Since(ended) < kept {
+			next = sooner(next, ended.Add(kept))
+			return false
+		}
+		return !ended.IsZero()
+	}
+	maps.DeleteFunc(e.batches, func(_ int64, b *batch) bool { return expired(b.Ended, keep.Batches()) })
+	for _, t := range e.tasks {
+		if t.State == storage.Failed && expired(t.Ended, keep.Failed) || t.State != storage.Failed && expired(t.Ended, keep.Finished) {
+			e.deleteLocked(t)
+		}
+	}
+	return next
+}
+
+// sooner takes the zero time for never.
+func sooner(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
 }
 
 type replica struct {

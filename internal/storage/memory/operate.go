@@ -17,7 +17,7 @@ func (t *task) record() storage.Record {
 	if r.State == storage.Due && r.Due.After(time.Now()) {
 		r.State = storage.Delayed
 	}
-	if t.awaits != nil {
+	if t.awaits != nil && t.State == storage.Held {
 		r.Progress = t.awaits.Progress
 	}
 	return r
@@ -83,22 +83,19 @@ func (e *engine) Backlogs(_ context.Context, _ []string, lease, patience time.Du
 		}
 	}
 	backlogs := map[string]observe.Backlog{}
-	for _, t := range e.tasks {
-		b := backlogs[t.Pool]
-		switch t.record().State {
-		case storage.Due:
-			b.Due, b.OldestDue = b.Due+1, max(b.OldestDue, min(time.Since(t.Due), time.Since(t.admitted)))
-			if !handled[t.route()] && time.Since(t.Due) >= patience {
-				b.Unhandled = slices.Compact(slices.Sorted(slices.Values(append(b.Unhandled, t.Name))))
-			}
-		case storage.Delayed:
-			b.Delayed++
-		case storage.Held:
-			b.Held++
-		case storage.Failed:
-			b.Failed++
+	for name, p := range e.pools {
+		backlogs[name] = observe.Backlog{Held: p.tasks[storage.Held], Failed: p.tasks[storage.Failed]}
+	}
+	for route, waiting := range e.waiting {
+		b, due := backlogs[route.Pool], waiting[:countDue(waiting, time.Now())]
+		b.Due, b.Delayed = b.Due+len(due), b.Delayed+len(waiting)-len(due)
+		for i := 0; i < len(due) && time.Since(due[i].Due) > b.OldestDue; i++ { // the time for which it was held does not count
+			b.OldestDue = max(b.OldestDue, min(time.Since(due[i].Due), time.Since(due[i].admitted)))
 		}
-		backlogs[t.Pool] = b
+		if len(due) > 0 && !handled[route] && time.Since(due[0].Due) >= patience {
+			b.Unhandled = slices.Sorted(slices.Values(append(b.Unhandled, route.Name)))
+		}
+		backlogs[route.Pool] = b
 	}
 	return backlogs, nil
 }

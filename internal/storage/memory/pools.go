@@ -11,6 +11,7 @@ import (
 type pool struct {
 	paused    bool
 	maxPerKey int
+	tasks     map[storage.State]int
 	lines     map[lineName]*line
 	looks     map[*line]bool
 	// lastTurn is the last that was dealt of the rate. Until keptUntil, the next are for urgent reservations.
@@ -19,7 +20,7 @@ type pool struct {
 
 func (e *engine) poolLocked(name string) *pool {
 	if e.pools[name] == nil {
-		e.pools[name] = &pool{lines: map[lineName]*line{}, looks: map[*line]bool{}}
+		e.pools[name] = &pool{tasks: map[storage.State]int{}, lines: map[lineName]*line{}, looks: map[*line]bool{}}
 	}
 	return e.pools[name]
 }

@@ -78,6 +78,8 @@ func (e *engine) moveLocked(t *task, state storage.State, due time.Time) {
 		waiting = slices.Delete(waiting, i, i+1)
 	}
 	delete(e.running, t.ID)
+	e.poolLocked(t.Pool).tasks[before]--
+	e.poolLocked(t.Pool).tasks[state]++
 	switch t.State, t.Due, t.Ended = state, due, (time.Time{}); {
 	case state == storage.Due:
 		i, _ := slices.BinarySearchFunc(waiting, t, soonestFirst)
@@ -87,7 +89,8 @@ func (e *engine) moveLocked(t *task, state storage.State, due time.Time) {
 	case state.HasEnded():
 		t.Ended = now()
 	}
-	if e.waiting[route] = waiting; t.memberOf != nil {
+	e.waiting[route] = waiting
+	if t.memberOf != nil {
 		t.memberOf.count(before, -1)
 		t.memberOf.count(state, +1)
 		e.closeLocked(t.memberOf)
@@ -105,7 +108,14 @@ func (e *engine) addLocked(given storage.Task) *task {
 		t.Due = given.Due.UTC()
 	}
 	e.tasks[t.ID] = t
+	e.poolLocked(t.Pool).tasks[t.State]++
 	return t
+}
+
+// deleteLocked is for a task that has ended.
+func (e *engine) deleteLocked(t *task) {
+	delete(e.tasks, t.ID)
+	e.poolLocked(t.Pool).tasks[t.State]--
 }
 
 func (e *engine) insertLocked(given storage.Task) *task {
