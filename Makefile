@@ -21,9 +21,10 @@ check:
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }
 	for module in $(MODULES); do (cd $$module && go build -o /dev/null ./... && go vet ./... && go mod tidy -diff) || exit; done
 
-# apidiff exits with 0 whatever it finds, so its output decides.
+# apidiff exits with 0 whatever it finds, so its output decides. Nothing can import an example.
 api: $(APIDIFF) $(RELEASED_API)
 	@broken=$$($(APIDIFF) -m -incompatible $(RELEASED_API) $(MODULE) 2>$(RELEASED_API).log) || { grep -v "^Ignoring internal" $(RELEASED_API).log; exit 1; }; \
+	broken=$$(echo "$$broken" | grep -v '^- package $(MODULE)/examples/'); \
 	test -z "$$broken" || { echo "incompatible with the API of $(RELEASE):"; echo "$$broken"; exit 1; }
 
 lint: $(GOLANGCI_LINT)
