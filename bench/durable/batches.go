@@ -27,12 +27,10 @@ type batchCosts struct {
 }
 
 func compareBatches(ctx context.Context, o options, engines []*engine) error {
-	for _, measure := range []section{compareStoring, compareLargeBatches, compareMembers} {
-		if err := measure(ctx, o, engines); err != nil {
-			return err
-		}
+	if err := compareStoring(ctx, o, engines); err != nil {
+		return err
 	}
-	return nil
+	return compareLargeBatches(ctx, o, engines)
 }
 
 func storeBatch(ctx context.Context, s *service, members int) error {

@@ -32,9 +32,9 @@ type section func(context.Context, options, []*engine) error
 
 func main() {
 	var o options
-	sections := flag.String("run", "throughput,latency,backlog,keys,rate,batches", "a list of what to measure")
+	sections := flag.String("run", "throughput,latency,backlog,keys,rate,batches,members", "a list of what to measure")
 	databases := flag.String("databases", "sqlite,postgres", "a list of the databases to measure on")
-	flag.IntVar(&o.rounds, "rounds", 3, "how often each contender is measured for throughput, backlog, keys and batches")
+	flag.IntVar(&o.rounds, "rounds", 3, "how often each contender is measured for throughput, backlog, keys, batches and members")
 	flag.DurationVar(&o.window, "window", 2*time.Second, "how long finished tasks are counted in each round")
 	flag.DurationVar(&o.idle, "idle", 45*time.Second, "how long latency is sampled")
 	flag.IntVar(&o.backlog, "backlog", 1_000_000, "the large backlog, which is compared with a tenth of it")
@@ -61,7 +61,10 @@ func main() {
 }
 
 func run(ctx context.Context, o options, sections, databases string) (err error) {
-	known := map[string]section{"throughput": compareThroughput, "latency": compareLatency, "backlog": compareBacklogs, "keys": compareKeys, "rate": measureRates, "batches": compareBatches}
+	known := map[string]section{
+		"throughput": compareThroughput, "latency": compareLatency, "backlog": compareBacklogs, "keys": compareKeys, "rate": measureRates,
+		"batches": compareBatches, "members": compareMembers,
+	}
 	var plan []section
 	for name := range strings.SplitSeq(sections, ",") {
 		if known[name] == nil {

@@ -64,9 +64,9 @@ func newDialect(schema string) sqlengine.Dialect {
 	d.Settle = define(&d, schema, "settle", "jsonb", "id bigint, token text", "RETURN QUERY"+settle)
 	d.Look = define(&d, schema, "look", "jsonb", "nothing boolean", d.LookAt())
 	// The locks are taken in order, and in a statement of their own, so that the others see what the last holder did.
-	batches, count := d.CountMembers()
-	d.Count = []string{define(&d, schema, "count", "jsonb", "nothing boolean",
-		`PERFORM FROM {schema}poolhouse_batch WHERE `+batches+` ORDER BY id FOR UPDATE; IF FOUND THEN `+strings.Join(count, "; ")+`; END IF`)}
+	d.Count = []string{define(&d, schema, "count", "jsonb", "nothing boolean", `DECLARE batches bigint[]; BEGIN
+		batches := ARRAY(SELECT id FROM {schema}poolhouse_batch WHERE id = ANY (ARRAY(`+d.ItsBatches()+`)) ORDER BY id FOR UPDATE);
+		IF batches <> '{}' THEN `+strings.Join(d.CountMembers(`SELECT unnest(batches)`), "; ")+`; END IF; END`)}
 	d.Admit = []string{define(&d, schema, "admit", "text, integer, boolean", "looks integer", admit(d))}
 	// As three statements, the first would hold its locks while the others' long lists were on their way.
 	d.InsertFirings = []string{define(&d, schema, "fire", "jsonb", "schedule text",

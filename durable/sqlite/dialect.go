@@ -144,7 +144,7 @@ func dueOf(kind string) string {
 func withSharedStatements(d sqlengine.Dialect) sqlengine.Dialect {
 	looks := fmt.Sprintf(`(SELECT * FROM poolhouse_look WHERE queue = $1 ORDER BY id LIMIT %d)`, sqlengine.LooksAtOnce)
 	d.Look = d.LookAt()
-	_, d.Count = d.CountMembers()
+	d.Count = d.CountMembers(d.ItsBatches())
 	d.Admit = slices.Concat([]string{d.Free(looks)}, d.Merge(looks), d.Promote(looks, d.Front(looks)),
 		[]string{`SELECT count(*) FROM ` + looks, `DELETE FROM poolhouse_look WHERE id IN (SELECT id FROM ` + looks + `)`})
 	return d

@@ -38,35 +38,35 @@ func progressOf(counts string) (p storage.Progress) {
 	return p
 }
 
-// CountMembers returns a condition for the batches of the tasks in the JSON array $1, and the statements
-// that bring their counts up to date. A task that was deleted before it had ended counts as cancelled.
-func (d Dialect) CountMembers() (batches string, statements []string) {
-	members := ` {schema}poolhouse_member WHERE task` + d.in(eachID)
-	batches = `id` + d.in(`SELECT DISTINCT batch FROM`+members)
+// ItsBatches is a query for the batches of the tasks in the JSON array $1.
+func (d Dialect) ItsBatches() string {
+	return `SELECT batch FROM {schema}poolhouse_member WHERE task` + d.in(eachID)
+}
+
+// CountMembers returns the statements that count those tasks again, given a query like [Dialect.ItsBatches].
+// A task that was deleted before it had ended counts as cancelled.
+func (d Dialect) CountMembers(batches string) []string {
 	gain := func(state string) string {
 		return fmt.Sprintf(`count(*) FILTER (WHERE ending = '%s') - count(*) FILTER (WHERE was = '%[1]s')`, state)
 	}
-	return batches, append([]string{
+	return []string{
 		`UPDATE {schema}poolhouse_member SET was = ending,
 			ending = coalesce(` + itsTask(`CASE WHEN finalized_at IS NULL THEN '' ELSE cast(state AS text) END`) + `, nullif(ending, ''), 'cancelled')
 		WHERE task` + d.in(eachID),
-		`UPDATE {schema}poolhouse_batch SET finished = finished + more_finished, failed = failed + more_failed, cancelled = cancelled + more_cancelled
+		`UPDATE {schema}poolhouse_batch SET finished = finished + more_finished, failed = failed + more_failed, cancelled = cancelled + more_cancelled,
+			ended_ms = CASE WHEN finished + failed + cancelled + more_finished + more_failed + more_cancelled = total THEN coalesce(ended_ms, {now_ms}) END
 		FROM (SELECT batch, ` + gain("completed") + ` AS more_finished, ` + gain("discarded") + ` AS more_failed, ` + gain("cancelled") + ` AS more_cancelled
-			FROM` + members + ` GROUP BY batch) AS gains
-		WHERE id = batch AND ` + batches,
-	}, d.closeBatches(batches)...)
+			FROM {schema}poolhouse_member WHERE task` + d.in(eachID) + ` GROUP BY batch) AS gains
+		WHERE id = batch AND id` + d.in(batches),
+		d.followUp(batches),
+	}
 }
 
-// closeBatches returns the statements that end the batches whose members have all ended, and let in their
-// follow-ups. They open again those that have a member running again.
-func (d Dialect) closeBatches(batches string) []string {
-	const allEnded = `finished + failed + cancelled = total`
-	return []string{
-		`UPDATE {schema}poolhouse_batch SET ended_ms = CASE WHEN ` + allEnded + ` THEN {now_ms} END WHERE ` + batches + ` AND (ended_ms IS NULL) = (` + allEnded + `)`,
-		`UPDATE {schema}river_job SET state = CASE state WHEN 'pending' THEN 'available' ELSE state END, scheduled_at = {now},
+// followUp returns the statement that lets in the follow-ups of those of the batches that have just ended for the first time.
+func (d Dialect) followUp(batches string) string {
+	return `UPDATE {schema}river_job SET state = CASE state WHEN 'pending' THEN 'available' ELSE state END, scheduled_at = {now},
 			args = ` + d.argsWith("counts", countsForFollowUp) + `
-		WHERE id` + d.in(`SELECT follow_up FROM {schema}poolhouse_batch WHERE `+batches+` AND `+allEnded) + ` AND ` + awaitsItsBatch,
-	}
+		WHERE id` + d.in(`SELECT follow_up FROM {schema}poolhouse_batch WHERE id`+d.in(batches)+` AND finished + failed + cancelled = total`) + ` AND ` + awaitsItsBatch
 }
 
 // count must follow a transaction's changes to the tasks. A batch is locked after its members, and never before.

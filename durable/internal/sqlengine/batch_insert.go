@@ -123,7 +123,8 @@ func (b *newBatch) add(ctx context.Context, c chunk) error {
 func (b *newBatch) complete(ctx context.Context) error {
 	d, found := b.db.Dialect, false
 	statements := []Statement{
-		statement(`UPDATE {schema}poolhouse_batch SET total = $1, ended_ms = NULL WHERE id = $2 RETURNING true`, b.total, b.id).scan(&found),
+		statement(`UPDATE {schema}poolhouse_batch SET total = cast($1 AS bigint), ended_ms = CASE WHEN cast($1 AS bigint) = 0 THEN {now_ms} END
+			WHERE id = $2 RETURNING true`, b.total, b.id).scan(&found),
 	}
 	if task := b.each.FollowUp; task != nil {
 		content, route := envelopeOf(*task), columnsOf(storage.Route{Pool: task.Pool, Name: task.Name})
@@ -133,7 +134,10 @@ func (b *newBatch) complete(ctx context.Context) error {
 			FROM {schema}poolhouse_batch WHERE id = $4`, route.Queue, route.Kind, content.seal(), b.id))
 	}
 	together := b.chunksTogether()
-	statements = slices.Concat(statements, slices.Repeat(inOrder(d.Unpack, b.id), together), inOrder(d.closeBatches(`id = $1`), b.id))
+	statements = append(statements, slices.Repeat(inOrder(d.Unpack, b.id), together)...)
+	if b.total == 0 {
+		statements = append(statements, statement(d.followUp(`SELECT cast($1 AS bigint)`), b.id))
+	}
 	if b.each.Tx != nil {
 		statements = append(statements, statement(`RELEASE SAVEPOINT poolhouse_batch`))
 	}
