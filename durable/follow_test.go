@@ -258,11 +258,12 @@ func TestTheLastFailureIsOneLineAndItsHandlerCanStillSave(t *testing.T) {
 	})
 }
 
-func TestACarriedValueReachesDecoratorsRetriesAndFollowUps(t *testing.T) {
+func TestACarriedValueReachesDecoratorsRetriesAndFollowUpsPastAFilter(t *testing.T) {
 	inEveryMode(t, func(t *testing.T, yaml func(string) string) {
 		type otherKey struct{}
 		var decorated, ran seen[string]
 		s := newService(t, yaml("pools: {email: {retry: {attempts: 2, backoff: 1ms}}}"), carryTenant,
+			registry.WithPoolOptions(executor.WithContextFilter(func(context.Context) context.Context { return context.Background() })),
 			registry.WithPoolOptions(executor.WithDecorator(func(ctx context.Context, _ executor.TaskInfo, next executor.Task) executor.Task {
 				decorated.add(tenantOf(ctx))
 				return next

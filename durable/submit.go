@@ -68,7 +68,13 @@ func (s *source) submit(ctx context.Context, task storage.Task, send send) (stor
 		var end func(extension.Stored, error)
 		ctx, end = onStoring(ctx, executor.TaskInfo{Pool: route.Pool, Name: route.Name})
 		err = errors.New("the submitter panicked") // unless there is a return
-		defer func() { end(stored, err) }()
+		defer func() {
+			if marked, is := errors.AsType[unlogged](err); is {
+				end(stored, marked.error)
+			} else {
+				end(stored, err)
+			}
+		}()
 	}
 	if task.Fault != nil {
 		return stored, task.Fault

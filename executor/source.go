@@ -98,10 +98,27 @@ func (src *source) Submit(ctx context.Context, given inside.Submission) (inside.
 	if err := s.prepare(ctx, &r.job, options); err != nil {
 		return nil, err
 	}
+	if given.Current != nil && len(p.hooks.filters) > 0 {
+		r.job.Values = &unhidden{orBackground(r.job.Values), ctx}
+	}
 	if err := s.admit(ctx, r); err != nil {
 		return nil, err
 	}
 	return s, nil
+}
+
+// unhidden has what a filter has returned, and then the values that it was given. Those of a task of
+// package durable were carried on purpose, and none of them dies with a request.
+type unhidden struct {
+	context.Context
+	given context.Context
+}
+
+func (u *unhidden) Value(key any) any {
+	if value := u.Context.Value(key); value != nil {
+		return value
+	}
+	return u.given.Value(key)
 }
 
 // prepare runs a stored task's decorators and filters on a goroutine of their own, so

@@ -29,7 +29,12 @@ var tasksCommand = command{
 			request.filter.Key = &key
 			return nil
 		})
-		flags.Int64Var(&request.filter.MemberOf, "batch", 0, "only the members of the batch with this `id`")
+		flags.Func("batch", "only the members of the batch with this `id`", func(id string) (err error) {
+			if request.filter.MemberOf, err = strconv.ParseInt(id, 10, 64); err != nil || request.filter.MemberOf < 1 {
+				return errors.New("want an id of 1 or more")
+			}
+			return nil
+		})
 		flags.Func("state", "only tasks in these `states`, with commas: "+strings.Join(stateNames(), ", "), request.addStates)
 		flags.IntVar(&request.limit, "limit", 50, "list the newest `n` tasks (default 50)")
 		flags.BoolVar(&request.all, "all", false, "retry every failed task, or cancel every unfinished one, that the other flags select")

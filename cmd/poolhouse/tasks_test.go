@@ -222,6 +222,7 @@ func TestTasksTakesABatchsIDAndCancelsAFollowUpBeforeItsMembers(t *testing.T) {
 			_, err := store.InsertBatch(t.Context(), each, func(yield func([]byte, error) bool) { yield([]byte(`1`), nil) })
 			testkit.NoError(t, err)
 		}
+		cli.expect("cancel --all --batch 0", exitUsage, "want an id")
 		cli.expect("cancel 1", exitOK, "cancelled: 1")
 		cli.expect("list 1", exitOK, "cancelled", "a batch of 1: 0 finished, 0 failed, 1 cancelled")
 		cli.expect("list --state running 1", exitFailed, "the flags leave it out")

@@ -177,3 +177,16 @@ func TestAHandlersFuturesCanSaveAndItsClosuresCannot(t *testing.T) {
 		testkit.Equal(t, "saved", string(lookUp(t, id).Saved), `"future"`)
 	})
 }
+
+func TestAResumeInTheInstantOfThePauseCounts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ran := false
+		pools := durabletest.Bind(t, sendReceipt.Handle(func(context.Context, order) error { ran = true; return nil }))
+		testkit.NoError(t, errors.Join(durable.Pause(t.Context(), "email"), sendReceipt.Run(t.Context(), order{})))
+		synctest.Wait()
+		testkit.Equal(t, "ran while paused", ran, false)
+		testkit.NoError(t, durable.Resume(t.Context(), "email"))
+		pools.Wait()
+		testkit.Equal(t, "ran", ran, true)
+	})
+}

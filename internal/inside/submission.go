@@ -44,7 +44,7 @@ type Submission struct {
 	Due time.Time
 	// Attempt is the number of a stored task's attempt, from 1.
 	Attempt int
-	// Current, if not nil, is what the task's context gives for [CurrentKey], whatever a filter hides.
+	// Current, if not nil, is what the task's context gives for [CurrentKey]. No filter hides such a task's values.
 	Current Current
 	// Key, if not nil, is as for executor.Key. That of a stored task is only shown.
 	Key *string

@@ -104,6 +104,7 @@ func TestABatchCountsItsMembersAndThenLetsInItsFollowUpOnce(t *testing.T) {
 		testkit.Equal(t, "its payload", fmt.Sprint(string(followUp.Args), followUp.Follows == id, followUp.Progress), `"done"true {4 2 1 1}`)
 		settle(t, store, followUp.Succeeded())
 
+		testkit.Equal(t, "with nothing left to cancel", cancel(t, store, id), storage.Failed)
 		rerun(t, store, id)
 		expectBatch(t, store, id, "running{4 2 0 1}")
 		again := fetchMail(t, store, "a#5")

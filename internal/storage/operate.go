@@ -83,7 +83,7 @@ func onKept(ctx context.Context, store Engine, task Filter, change func(Filter) 
 func Pages(ctx context.Context, list func(context.Context, Filter, int) ([]Record, error), filter Filter) iter.Seq2[Record, error] {
 	const firstPage, largestPage, bytesInPage = 16, 256, 4 << 20
 	return func(yield func(Record, error) bool) {
-		for rest, size := filter, firstPage; ; {
+		for rest, size, count := filter, firstPage, 0; ; {
 			page, err := list(ctx, rest, size)
 			if err != nil {
 				yield(Record{}, err)
@@ -99,7 +99,8 @@ func Pages(ctx context.Context, list func(context.Context, Filter, int) ([]Recor
 			if len(page) < size {
 				return
 			}
-			size = min(2*size, largestPage, bytesInPage/largest+1)
+			count += size
+			rest.Many, size = count >= Few, min(2*size, largestPage, bytesInPage/largest+1)
 		}
 	}
 }

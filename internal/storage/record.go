@@ -88,11 +88,16 @@ type Filter struct {
 	ID, Past int64
 	// MemberOf selects the members of the batch with that id.
 	MemberOf int64
+	// Many tells the engine that it need not find out whether the filter selects [Few] tasks.
+	Many bool
 	// OldestFirst reverses the order of a list.
 	OldestFirst bool
 	// EndedAgo leaves out the tasks that have ended more recently than that.
 	EndedAgo time.Duration
 }
+
+// Few is how many tasks a list would rather sort than look for among all.
+const Few = 1000
 
 // Matches reports whether the record has the filter's pool, name, state, key and batch.
 func (f Filter) Matches(r Record) bool {

@@ -164,8 +164,14 @@ func (r *Replica) Withdraw(ctx context.Context, route storage.Route, key string)
 // SetPaused is [storage.Engine.SetPaused]. This replica follows it at once.
 func (r *Replica) SetPaused(ctx context.Context, pool string, paused bool) error {
 	err := r.call(ctx, "recording it", func(ctx context.Context) error { return r.store.SetPaused(ctx, pool, paused) })
-	if err == nil {
-		r.notePause(r.fetchers[pool], paused, time.Now())
+	if err != nil {
+		return err
 	}
-	return err
+	f := r.fetchers[pool]
+	r.mu.Lock()
+	f.pauseCalls++
+	calls := f.pauseCalls
+	r.mu.Unlock()
+	r.notePause(f, paused, calls)
+	return nil
 }

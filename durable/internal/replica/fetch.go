@@ -65,7 +65,7 @@ type fetcher struct {
 	hasWork    bool            // the store may have a due task, so a fetch is worth its cost
 	hungry     bool            // it would fetch if it had work, so the poll looks for some
 	paused     bool            // for all replicas
-	pausedAsOf time.Time       // when that last changed
+	pauseCalls int             // how often this replica has set that
 	keys       keyWork
 	heldByRate time.Time // when the rate last left due tasks in the store
 

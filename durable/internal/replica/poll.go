@@ -2,7 +2,6 @@ package replica
 
 import (
 	"context"
-	"time"
 
 	"go.uber.org/zap"
 
@@ -41,32 +40,32 @@ func (r *Replica) poll() {
 
 func (r *Replica) pollOnce(ctx context.Context) error {
 	var pools []storage.Interest
+	var pauseCalls []int
 	r.mu.Lock()
 	for _, f := range r.fetchers {
 		interest := storage.Interest{Pool: f.name}
 		if f.hungry && !f.hasWork || r.watched != nil { // which is not asked again when f gets hungry
 			interest.Routes = f.routesLocked()
 		}
-		pools = append(pools, interest)
+		pools, pauseCalls = append(pools, interest), append(pauseCalls, f.pauseCalls)
 	}
 	r.mu.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, r.timing.Query)
 	defer cancel()
-	asked := time.Now()
 	answers, err := r.store.Poll(ctx, pools)
 	for i, news := range answers {
-		r.notePause(r.fetchers[pools[i].Pool], news.Paused, asked)
+		r.notePause(r.fetchers[pools[i].Pool], news.Paused, pauseCalls[i])
 		r.tell(pools[i].Pool, news)
 	}
 	return err
 }
 
-// notePause takes what the store said no earlier than asOf.
-func (r *Replica) notePause(f *fetcher, paused bool, asOf time.Time) {
+// notePause takes what the store said after that many of the replica's own calls. A later call knows better.
+func (r *Replica) notePause(f *fetcher, paused bool, pauseCalls int) {
 	r.mu.Lock()
-	changed := paused != f.paused && asOf.After(f.pausedAsOf)
+	changed := paused != f.paused && pauseCalls == f.pauseCalls
 	if changed {
-		f.paused, f.pausedAsOf = paused, asOf
+		f.paused = paused
 	}
 	r.mu.Unlock()
 	if !changed {

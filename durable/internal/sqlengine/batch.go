@@ -137,7 +137,7 @@ func (e *engine) CancelBatch(ctx context.Context, id int64) (storage.State, erro
 	d, hadFollowUp := e.db.Dialect, false
 	err = e.step(ctx, e.db.Tasks, statement(`UPDATE {schema}river_job SET `+d.stop()+`
 		WHERE id = (SELECT follow_up FROM {schema}poolhouse_batch AS batch WHERE batch.id = $1) AND finalized_at IS NULL RETURNING true`, id).scan(&hadFollowUp))
-	if err != nil || batch.State == storage.Finished && !hadFollowUp {
+	if err != nil || batch.State.HasEnded() && !hadFollowUp {
 		return batch.State, err
 	}
 	if err = e.step(ctx, e.db.Tasks, statement(`UPDATE {schema}poolhouse_batch SET stopped = true WHERE id = $1`, id)); err == nil {

@@ -102,12 +102,11 @@ func (e *engine) List(ctx context.Context, filter storage.Filter, limit int) ([]
 		return []storage.Record{}, nil // no task has such a name, and PostgreSQL would refuse it
 	}
 	selected, args := e.selection(filter)
-	if len(filter.States) > 0 || filter.Name != "" {
-		const few = 1000
-		ids, err := collect(ctx, e, e.db.Lookups, statement(fmt.Sprintf(`SELECT id FROM {schema}river_job WHERE %s LIMIT %d`, selected, few), args...), oneColumn[int64])
+	if (len(filter.States) > 0 || filter.Name != "") && !filter.Many {
+		ids, err := collect(ctx, e, e.db.Lookups, statement(fmt.Sprintf(`SELECT id FROM {schema}river_job WHERE %s LIMIT %d`, selected, storage.Few), args...), oneColumn[int64])
 		if err != nil || len(ids) == 0 {
 			return []storage.Record{}, err
-		} else if len(ids) < few {
+		} else if len(ids) < storage.Few {
 			selected += ` AND id IN (` + strings.Trim(jsonList(ids), "[]") + `)`
 		}
 	}

@@ -93,7 +93,7 @@ func (e *engine) CancelBatch(_ context.Context, id int64) (storage.State, error)
 	}
 	if b.followUp != nil && !b.followUp.State.HasEnded() {
 		e.cancelLocked(b.followUp)
-	} else if b.State == storage.Finished {
+	} else if b.State.HasEnded() {
 		return b.State, nil
 	}
 	b.stopped = true
