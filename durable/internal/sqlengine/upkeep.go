@@ -3,7 +3,6 @@ package sqlengine
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/poolhouse/poolhouse/internal/storage"
@@ -18,23 +17,14 @@ func (e *engine) Maintain(ctx context.Context, keep storage.Retention) (more boo
 	if err != nil {
 		return false, err
 	}
-	if keep != (storage.Retention{}) {
-		changes = append(changes, e.deleteBatches(keep.Batches()), forgetFirings(keep.Finished))
-	}
-	changed := make([][]int64, len(changes))
+	var deleted, others []int64
 	for i := range changes {
-		changes[i] = gather(changes[i], &changed[i])
+		changes[i] = gather(changes[i], &others)
 	}
-	var deleted []int64
 	if keep != (storage.Retention{}) {
-		for state, after := range map[storage.State]time.Duration{storage.Finished: keep.Finished, storage.Cancelled: keep.Finished, storage.Failed: keep.Failed} {
-			changes = append(changes, gather(e.deletion(state, after), &deleted))
-		}
-		changes = append(changes, statement(`DELETE FROM {schema}poolhouse_chunk WHERE (batch, number) IN (SELECT batch, number FROM {schema}poolhouse_chunk
-			WHERE NOT EXISTS (SELECT 1 FROM {schema}poolhouse_batch WHERE id = batch) LIMIT 20 {skip_locked})`))
-	}
-	for _, batch := range packed {
-		changes = append(changes, inOrder(e.db.Dialect.Unpack, batch)...)
+		changes = append(changes, gather(e.deletion(storage.Finished, keep.Finished), &deleted), gather(e.deletion(storage.Cancelled, keep.Finished), &deleted),
+			gather(e.deletion(storage.Failed, keep.Failed), &deleted), gather(forgetFirings(keep.Finished), &others),
+			gather(deleteBatches(keep.Batches()), &others), statement(forgetChunks))
 	}
 	if len(changes) > 0 {
 		err = e.run(ctx, e.db.Tasks, changes...)
@@ -42,9 +32,15 @@ func (e *engine) Maintain(ctx context.Context, keep storage.Retention) (more boo
 	if err == nil && len(deleted) > 0 {
 		err = e.run(ctx, e.db.Tasks, e.forget(deleted)...)
 	}
-	isFull := func(rows []int64) bool { return len(rows) >= upkeepBatch }
-	return len(packed) > 0 || slices.ContainsFunc(append(changed, deleted), isFull), err
+	if err == nil && len(packed) > 0 { // last, since it may need the room that the deletions make
+		err = e.run(ctx, e.db.Tasks, inOrder(e.db.Dialect.Unpack, packed[0])...)
+	}
+	return len(packed) > 0 || max(len(deleted), len(others)) >= upkeepBatch, err
 }
+
+// forgetChunks deletes a few of those whose batches were deleted before they were complete.
+const forgetChunks = `DELETE FROM {schema}poolhouse_chunk WHERE (batch, number) IN (SELECT batch, number FROM {schema}poolhouse_chunk
+	WHERE NOT EXISTS (SELECT 1 FROM {schema}poolhouse_batch WHERE id = batch) LIMIT 20 {skip_locked})`
 
 // forget deletes what other tables have of deleted tasks. If that is missed, it does no harm, since no id is used twice.
 func (e *engine) forget(tasks []int64) []Statement {
@@ -58,13 +54,13 @@ func (e *engine) forget(tasks []int64) []Statement {
 }
 
 // deleteBatches also takes those that were never completed, once their submitters have been silent for a day.
-func (e *engine) deleteBatches(after time.Duration) Statement {
+func deleteBatches(after time.Duration) Statement {
 	return statement(fmt.Sprintf(`DELETE FROM {schema}poolhouse_batch WHERE id IN (SELECT id FROM {schema}poolhouse_batch
 		WHERE ended_ms < {now_ms} - $1 AND (total IS NOT NULL OR ended_ms < {now_ms} - $2) ORDER BY ended_ms LIMIT %d {skip_locked}) RETURNING id`, upkeepBatch),
 		after.Milliseconds(), (24 * time.Hour).Milliseconds())
 }
 
-// leftovers returns the complete batches that still have chunks, and the changes that make available the
+// leftovers returns a complete batch that still has chunks, if any does, and the changes that make available the
 // tasks that 747164e left for River's scheduler. Those keep their times, so none starts early. Each
 // queue has a change of its own, soonest first, so that one pool's backlog makes no other's task late.
 func (e *engine) leftovers(ctx context.Context) (changes []Statement, packed []int64, err error) {
