@@ -64,11 +64,14 @@ func Save(ctx context.Context, value any) error {
 // Saved returns what the task last gave to [Save], in this attempt or an earlier one. It finds nothing
 // outside a stored task. A number in an any comes as a [json.Number], so that none is rounded.
 func Saved[T any](ctx context.Context) (value T, found bool, err error) {
-	task := currentOf(ctx)
-	if task == nil || task.Record().Saved == nil {
+	var saved []byte
+	if task := currentOf(ctx); task != nil {
+		saved = task.Record().Saved
+	}
+	if saved == nil {
 		return value, false, nil
 	}
-	decoder := json.NewDecoder(bytes.NewReader(task.Record().Saved))
+	decoder := json.NewDecoder(bytes.NewReader(saved))
 	decoder.UseNumber()
 	if err := decoder.Decode(&value); err != nil {
 		return *new(T), false, fmt.Errorf("durable: the saved value does not decode: %w", err)

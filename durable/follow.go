@@ -22,22 +22,22 @@ type ID int64
 // State is where a task is on its way. A batch is [Running] until all of its members have ended.
 type State string
 
-// A task that is in one of the last three states has ended.
+// Each state's text is its name in lower case. A task that is in one of the last three has ended.
 const (
 	// Due means that the task waits for a worker.
-	Due State = "due"
+	Due = State(storage.Due)
 	// Delayed means that it waits for its time, or for a retry.
-	Delayed State = "delayed"
+	Delayed = State(storage.Delayed)
 	// Held means that it waits for its key or, as a follow-up, for its batch.
-	Held State = "held"
+	Held = State(storage.Held)
 	// Running means that a replica has it.
-	Running State = "running"
+	Running = State(storage.Running)
 	// Failed means that its last attempt failed, or that a member of the batch did.
-	Failed State = "failed"
+	Failed = State(storage.Failed)
 	// Finished means that it succeeded.
-	Finished State = "finished"
+	Finished = State(storage.Finished)
 	// Cancelled means that it was cancelled or withdrawn, or dismissed after it had failed.
-	Cancelled State = "cancelled"
+	Cancelled = State(storage.Cancelled)
 )
 
 // Info is a stored task or a batch at one moment. A batch has its members' Pool, Name and Key, and its own ID as BatchID.

@@ -11,8 +11,8 @@ import (
 
 	"github.com/poolhouse/poolhouse/durable/internal/replica"
 	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/describe"
 	"github.com/poolhouse/poolhouse/internal/inside"
-	"github.com/poolhouse/poolhouse/internal/pertask"
 	"github.com/poolhouse/poolhouse/internal/storage"
 	"github.com/poolhouse/poolhouse/internal/yaml/spelling"
 )
@@ -58,7 +58,7 @@ func (s *source) warnOfMisspeltTasks() {
 	}
 	cfg := inside.Of(s.pools).Config()
 	for pool, settings := range cfg.Pools {
-		own := slices.Collect(pertask.Of(&settings).Names())
+		own := describe.Tasks(settings)
 		lacking := slices.DeleteFunc(slices.Sorted(slices.Values(handled[pool])), func(name string) bool { return slices.Contains(own, name) })
 		for _, name := range own {
 			_, isSchedule := cfg.Schedules[name]

@@ -14,16 +14,12 @@ import (
 )
 
 // runInMemory submits a task to a pool that is not durable.
-func (s *source) runInMemory(ctx context.Context, task storage.Task) error {
+func (s *source) runInMemory(ctx context.Context, pool *executor.Pool, task storage.Task) error {
 	if task.Tx != nil {
 		return needsStore("InTx", task.Pool)
 	}
-	route, pool, err := s.resolve(storage.Route{Pool: task.Pool, Name: task.Name})
-	if err != nil {
-		return err
-	}
 	s.mu.Lock()
-	run := s.handlers[route]
+	run := s.handlers[storage.Route{Pool: task.Pool, Name: task.Name}]
 	s.mu.Unlock()
 	if run == nil {
 		return fmt.Errorf("it has no handler, and pool %q runs its tasks in memory; "+

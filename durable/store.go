@@ -249,7 +249,6 @@ func (s *source) WaitIdle() {
 		case <-s.stopping:
 		}
 	}
-	_ = s.pools.WaitIdle(context.Background())
 }
 
 // Apply does nothing: the replica reads the settings in force whenever it needs them.

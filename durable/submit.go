@@ -19,6 +19,7 @@ import (
 type submission struct {
 	*source
 	task    storage.Task
+	pool    *executor.Pool
 	durable bool
 }
 
@@ -59,7 +60,7 @@ func (t Task[Args]) submit(ctx context.Context, options []Option, send send) (ID
 }
 
 func (s *source) submit(ctx context.Context, task storage.Task, send send) (stored extension.Stored, err error) {
-	route, _, err := s.resolve(storage.Route{Pool: task.Pool, Name: task.Name})
+	route, pool, err := s.resolve(storage.Route{Pool: task.Pool, Name: task.Name})
 	if err != nil {
 		return stored, err
 	}
@@ -83,7 +84,7 @@ func (s *source) submit(ctx context.Context, task storage.Task, send send) (stor
 	}
 	task.Pool = route.Pool
 	task.Trace, task.Carried = s.valuesOf(ctx)
-	return send(ctx, submission{s, task, durable})
+	return send(ctx, submission{s, task, pool, durable})
 }
 
 // sendOne stores the task, or submits it in memory if its pool is not durable.
@@ -97,7 +98,7 @@ func sendOne[Args any](ctx context.Context, s submission, args Args) (stored ext
 		return stored, err
 	}
 	if !s.durable {
-		return stored, s.runInMemory(ctx, s.task)
+		return stored, s.runInMemory(ctx, s.pool, s.task)
 	}
 	r, err := s.open()
 	if err == nil {

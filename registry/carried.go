@@ -32,6 +32,3 @@ func checkCarried(all []extension.Carried) error {
 	}
 	return nil
 }
-
-// Options returns what the registry was given. The caller must not change it.
-func (r registryInside) Options() *extension.Options { return &r.options }

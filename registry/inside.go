@@ -9,6 +9,7 @@ import (
 
 	"github.com/poolhouse/poolhouse/config"
 	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/extension"
 	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/logging"
 	"github.com/poolhouse/poolhouse/internal/observe"
@@ -27,6 +28,9 @@ func (r registryInside) Config() *config.Config { return r.directory.Load().conf
 
 // Logger returns the logger that the registry was given.
 func (r registryInside) Logger() *zap.Logger { return r.log }
+
+// Options returns what the registry was given. The caller must not change it.
+func (r registryInside) Options() *extension.Options { return &r.options }
 
 // Snapshot returns the state of every pool and source.
 func (r registryInside) Snapshot() observe.Snapshot {

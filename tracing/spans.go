@@ -88,16 +88,16 @@ func (r recorder) neverRan(ctx context.Context, task executor.TaskInfo, err erro
 func end(span trace.Span, err error) {
 	if err != nil && span.IsRecording() {
 		// This is the event of span.RecordError, which would not make the text valid.
-		message := validText(fmt.Sprint(err))
+		message, kind := validText(fmt.Sprint(err)), fmt.Sprintf("%T", err)
 		attributes := []attribute.KeyValue{
-			attribute.String("exception.type", fmt.Sprintf("%T", err)),
+			attribute.String("exception.type", kind),
 			attribute.String("exception.message", message),
 		}
 		if crash, ok := errors.AsType[*executor.PanicError](err); ok {
 			attributes = append(attributes, attribute.String("exception.stacktrace", validText(string(crash.Stack))))
 		}
 		span.AddEvent("exception", trace.WithAttributes(attributes...))
-		span.SetAttributes(attribute.String("error.type", fmt.Sprintf("%T", err)))
+		span.SetAttributes(attribute.String("error.type", kind))
 		span.SetStatus(codes.Error, message)
 	}
 	span.End()

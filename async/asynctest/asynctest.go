@@ -129,9 +129,8 @@ func (p *Pools) Registry() *registry.Registry { return p.registry }
 func (p *Pools) Wait() (failures []error) {
 	if store, attached := inside.Of(p.registry).Source(inside.Store).(extension.Idler); attached {
 		store.WaitIdle()
-	} else {
-		_ = p.registry.WaitIdle(context.Background()) // fails only when its context ends
 	}
+	_ = p.registry.WaitIdle(context.Background()) // fails only when its context ends
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	failures, p.failures = p.failures, nil

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"os/exec"
 	"strings"
 	"time"
 
@@ -57,11 +56,7 @@ func compareBacklogs(ctx context.Context, o options, engines []*engine) error {
 	return nil
 }
 
-func measureBacklogs(ctx context.Context, o options, e *engine, sizes []int) ([][]backlogCosts, error) {
-	program, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
+func measureBacklogs(ctx context.Context, o options, e *engine, sizes []int) (_ [][]backlogCosts, err error) {
 	databases := make([]*database, len(sizes))
 	for i, tasks := range sizes {
 		if databases[i], err = e.newBacklog(ctx, poolhouse, tasks); err != nil {
@@ -73,17 +68,7 @@ func measureBacklogs(ctx context.Context, o options, e *engine, sizes []int) ([]
 		if err := databases[i].refill(ctx); err != nil {
 			return costs, err
 		}
-		trial, err := json.Marshal(backlogTrial{databases[i].url, sizes[i], o.window})
-		if err != nil {
-			return costs, err
-		}
-		process := exec.CommandContext(ctx, program)
-		process.Env, process.Stderr = append(os.Environ(), trialVariable+"="+string(trial)), os.Stderr
-		output, err := process.Output()
-		if err != nil {
-			return costs, err
-		}
-		err = json.Unmarshal(output, &costs)
+		err = runApart(ctx, trialVariable, backlogTrial{databases[i].url, sizes[i], o.window}, &costs)
 		return costs, err
 	})
 }

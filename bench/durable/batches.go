@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"time"
 
 	"github.com/poolhouse/poolhouse/async"
@@ -105,21 +104,14 @@ func compareLargeBatches(ctx context.Context, o options, engines []*engine) erro
 }
 
 func measureLargeBatch(ctx context.Context, e *engine, members int) (costs batchCosts, err error) {
-	program, programErr := os.Executable()
-	url, urlErr := e.newURL()
-	trial, err := json.Marshal(batchTrial{url, members})
-	if err = errors.Join(programErr, urlErr, err); err != nil {
+	url, err := e.newURL()
+	if err != nil {
 		return costs, err
 	}
 	var longest time.Duration
 	_, err = timeStoring(ctx, url, func(other *service) (err error) {
 		ended := make(chan error, 1)
-		go func() {
-			process := exec.CommandContext(ctx, program)
-			process.Env, process.Stderr = append(os.Environ(), batchVariable+"="+string(trial)), os.Stderr
-			output, err := process.Output()
-			ended <- errors.Join(err, json.Unmarshal(output, &costs))
-		}()
+		go func() { ended <- runApart(ctx, batchVariable, batchTrial{url, members}, &costs) }()
 		for ; len(ended) == 0 && err == nil; time.Sleep(20 * time.Millisecond) {
 			began := time.Now()
 			err = other.store(ctx)

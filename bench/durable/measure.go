@@ -2,10 +2,13 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"time"
@@ -71,4 +74,21 @@ func median(values []float64) float64 { return percentile(values, 50) }
 
 func printHeader(title string, columns ...string) {
 	fmt.Printf("\n%s\n\n| %s |\n|---%s|\n", title, strings.Join(columns, " | "), strings.Repeat("|---:", len(columns)-1))
+}
+
+// runApart has another process of this program run the trial, which it finds as JSON in that
+// variable, and decodes what it prints.
+func runApart[Trial, Result any](ctx context.Context, variable string, trial Trial, result *Result) error {
+	program, programErr := os.Executable()
+	encoded, err := json.Marshal(trial)
+	if err = errors.Join(programErr, err); err != nil {
+		return err
+	}
+	process := exec.CommandContext(ctx, program)
+	process.Env, process.Stderr = append(os.Environ(), variable+"="+string(encoded)), os.Stderr
+	output, err := process.Output()
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(output, result)
 }

@@ -73,21 +73,14 @@ func runTogether(ctx context.Context, db *sql.DB, statements []sqlengine.Stateme
 	return tx.Commit()
 }
 
-// scanWith reads a result to its end, which is when a statement outside a transaction commits.
+// scanWith is [sqlengine.Statement.Read] for what a query returns.
 func scanWith(statement sqlengine.Statement) func(*sql.Rows, error) error {
 	return func(rows *sql.Rows, err error) error {
 		if err != nil {
 			return err
 		}
 		defer rows.Close()
-		for rows.Next() {
-			if statement.Scan != nil {
-				if err := statement.Scan(rows); err != nil {
-					return err
-				}
-			}
-		}
-		return rows.Err()
+		return statement.Read(rows)
 	}
 }
 

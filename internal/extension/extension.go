@@ -39,7 +39,7 @@ type Starter interface {
 
 // Idler is a [Source] that keeps tasks outside the pools, and can wait for them in a unit test.
 type Idler interface {
-	// WaitIdle is registry.Registry.WaitIdle, and also waits for those tasks.
+	// WaitIdle waits until those tasks and the pools are idle at the same moment, or the stop has begun.
 	WaitIdle()
 }
 

@@ -130,25 +130,29 @@ func (r *Replica) List(ctx context.Context, filter storage.Filter, limit int) (t
 
 // Cancel is [storage.Cancel]. If this replica runs the task, it stops that at once.
 func (r *Replica) Cancel(ctx context.Context, id int64) error {
-	defer chans.Notify(r.checkClaims)
-	return r.change(ctx, id, func(ctx context.Context, task storage.Filter) error {
-		_, err := storage.Cancel(ctx, r.store, task)
+	return r.change(ctx, id, func(ctx context.Context, task storage.Record) error {
+		state, err := storage.Cancel(ctx, r.store, storage.Filter{ID: task.ID})
+		if err != nil || state == storage.Running || task.IsBatch() { // otherwise nothing runs, and a heartbeat would be wasted
+			chans.Notify(r.checkClaims)
+		}
 		return err
 	})
 }
 
 // Rerun is [storage.Rerun].
 func (r *Replica) Rerun(ctx context.Context, id int64) error {
-	return r.change(ctx, id, func(ctx context.Context, task storage.Filter) error { return storage.Rerun(ctx, r.store, task) })
+	return r.change(ctx, id, func(ctx context.Context, task storage.Record) error {
+		return storage.Rerun(ctx, r.store, storage.Filter{ID: task.ID})
+	})
 }
 
 // change looks the task up first, so that a duplicate has been merged.
-func (r *Replica) change(ctx context.Context, id int64, change func(context.Context, storage.Filter) error) error {
+func (r *Replica) change(ctx context.Context, id int64, change func(context.Context, storage.Record) error) error {
 	task, err := r.Lookup(ctx, id)
 	if err != nil {
 		return err
 	}
-	return r.longCall(ctx, "changing it", func(ctx context.Context) error { return change(ctx, storage.Filter{ID: task.ID}) })
+	return r.longCall(ctx, "changing it", func(ctx context.Context) error { return change(ctx, task) })
 }
 
 // Withdraw is [storage.Engine.Withdraw].

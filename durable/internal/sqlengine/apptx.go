@@ -1,7 +1,6 @@
 package sqlengine
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"regexp"
@@ -32,7 +31,7 @@ func (e *engine) writerFor(ctx context.Context, tx storage.Tx) (writer, error) {
 		for _, s := range statements {
 			rows, err := query(ctx, e.expand.Replace(s.SQL), s.Args...)
 			if err == nil {
-				err = readAll(rows, s.Scan)
+				err = s.Read(rows)
 			}
 			if err != nil && wrongTransaction.MatchString(err.Error()) {
 				return fmt.Errorf("%w (InTx needs an open transaction on the store's own database)", err)
@@ -42,15 +41,6 @@ func (e *engine) writerFor(ctx context.Context, tx storage.Tx) (writer, error) {
 		}
 		return nil
 	}, nil
-}
-
-func readAll(rows storage.Rows, scan func(Row) error) (err error) {
-	for rows.Next() {
-		if scan != nil && err == nil {
-			err = scan(rows)
-		}
-	}
-	return cmp.Or(err, rows.Err())
 }
 
 // wrongTransaction matches the errors of a transaction that has ended, and of one that knows

@@ -7,6 +7,7 @@
 package sqlengine
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -68,6 +69,16 @@ type Statement struct {
 	Frequent bool
 	// Unsynced means that the commit need not wait for the disk, since its loss would do no harm.
 	Unsynced bool
+}
+
+// Read scans the statement's result to its end, which is when one outside a transaction commits.
+func (s Statement) Read(rows storage.Rows) (err error) {
+	for rows.Next() {
+		if s.Scan != nil && err == nil {
+			err = s.Scan(rows)
+		}
+	}
+	return cmp.Or(err, rows.Err())
 }
 
 // Row is a row of a statement's result.

@@ -43,11 +43,11 @@ func itsTask(condition string) string {
 	return `(SELECT ` + condition + ` FROM {schema}river_job WHERE id = task)`
 }
 
-// unlocked selects the tasks with those ids that meet the condition. Unless it lowers maxPerKey,
+// unlocked is a query for those of the ids whose tasks meet the condition. Unless it lowers maxPerKey,
 // Admit waits for no task's lock, since it holds up a whole pool. What it passes over, a later look
 // or the sweep finds.
 func (d Dialect) unlocked(ids, condition string) string {
-	return `id` + d.in(`SELECT id FROM {schema}river_job WHERE id`+d.in(ids)+` AND `+condition+` {skip_locked}`)
+	return `SELECT id FROM {schema}river_job WHERE id` + d.in(ids) + ` AND ` + condition + ` {skip_locked}`
 }
 
 // Merge returns the statements that merge the duplicates of the unique keys in looks, which is a
@@ -64,7 +64,7 @@ func (d Dialect) Merge(looks string) []string {
 				mode <> 'replace', held <> (mode = 'replace'), CASE mode WHEN 'replace' THEN -place ELSE place END) AS kept
 			FROM {schema}poolhouse_line WHERE task` + d.in(uniqueTasks) + ` AND ` + itsTask(unstarted) + `)
 		INSERT INTO {schema}poolhouse_merged SELECT task, kept FROM copies
-		WHERE task IN (SELECT id FROM {schema}river_job WHERE id` + d.in(`SELECT task FROM copies WHERE task <> kept`) + ` AND ` + unstarted + ` {skip_locked}) IS TRUE`,
+		WHERE task IN (` + d.unlocked(`SELECT task FROM copies WHERE task <> kept`, unstarted) + `) IS TRUE`,
 		`DELETE FROM {schema}river_job WHERE id` + d.in(`SELECT task FROM {schema}poolhouse_merged WHERE task`+d.in(uniqueTasks)),
 		d.free(uniqueTasks),
 	}
@@ -98,7 +98,7 @@ func (d Dialect) Promote(looks, front string) []string {
 	return []string{
 		`UPDATE {schema}river_job SET state = 'available', scheduled_at = CASE
 			WHEN $3 AND unique_key IN (SELECT key FROM ` + looks + ` WHERE task IS NOT NULL) THEN {greatest}(scheduled_at, {now}) ELSE scheduled_at END
-		WHERE ` + d.unlocked(front, pending),
+		WHERE id` + d.in(d.unlocked(front, pending)),
 		`UPDATE {schema}poolhouse_line SET held = false, admitted_ms = {now_ms} WHERE task` + d.in(front) + ` AND held IS NOT FALSE`,
 	}
 }

@@ -44,12 +44,11 @@ func (e *engine) Rerun(ctx context.Context, task storage.Filter) error {
 	if ended {
 		condition, set, then = `finalized_at IS NOT NULL`, e.db.Dialect.restart(), e.afterRestart(task.ID)
 	}
-	switch state, changed, err := e.change(ctx, task, condition, set, then...); {
-	case changed || err != nil || state == storage.Due:
+	state, changed, err := e.change(ctx, task, condition, set, then...)
+	if changed || err != nil || state == storage.Due {
 		return err
-	default:
-		return storage.RefusalIn(state)
 	}
+	return storage.RefusalIn(state)
 }
 
 // checkRerun refuses a task that has ended if another has taken its unique key. The two would be merged.
