@@ -21,9 +21,11 @@ type poolStatus struct {
 	Attempts          int     `json:"attempts"`
 	RatePerSecond     float64 `json:"ratePerSecond"`
 	Durable           bool    `json:"durable"`
+	Breaker           bool    `json:"breaker"`
 
 	Workers        int  `json:"workers"`
 	LargestWorkers int  `json:"largestWorkers"`
+	Limit          *int `json:"limit"`
 	Active         int  `json:"active"`
 	Queued         int  `json:"queued"`
 	Blocked        int  `json:"blocked"`
@@ -33,6 +35,7 @@ type poolStatus struct {
 	Stored         int  `json:"stored"`
 	Paused         bool `json:"paused"`
 	RateLimited    bool `json:"rateLimited"`
+	BreakerOpen    bool `json:"breakerOpen"`
 
 	Accepted  uint64            `json:"accepted"`
 	Rejected  uint64            `json:"rejected"`
@@ -104,9 +107,11 @@ func describePool(pool observe.Pool, diagnosed health.Pool, stacks map[uint64]st
 		Attempts:          max(1, settings.Retry.Attempts),
 		RatePerSecond:     perSecond(settings.RateLimit),
 		Durable:           settings.Durable,
+		Breaker:           settings.Breaker != executor.Breaker{},
 
 		Workers:        stats.Workers,
 		LargestWorkers: stats.LargestWorkers,
+		Limit:          nilIfUnbounded(stats.Limit),
 		Active:         stats.Active,
 		Queued:         stats.Queued,
 		Blocked:        pool.Blocked,
@@ -116,6 +121,7 @@ func describePool(pool observe.Pool, diagnosed health.Pool, stacks map[uint64]st
 		Stored:         pool.Stored,
 		Paused:         pool.Paused(),
 		RateLimited:    pool.RateLimited,
+		BreakerOpen:    stats.BreakerOpen,
 
 		// A stored task may yet go back to the store, and a counter must never fall.
 		Accepted:  stats.Accepted - uint64(pool.Stored),

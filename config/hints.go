@@ -34,6 +34,7 @@ func unknownKeyHint(e entry) string {
 	_, isPoolKey := poolkey.Find(stray)
 	_, isTaskKey := poolkey.TaskKeys.Find(stray)
 	_, isRetryKey := poolkey.TaskKeys.Find(poolkey.Retry + "." + stray)
+	_, isBreakerKey := poolkey.Find(poolkey.Breaker + "." + stray)
 	_, isServiceKey := poolkey.ServiceKeys.Find(stray)
 	switch {
 	case at.level == atSetting:
@@ -46,14 +47,17 @@ func unknownKeyHint(e entry) string {
 		return "it belongs under defaults, or under a pool in pools"
 	case at.level == atExecutors:
 		return cmp.Or(spelling.Suggest(stray, executorsKeys), "want "+spelling.OneOf(executorsKeys)+" (a pool goes under pools)")
-	case at.level == atRetry:
-		return poolkey.RetryHint(stray)
+	case at.level == atGroup:
+		names := at.owner.keys().Under(at.group)
+		return cmp.Or(spelling.Suggest(stray, names), "want "+spelling.OneOf(names))
 	case isServiceKey:
 		return "it belongs directly under executors"
 	case at.owner.task != "" && isPoolKey:
 		return "it is a key of the whole pool, and a task has only retry and taskTimeout; move it up, or give the task a pool of its own"
 	case at.owner.task != "" && isRetryKey:
 		return "it belongs under retry"
+	case at.owner.keys() == poolkey.PoolKeys && isBreakerKey:
+		return "it belongs under breaker"
 	case at.owner.task != "":
 		return poolkey.TaskKeys.Hint(stray)
 	case at.owner.kind == scheduleKind && isTaskKey:

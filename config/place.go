@@ -19,7 +19,7 @@ const (
 	atSchedules       // executors.schedules
 	atSection         // executors.defaults, executors.pools.email, executors.schedules.digest, a task
 	atTasks           // executors.pools.email.tasks
-	atRetry           // executors.pools.email.retry
+	atGroup           // executors.pools.email.retry, executors.pools.email.breaker
 	atSetting         // executors.pools.email.core, executors.store
 )
 
@@ -92,6 +92,7 @@ type place struct {
 	level level
 	path  string
 	owner owner
+	group string           // at atGroup
 	key   poolkey.Spelling // at atSetting
 	// lost is true if a part of the key is unknown. stray is that part, and level
 	// is where the parts before it led.
@@ -155,12 +156,12 @@ func (p place) child(name string) (child place, known bool) {
 		return owner{kind: poolKind, name: name}.section(), true
 	case p.level == atSchedules:
 		return owner{kind: scheduleKind, name: name}.section(), true
-	case p.level == atSection && p.owner.kind != scheduleKind && folded == poolkey.Retry:
-		return place{level: atRetry, path: joinPath(p.path, poolkey.Retry), owner: p.owner}, true
+	case p.level == atSection && p.owner.keys().Under(folded) != nil:
+		return place{level: atGroup, path: joinPath(p.path, folded), owner: p.owner, group: folded}, true
 	case p.level == atSection && p.owner.keys() == poolkey.PoolKeys && folded == poolkey.Tasks:
 		return place{level: atTasks, path: joinPath(p.path, poolkey.Tasks), owner: p.owner}, true
-	case p.level == atRetry && folded != "":
-		return p.owner.setting(poolkey.Retry + "." + name)
+	case p.level == atGroup && folded != "":
+		return p.owner.setting(p.group + "." + name)
 	case p.level == atExecutors, p.level == atSection:
 		return p.owner.setting(name)
 	default:

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"gopkg.in/yaml.v3"
 
@@ -57,8 +58,9 @@ func (s section) hasAny(keys ...*poolkey.Key) bool {
 // setting is a value for a key.
 type setting struct {
 	value
-	key   poolkey.Spelling
-	valid bool
+	key     poolkey.Spelling
+	valid   bool
+	implied bool // by other keys
 }
 
 type entry = yamlfile.Entry[place]
@@ -106,8 +108,12 @@ func (r *reader) readEntry(file *yamlfile.File, e entry) {
 	if e.Place.owner.task != "" {
 		r.taskSection(e.Place.owner) // declares it, so that a variable may set its keys
 	}
-	if e.Place.level == atRetry && !e.Place.lost && !yamlfile.IsMapping(e.Value) {
-		e.Place, _ = e.Place.owner.setting(poolkey.Retry) // "retry: 5" sets the attempts
+	if e.Place.level == atGroup && !e.Place.lost {
+		if !yamlfile.IsMapping(e.Value) {
+			e.Place, _ = e.Place.owner.setting(e.Place.group) // "retry: 5" sets the attempts
+		} else if e.Place.group == poolkey.Breaker {
+			r.implyBreaker(e.Place.owner, file.At(e.Key))
+		}
 	}
 	switch {
 	case e.Place.lost:
@@ -127,10 +133,10 @@ func (r *reader) readSetting(file *yamlfile.File, e entry) {
 		file.Report(e.Value, e.Place.path, err.Error())
 		v = value{broken: true}
 	}
-	// The walk finds keys that are set twice, but it takes the short form of retry
+	// The walk finds keys that are set twice, but it takes a short form, such as retry,
 	// for another key than retry.attempts.
 	switch earlier, isSet := r.sectionOf(e.Place.owner)[e.Place.key.Key]; {
-	case !isSet || earlier.layer < r.layer || !earlier.hasText() || earlier.merged && !v.merged:
+	case !isSet || earlier.layer < r.layer || !earlier.hasText() || earlier.implied || earlier.merged && !v.merged:
 		if err := r.assign(e.Place, v); err != nil {
 			file.Report(e.Value, e.Place.path, err.Error())
 		}
@@ -195,5 +201,16 @@ func (r *reader) assign(to place, v value) (err error) {
 		}
 	}
 	r.sectionOf(to.owner)[to.key.Key] = setting{value: v, key: to.key, valid: v.hasText() && err == nil}
+	if strings.HasPrefix(to.key.Name, poolkey.Breaker+".") {
+		r.implyBreaker(to.owner, v.at)
+	}
 	return err
+}
+
+// implyBreaker turns the breaker on for whoever sets its keys, unless the same layer says otherwise.
+func (r *reader) implyBreaker(o owner, at fault.Position) {
+	to, _ := o.setting(poolkey.Breaker)
+	if settings := r.sectionOf(o); settings[poolkey.BreakerEnabled].layer < r.layer {
+		settings[poolkey.BreakerEnabled] = setting{value: value{text: "on", at: at, path: to.path, layer: r.layer}, key: to.key, valid: true, implied: true}
+	}
 }

@@ -18,6 +18,9 @@ func (r *reader) resolvePool(name string) Pool {
 	r.pools.sections[name] = settings
 
 	pool := poolkey.Pool(DefaultPool())
+	if enabled := settings[poolkey.BreakerEnabled]; enabled.valid { // first, since the breaker's other keys need it
+		enabled.key.SetTried(&pool, enabled.text)
+	}
 	r.fill(&pool, settings)
 	pool.Name = name
 	pool.ThreadNamePrefix = cmp.Or(pool.ThreadNamePrefix, name+"-")
@@ -31,6 +34,11 @@ func (r *reader) resolvePool(name string) Pool {
 
 	if !settings.hasAny(poolkey.MaxBackoff) { // a default never cuts a chosen backoff
 		pool.Retry.MaxBackoff = max(pool.Retry.MaxBackoff, pool.Retry.Backoff)
+	}
+	if b := &pool.Breaker; !settings.hasAny(poolkey.MaxWait) {
+		b.MaxWait = max(b.MaxWait, b.Wait)
+	} else if !settings.hasAny(poolkey.Wait) {
+		b.Wait = min(b.Wait, b.MaxWait)
 	}
 
 	o := owner{kind: poolKind, name: name}
@@ -57,11 +65,13 @@ func (r *reader) derived(cfg *Config, keys ...*poolkey.Key) map[keyOfPool]string
 	return values
 }
 
-// pairCoreAndMax gives core or max the other's value, if only one is set.
+// pairCoreAndMax gives core or max the other's value, if only one is set. An adaptive pool starts from 1.
 func (r *reader) pairCoreAndMax(pool *poolkey.Pool, o owner, settings section) {
 	core, hasCore := settings[poolkey.Core]
 	limit, hasMax := settings[poolkey.Max]
 	switch {
+	case !hasCore && pool.Growth == executor.Adaptive:
+		pool.Core = 1
 	case hasCore == hasMax:
 	case hasCore:
 		if pool.Max = pool.Core; pool.Core == 0 && core.valid {

@@ -43,7 +43,7 @@ func TestSchemaAgreesWithTheReaderOnEveryKeyAndValue(t *testing.T) {
 	schema := compileSchema(t, "")
 	values := strings.Fields(`~ "" 0 1 7 "7" 1_0 -1 2.5 [1] {} cpu 2*cpu+1 cpu/2 0*cpu unbounded Unbounded
 		60s 1m30s 1.5h 2d 1d12h 500ms PT30S P1DT2H PT P1M -1s 60x none off true False yes maybe
-		abort caller-runs CALLER_RUNS CallerRunsPolicy discard discardOldest block fifo LIFO priority queue-first eager
+		abort caller-runs CALLER_RUNS CallerRunsPolicy discard discardOldest block fifo LIFO priority queue-first eager adaptive
 		0.2 "0.2" "1.5" 20/s 5/10s 0/s 5/0s 0.5/s`)
 	humps := regexp.MustCompile(`([a-z])([A-Z])`)
 	names := []string{"bogus"}
@@ -73,6 +73,9 @@ func TestSchemaAgreesWithTheReaderOnStructure(t *testing.T) {
 		"executors: {pools: [a]}",
 		"executors: {pools: {a: {retry: {max-attempts: 3, jitter: 0}}}}",
 		"executors: {pools: {a: {retry: {bogus: 3}}}}",
+		"executors: {pools: {a: {Breaker: {failure-rate: 1, enabled: no}}}, defaults: {breaker: {}}}",
+		"executors: {pools: {a: {breaker: {bogus: 3}}}}",
+		"executors: {pools: {a: {tasks: {b: {breaker: on}}}}}",
 		"executors: {pools: {a: {Tasks: {'Mail: send.now': {task-timeout: none, retry: {maxAttempts: 3}}, b: , c: {retry.jitter: 0}}}}}",
 		"executors: {pools: {a: {tasks: {b.retry: 3, b.taskTimeout: 1s}}}, defaults: {tasks: {b: {retry: 2}}}}",
 		"executors: {pools: {a: {tasks: {b.c: {core: 1}}}}}",
@@ -119,6 +122,7 @@ func TestSchemaOffersEachKeyWithItsDefault(t *testing.T) {
 	}{
 		"pool":      {poolkey.PoolKeys.Names(), func(line string) string { return emailPool(line) }},
 		"retry":     {strings.Fields("attempts backoff multiplier maxBackoff jitter"), func(line string) string { return emailPool("retry:", "  "+line) + "  defaults: {retry: 1}" }},
+		"breaker":   {poolkey.PoolKeys.Under("breaker"), func(line string) string { return emailPool("breaker:", "  "+line) + "  defaults: {breaker: on}" }},
 		"executors": {poolkey.ServiceKeys.Names(), func(line string) string { return emailPool() + "  " + line }},
 		"schedule": {poolkey.ScheduleKeys.Names(), func(line string) string {
 			return oneSchedule(`cron: "@daily"`) + "  defaults: {durable: true}\n---\n" + oneSchedule(line)

@@ -82,7 +82,14 @@ func TestInvalidSettingsAreRefusedAndChangeNothing(t *testing.T) {
 		"queueTimeout is -1s":       func(s *executor.Settings) { s.QueueTimeout = -time.Second },
 		"policy is unknown(5)":      func(s *executor.Settings) { s.Policy = 5 },
 		"order is unknown(-1)":      func(s *executor.Settings) { s.Order = -1 },
-		"growth is unknown(2)":      func(s *executor.Settings) { s.Growth = 2 },
+		"growth is unknown(3)":      func(s *executor.Settings) { s.Growth = 3 },
+		"breaker.failureRate is 50": func(s *executor.Settings) {
+			s.Breaker = executor.Breaker{FailureRate: 50, Minimum: 1, Wait: 1, MaxWait: 1}
+		},
+		"breaker.minimum is 0": func(s *executor.Settings) { s.Breaker.FailureRate = 0.5 },
+		"maxWait no shorter": func(s *executor.Settings) {
+			s.Breaker = executor.Breaker{FailureRate: 1, Minimum: 1, Wait: 2, MaxWait: 1}
+		},
 	} {
 		pool := newPool(t, fixed(2, 1, executor.Abort))
 		before := pool.Settings()

@@ -16,7 +16,7 @@ import (
 // evicted. At most twice the pool's Max items are in flight, and they take at most half
 // of the queue, so the pool's other users still get in and any number of items takes
 // little memory. Since it never fills the queue, it uses workers beyond Core only under
-// [Eager] or without a queue.
+// [Eager], [Adaptive] or without a queue.
 //
 // Only workers call fn, unless ForEach is called by a task of p. That task then
 // calls fn itself rather than wait.

@@ -69,6 +69,9 @@ func (s *scheduler) afterUnlock(call func()) { s.toCall = append(s.toCall, call)
 // alarm can be late, so code that is about to start a task calls this first.
 func (s *scheduler) advanceLocked() {
 	p := s.pool
+	if p.isControlledLocked() {
+		p.advanceControlLocked()
+	}
 	if p.queue.Delayed() > 0 {
 		p.queue.Advance(p.nowLocked())
 	}
@@ -77,12 +80,12 @@ func (s *scheduler) advanceLocked() {
 	}
 	s.dispatchLocked()
 	if p.drain.limited {
-		p.drain.giveUpRateLimitedLocked()
+		p.drain.giveUpHeldLocked()
 	}
 	if p.admission.waiters.all.Len() > 0 {
 		p.admission.serveWaitersLocked()
 		if p.drain.limited { // again, since a waiter may have taken the last start in time
-			p.drain.giveUpRateLimitedLocked()
+			p.drain.giveUpHeldLocked()
 		}
 	}
 }
@@ -106,7 +109,12 @@ func (s *scheduler) dispatchLocked() {
 		if where == nowhere {
 			return
 		}
-		j := p.queue.Pop()
+		var j job
+		if p.isBreakerOpenLocked() {
+			j = p.popTrialLocked()
+		} else {
+			j = p.queue.Pop()
+		}
 		p.startLocked(&j, where)
 	}
 }
@@ -154,9 +162,9 @@ func (p *Pool) whereToStartLocked(from origin) venue {
 		return onIdleWorker
 	case workers >= limit:
 		return nowhere
-	case belowCore, s.Growth == Eager, from == fromOverflow:
+	case belowCore, s.Growth != QueueFirst, from == fromOverflow:
 		return onNewWorker
-	case p.queue.Count(queue.Stored) > 0, p.queue.Count(queue.Retry) > 0 && p.queue.Len() > s.QueueCapacity:
+	case p.queue.Count(queue.Stored) > 0, p.requeuedLocked() > 0 && p.queue.Len() > s.QueueCapacity:
 		// These tasks are queued whatever the capacity, so they never overflow.
 		return onNewWorker
 	default:
@@ -176,7 +184,7 @@ func (p *Pool) startLocked(j *job, where venue) *runner {
 		if x.keyed {
 			p.admission.waiters.keyChanged(x.line()) // its share of the queue has room
 		}
-		if x.attempt() > 1 {
+		if x.attempt() > 1 && !x.retries.snoozed() {
 			p.counters.retried++
 		}
 	}
@@ -193,6 +201,9 @@ func (p *Pool) startLocked(j *job, where venue) *runner {
 		p.deadlocks.briefUntil = p.nowLocked().Add(briefWait)
 	}
 	r.begin(p.counters.nowIfTimedLocked())
+	if p.isControlledLocked() {
+		r.beginControlLocked()
+	}
 	if where != onCaller {
 		return nil
 	}
@@ -209,8 +220,8 @@ func (s *scheduler) allowFastPathsLocked() {
 	// A rate limit must count each start, and its answer changes with the time.
 	heldBack := p.holds != 0 || p.rate.limited()
 
-	// takeFast makes room, which a waiter would want, and does not look for expired tasks.
-	s.fastTakeAllowed = !heldBack && p.admission.waiters.all.Len() == 0 && p.settings.QueueTimeout == 0 &&
+	// takeFast makes room, which a waiter would want, does not look for expired tasks, and tells no controller.
+	s.fastTakeAllowed = !heldBack && !p.isControlledLocked() && p.admission.waiters.all.Len() == 0 && p.settings.QueueTimeout == 0 &&
 		p.whereToStartLocked(fromQueueAfterATask) == onIdleWorker
 
 	p.put.room = 0
@@ -234,6 +245,10 @@ func (s *scheduler) expiryLocked() instant {
 func (s *scheduler) setAlarmLocked() {
 	p := s.pool
 	due := min(p.workers.retirementLocked(), s.expiryLocked(), p.stuck.nextCheckLocked(), p.deadlocks.nextCheck(), p.queue.NextDue(), p.admission.waiters.nextDue())
+	if p.isControlledLocked() {
+		trial, _ := p.nextTrialLocked()
+		due = min(due, trial, p.stallLocked())
+	}
 	if p.rate.limited() {
 		due = min(due, p.rate.await(p.wantedStartsLocked() > 0, p.nowLocked()))
 		if p.lackingTurnsLocked() > 0 {

@@ -112,18 +112,17 @@ func addToLoss(loss *inside.Loss, a abandoned) {
 func (d *drainWatch) comesTooLateLocked(x *extras) bool {
 	p := d.pool
 	horizon := min(p.nowLocked().Add(d.wait), d.deadline)
-	return p.isDelayedLocked(x) && x.due >= horizon || d.rateHoldsUntilLocked(horizon)
+	return p.isDelayedLocked(x) && x.due >= horizon || d.isHeldUntilLocked(horizon)
 }
 
-func (d *drainWatch) rateHoldsUntilLocked(horizon instant) bool {
-	p := d.pool
-	return p.rate.limited() && !p.rate.allows(p.nowLocked()) && p.rate.next() >= horizon
+func (d *drainWatch) isHeldUntilLocked(horizon instant) bool {
+	return d.pool.heldUntilLocked() >= horizon
 }
 
-// giveUpRateLimitedLocked ends the waits that the rate limit would drag past the horizon.
-func (d *drainWatch) giveUpRateLimitedLocked() {
+// giveUpHeldLocked ends the waits that the rate limit or the breaker would drag past the horizon.
+func (d *drainWatch) giveUpHeldLocked() {
 	p := d.pool
-	for p.queue.Len() > 0 && d.rateHoldsUntilLocked(d.horizon()) {
+	for p.queue.Len() > 0 && d.isHeldUntilLocked(d.horizon()) {
 		d.giveUpLocked(p.queue.PopAny())
 	}
 	if d.comesTooLateLocked(nil) {
@@ -179,9 +178,7 @@ func (p *Pool) nextWorkLocked() time.Time {
 		if !p.queue.HasReady() {
 			next = max(next, p.queue.NextDue())
 		}
-		if p.rate.limited() {
-			next = max(next, p.rate.next())
-		}
+		next = max(next, p.heldUntilLocked())
 	}
 	return p.timeOf(next)
 }

@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"time"
 
 	"github.com/poolhouse/poolhouse/executor/internal/callstack"
 	"github.com/poolhouse/poolhouse/internal/inside"
@@ -16,6 +17,8 @@ type abandoned struct {
 	// HandedBack or Withdrawn for one that goes back to whoever submitted it.
 	kind   inside.OutcomeKind
 	err    error
+	why    *abandonError // nil if it was withdrawn before it was accepted
+	waited time.Duration
 	reason inspect.DropReason
 }
 
@@ -45,16 +48,16 @@ func (r *reporter) causeLocked(reason inspect.DropReason) *abandonError {
 
 func (r *reporter) abandonForLocked(j job, why *abandonError) abandoned {
 	p := r.pool
-	a, x := abandoned{job: j, err: why, reason: why.reason}, j.Extras
+	a, x := abandoned{job: j, err: why, why: why, waited: waitOf(&j, p.counters.nowIfTimedLocked()), reason: why.reason}, j.Extras
 	switch {
 	case x.stored():
 		a.kind = inside.HandedBack
 		p.counters.handedBack++
 		r.returning++
-	case x.attempt() > 1:
-		why.attempts = x.retries.failed
+	case x.hasRun():
+		why.attempt = x.attempt()
 		a.kind, a.err = inside.Failed, &givenUpError{x.retries.lastErr, why}
-		p.counters.retryGivenUp(j.Name)
+		p.counters.retryGivenUp(j.Name, why.reason)
 	default:
 		a.kind = inside.Dropped
 		p.counters.dropped[why.reason]++
@@ -173,6 +176,9 @@ func (r *reporter) tell(a abandoned) {
 	handlerContext := func() *taskContext {
 		return handlerContext(&runnerInfo{pool: p, labels: context.Background()}, &a.job)
 	}
+	if a.reason == inspect.Cancelled && a.waited > 0 {
+		p.counters.noteIfLate(a.why, a.waited)
+	}
 	switch a.kind {
 	case inside.Dropped:
 		p.log.drop(a.job.Values, a.reason, a.err)
@@ -189,7 +195,9 @@ func (r *reporter) tell(a abandoned) {
 		}
 		if !x.awaited() {
 			ctx := handlerContext()
-			ctx.number-- // the attempt that was given up never began
+			if !x.retries.snoozed() {
+				ctx.number-- // the attempt that was given up never began
+			}
 			p.hooks.reportFailure(ctx, p.infoOf(&a.job), a.err, nil)
 		}
 	}

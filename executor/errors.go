@@ -94,7 +94,7 @@ type abandonError struct {
 	pool         string
 	reason       inspect.DropReason
 	tooLate      bool // it could not have started before a drain stopped the pool
-	attempts     int  // 0 for a task that never ran
+	attempt      int  // the one that was given up; 0 for a task that never ran
 	queueTimeout time.Duration
 	load         load
 	// One of these may be set. The submitter's context is asked for its cause only
@@ -119,14 +119,14 @@ func (e *abandonError) Error() string {
 	default:
 		why = "still queued when the pool was stopped"
 	}
-	if e.attempts > 0 {
-		return fmt.Sprintf("pool %q: attempt %d was given up: %s (%v)", e.pool, e.attempts+1, why, e.load)
+	if e.attempt > 0 {
+		return fmt.Sprintf("pool %q: attempt %d was given up: %s (%v)", e.pool, e.attempt, why, e.load)
 	}
 	return fmt.Sprintf("pool %q: %v: %s (%v)", e.pool, ErrDropped, why, e.load)
 }
 
 func (e *abandonError) Is(target error) bool {
-	return target == ErrDropped && e.attempts == 0 || e.submitter != nil && target == e.submitter.Err()
+	return target == ErrDropped && e.attempt == 0 || e.submitter != nil && target == e.submitter.Err()
 }
 
 func (e *abandonError) Unwrap() error {

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/poolhouse/poolhouse/executor"
 	"github.com/poolhouse/poolhouse/internal/inside"
@@ -50,13 +51,14 @@ func reconfigure(t *testing.T, pool *executor.Pool, change func(*executor.Settin
 	ok(t, pool.Reconfigure(settings))
 }
 
-// checkedStats returns a snapshot that has been checked against the equation.
+// checkedStats returns a snapshot that has been checked against the equation. It leaves out Limit, which few tests are about.
 func checkedStats(t *testing.T, pool *executor.Pool) executor.Stats {
 	t.Helper()
 	s := pool.Stats()
 	if s.Accepted != uint64(s.Queued+s.Active)+s.Succeeded+s.Failed+s.Dropped {
 		t.Errorf("the counters do not add up: %+v", s)
 	}
+	s.Limit = 0
 	return s
 }
 
@@ -97,6 +99,7 @@ const (
 	returnsError ending = "returns an error"
 	panics       ending = "panics"
 	exits        ending = "calls Goexit"
+	snoozes      ending = "snoozes"
 )
 
 func (e ending) happen() error {
@@ -107,6 +110,8 @@ func (e ending) happen() error {
 		panic("boom")
 	case exits:
 		runtime.Goexit()
+	case snoozes:
+		return executor.Snooze(50 * time.Microsecond)
 	}
 	return nil
 }
@@ -123,6 +128,8 @@ func endingOf(err error) ending {
 		return panics
 	case strings.Contains(err.Error(), "Goexit"):
 		return exits
+	case strings.Contains(err.Error(), "had snoozed"):
+		return snoozes
 	}
 	return ending(err.Error())
 }

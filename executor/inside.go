@@ -27,11 +27,11 @@ func (p poolInside) FlushLog() { p.log.close() }
 // PauseForAll sets or lifts a hold that is apart from that of Pause.
 func (p poolInside) PauseForAll(held bool) { p.setHold(pausedForAll, held) }
 
-// IsHeld reports whether either pause keeps the pool from starting any task.
-func (p poolInside) IsHeld() bool {
+// IsPaused reports whether either pause holds the pool.
+func (p poolInside) IsPaused() bool {
 	p.lock()
 	defer p.unlock()
-	return p.holds != 0
+	return p.holds&anyPause != 0
 }
 
 // SetDefaultMaxBackoff gives the Retry.MaxBackoff that the pool got because its
@@ -88,6 +88,14 @@ func (p poolInside) Snapshot() (Settings, Stats, inspect.Details) {
 		Overflowed: c.overflowed, OverflowedKey: c.overflowedKey, RanOnSubmitter: c.ranOnSubmitter,
 		Ready: p.queue.Ready(), Retrying: p.queue.Count(queue.Retry), RateLimited: p.rate.awaited,
 		PausedForAll: p.holds&pausedForAll != 0, Stored: c.stored, Names: c.names.sorted(),
+		Snoozing: p.queue.Count(queue.Snoozed), CrowdedOut: c.crowdedOut, Endings: c.endings,
+	}
+	d.SlowStart, d.SinceOverflow = p.limiter != nil && p.limiter.InSlowStart(), p.nowLocked().Sub(c.overflowedAt)
+	if stats.BreakerOpen {
+		d.BreakerOpenFor = p.nowLocked().Sub(p.breaker.OpenedAt())
+		if next, certain := p.nextTrialLocked(); certain {
+			d.NextTrial = next.Sub(p.nowLocked())
+		}
 	}
 	d.WaitingForKey, d.BusiestKey, d.WaitingForBusiestKey = p.queue.BehindKeys()
 	if oldest := p.queue.Oldest(); oldest != never && c.timed.Load() {

@@ -17,14 +17,17 @@ type holds uint8
 const (
 	paused       holds = 1 << iota // by Pool.Pause, which the key paused also calls
 	pausedForAll                   // by durable.Pause, in a pool that is not durable
+	byBreaker                      // while it is open, unless a trial is due
+
+	anyPause = paused | pausedForAll
 )
 
 // String says why the pool is held.
 func (h holds) String() string {
-	if h&(paused|pausedForAll) != 0 {
+	if h&anyPause != 0 {
 		return "the pool is paused"
 	}
-	return "the pool is held"
+	return "the breaker is open"
 }
 
 func (p *Pool) setHold(reason holds, held bool) {
@@ -37,8 +40,16 @@ func (p *Pool) setHold(reason holds, held bool) {
 	}
 }
 
-// limitLocked returns the limit in force: how many workers there may be.
-func (p *Pool) limitLocked() int { return max(0, p.settings.Max-p.workers.strays) }
+// wholeLimitLocked returns how many tasks may run on workers, or in their place.
+func (p *Pool) wholeLimitLocked() int {
+	if p.limiter != nil {
+		return p.limiter.Limit()
+	}
+	return p.settings.Max
+}
+
+// limitLocked returns how many workers there may be.
+func (p *Pool) limitLocked() int { return max(0, p.wholeLimitLocked()-p.workers.strays) }
 
 // wantedStartsLocked counts the tasks that wait for no more than a worker and the rate. All blocked
 // submitters count as one, since they may be waiting for a key.
@@ -46,7 +57,22 @@ func (p *Pool) wantedStartsLocked() int {
 	if p.holds != 0 {
 		return 0
 	}
-	return p.queue.Ready() + min(p.admission.waiters.all.Len(), 1)
+	wanted := p.queue.Ready() + min(p.admission.waiters.all.Len(), 1)
+	if p.isBreakerOpenLocked() {
+		return min(wanted, 1)
+	}
+	return wanted
+}
+
+// heldUntilLocked returns a time before which the rate limit or the breaker lets no task start. It may have passed.
+func (p *Pool) heldUntilLocked() (until instant) {
+	if p.rate.limited() && !p.rate.allows(p.nowLocked()) {
+		until = p.rate.next()
+	}
+	if trial, certain := p.nextTrialLocked(); certain {
+		until = max(until, trial)
+	}
+	return until
 }
 
 // Rate limits how often a pool starts attempts, on workers and on callers alike.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"sync/atomic"
+	"time"
 
 	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/inspect"
@@ -86,6 +87,18 @@ func (l *poolLog) endedByHook(ctx *taskContext, task TaskInfo, err error) {
 func (l *poolLog) handedBack(ctx *taskContext, task TaskInfo, err error) {
 	l.write(ctx, slog.LevelWarn, "stored task goes back to the store, as a stop hook went ahead of it and it then returned an error",
 		append(taskAttrs(ctx.runner.worker, task.Name, task.Key), errorAttrs(err)...))
+}
+
+func (l *poolLog) breakerOpened(wait time.Duration, err error) {
+	attrs := []slog.Attr{slog.Duration("wait", wait)}
+	if err != nil { // the attempt that completes the minimum may be a success
+		attrs = append(attrs, slog.Any("error", err))
+	}
+	l.warn(context.Background(), "breaker opened, as too many attempts have failed; tasks wait until a trial succeeds", attrs...)
+}
+
+func (l *poolLog) breakerClosed(openFor time.Duration) {
+	l.write(context.Background(), slog.LevelInfo, "breaker closed", []slog.Attr{slog.Duration("after", openFor)})
 }
 
 func (l *poolLog) hookPanic(ctx context.Context, hook string, err error) {

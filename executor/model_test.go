@@ -349,7 +349,7 @@ func (w *twins) compare(t *rapid.T) {
 		}
 	}
 	s := w.pool.Stats()
-	if s != w.model.stats || s.Accepted != uint64(s.Queued+s.Active)+s.Succeeded+s.Failed+s.Dropped {
+	if w.model.stats.Limit = w.pool.Settings().Max; s != w.model.stats || s.Accepted != uint64(s.Queued+s.Active)+s.Succeeded+s.Failed+s.Dropped {
 		t.Fatalf("stats:\n got %+v\nwant %+v", s, w.model.stats)
 	}
 	if got := detailsOf(w.pool).Dropped; got != w.model.dropped {

@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/poolhouse/poolhouse/executor/internal/adaptive"
+	"github.com/poolhouse/poolhouse/executor/internal/breaker"
 	"github.com/poolhouse/poolhouse/executor/internal/list"
 	"github.com/poolhouse/poolhouse/executor/internal/queue"
 	"github.com/poolhouse/poolhouse/internal/inside"
@@ -43,6 +45,8 @@ type Pool struct {
 	workers   workerSet
 	holds     holds
 	rate      rateLimiter
+	limiter   *adaptive.Limiter // nil unless the growth is Adaptive
+	breaker   *breaker.Breaker  // nil unless it is on
 	admission admission
 	stuck     stuckWatch
 	deadlocks deadlockWatch
@@ -83,6 +87,7 @@ func New(settings Settings, options ...Option) (*Pool, error) {
 	p.put.fifo, p.put.timed = settings.Order == FIFO, settings.QueueTimeout > 0
 	p.queue.SetMaxPerKey(settings.MaxPerKey)
 	p.rate.setRate(settings.RateLimit, 0)
+	p.configureControlLocked()
 	return p, nil
 }
 
@@ -119,6 +124,8 @@ func (p *Pool) Resume() { p.setHold(paused, false) }
 //     for blocked submitters and, under [Eager], for queued tasks.
 //   - Lowering Core leaves idle workers to KeepAlive. Lowering Max retires the
 //     extra workers as soon as each is free.
+//   - An [Adaptive] limit keeps what it has learnt, within the new Core and Max. An open
+//     Breaker stays open, unless it is turned off.
 //   - A queue above its new capacity takes no more until it has shrunk.
 //   - QueueTimeout, RateLimit and MaxPerKey apply to the tasks already queued. If there
 //     was no QueueTimeout, it counts for them from now. TaskTimeout and Retry apply to attempts
@@ -145,6 +152,7 @@ func (p *Pool) reconfigureLocked(settings Settings) error {
 	p.settings = &settings
 	now := p.nowLocked()
 	p.counters.retimeLocked()
+	p.configureControlLocked()
 	if old.QueueTimeout == 0 {
 		p.sched.queueTimeoutSince = now
 	}

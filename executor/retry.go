@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/pertask"
 )
 
@@ -33,7 +34,7 @@ func Permanent(err error) error {
 	if err == nil {
 		return nil
 	}
-	return &permanentError{err}
+	return &inside.Permanent{Err: err}
 }
 
 // RetryAfter asks for the next attempt after exactly that wait, as HTTP's
@@ -46,9 +47,14 @@ func RetryAfter(err error, wait time.Duration) error {
 	return &retryAfterError{err, max(wait, 0)}
 }
 
-type permanentError struct{ error }
+// Snooze says "not yet", as when a task polls for a report. The task runs again after that
+// wait with the same [Attempt], even in a pool without retries. Meanwhile it is queued as for a
+// retry, and keeps its [Key]. A snooze is no failure, also if it is wrapped, unless by [Permanent].
+func Snooze(wait time.Duration) error { return &inside.Snooze{Wait: max(wait, 0)} }
 
-func (e *permanentError) Unwrap() error { return e.error }
+// errSnoozed is the last error of a task that is given up during a snooze. With the snooze
+// itself, a task that returned its future's error would snooze too.
+var errSnoozed = errors.New("the task had snoozed")
 
 type retryAfterError struct {
 	error
@@ -109,7 +115,7 @@ func (r Retry) next(attempt int, err error) (wait time.Duration, again bool) {
 	if attempt >= r.Attempts {
 		return 0, false
 	}
-	if _, permanent := errors.AsType[*permanentError](err); permanent {
+	if _, permanent := errors.AsType[*inside.Permanent](err); permanent {
 		return 0, false
 	}
 	if asked, ok := errors.AsType[*retryAfterError](err); ok {

@@ -3,6 +3,7 @@ package executor
 import (
 	"context"
 	"errors"
+	"math"
 	"runtime/debug"
 	"runtime/pprof"
 	"sync/atomic"
@@ -11,6 +12,7 @@ import (
 	"github.com/poolhouse/poolhouse/executor/internal/callstack"
 	"github.com/poolhouse/poolhouse/executor/internal/list"
 	"github.com/poolhouse/poolhouse/internal/chans"
+	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/inspect"
 	"github.com/poolhouse/poolhouse/internal/pertask"
 )
@@ -42,6 +44,8 @@ type runner struct {
 	outcome outcome
 	err     error
 	retryIn time.Duration
+	signs   signs   // of err, if there is one
+	control control // written under Pool.mu, between the runner's jobs
 }
 
 func (r *runner) setInfo(info runnerInfo) {
@@ -136,7 +140,7 @@ func (r *runner) runOnCaller(ctx context.Context) {
 		r.finishLocked()
 		p.scheduleAndUnlock()
 	}()
-	if p.counters.timed.Load() || r.job.Extras.hasKey() || r.awaitedByOthers { // for its stack, or to find a deadlock
+	if p.counters.timed.Load() || r.job.Extras.hasKey() || r.awaitedByOthers || r.control.breaker != nil { // for its stack, or to find a deadlock
 		r.goroutine.Store(inspect.Goroutine())
 	}
 	r.setInfo(runnerInfo{pool: p, worker: WorkerName(ctx), labels: onlyLabelsOf(ctx), outer: enclosingTask(ctx)})
@@ -160,10 +164,13 @@ const (
 	panicked                   // and so failed
 	exited                     // by runtime.Goexit, and so failed
 	toBeRetried                // by the pool or, for a stored task, by the store
+	snoozed                    // it runs again in the same way, as the same attempt
 	handedBack                 // a stored task that was stopped under way
 	endedByHook                // it failed, because the application told it to stop
 	skipped                    // it was cancelled on its way to the runner
 )
+
+func (o outcome) runsAgain() bool { return o == toBeRetried || o == snoozed }
 
 // judge decides whether the attempt that had ctx was the last, and tells those who
 // must hear of it. It runs unlocked, since an error's methods are the user's code.
@@ -172,23 +179,26 @@ func (r *runner) judge(ctx *taskContext) {
 	if ctx.endsAtReturn() && ctx.Err() == nil {
 		ctx.returned.Store(true)
 	}
-	if r.outcome == returned && r.err != nil {
+	if r.signs = (signs{}); r.outcome == returned && r.err != nil {
 		// A nil pointer returned as an error panics in its Unwrap. It fails the task.
-		_ = try(func() { r.outcome = r.outcomeOfError() })
+		_ = try(func() {
+			r.outcome = r.outcomeOfError()
+			r.signs = r.readSigns(ctx)
+		})
 	}
-	if r.err != nil && p.isOvertaken(x) {
+	if r.err != nil && r.outcome != snoozed && p.isOvertaken(x) {
 		r.judgeOvertaken(ctx)
 	}
-	if x != nil && x.promise != nil && (r.outcome != toBeRetried || x.stored()) {
+	if x != nil && x.promise != nil && (!r.outcome.runsAgain() || x.stored()) {
 		defer x.promise.ctx.release()
 	}
 	if s := x.submission(); s != nil {
 		defer s.attemptEnded(r) // also if a handler calls runtime.Goexit
 	}
-	if r.err == nil || r.outcome == handedBack {
+	if r.err == nil || r.outcome == handedBack || r.outcome == snoozed {
 		return
 	}
-	if p.counters.timed.Load() {
+	if p.counters.timed.Load() && (!r.signs.cancelled || r.signs.late) {
 		var ranPast time.Duration
 		if cause, ok := context.Cause(ctx).(*taskTimeoutError); ok { //nolint:errorlint // only the pool's own cause counts
 			ranPast = cause.timeout
@@ -213,6 +223,10 @@ func (p *Pool) hasCancelled(x *extras) bool {
 }
 
 func (r *runner) outcomeOfError() outcome {
+	if wait, snoozes := inside.SnoozeIn(r.err); snoozes {
+		r.retryIn = wait
+		return snoozed
+	}
 	x := r.job.Extras
 	cancelled := r.pool.hasCancelled(x)
 	if x.stored() && (cancelled || chans.IsClosed(r.pool.life.stopping) && errors.Is(r.err, ErrShutdown)) {
@@ -247,14 +261,18 @@ func (r *runner) finishLocked() {
 	if r.inJoinSet.Listed() {
 		j.Extras.joinSet().running.Remove(&r.inJoinSet)
 	}
+	wasTrial := r.control.ofBreaker.IsTrial()
+	if r.control.limiter != nil || r.control.breaker != nil {
+		r.endControlLocked()
+	}
 	if r.outcome == skipped {
 		p.reporter.addLocked(p.reporter.abandonCancelledLocked(*j))
 		*j = job{}
 		return
 	}
 	p.counters.attemptEnded(r, p.counters.nowIfTimedLocked())
-	if r.outcome == toBeRetried && !j.Extras.stored() {
-		r.retryLocked()
+	if r.outcome.runsAgain() && !j.Extras.stored() {
+		r.retryLocked(wasTrial)
 		*j, r.err = job{}, nil
 		return
 	}
@@ -272,13 +290,17 @@ func (r *runner) forgetJob() {
 	r.job, r.err = job{}, nil
 }
 
-// retryLocked queues the runner's job for its next attempt. A stop or a cancellation
+// retryLocked queues the runner's job to run again. A stop or a cancellation
 // that came since judge looked wins, and the retry is given up.
-func (r *runner) retryLocked() {
+func (r *runner) retryLocked(wasTrial bool) {
 	p, j := r.pool, &r.job
 	x := extrasOf(j)
-	x.retriesMade().failed++
-	x.retries.lastErr = r.err
+	if x.retriesMade().lastErr = errSnoozed; r.outcome != snoozed {
+		x.retries.lastErr, x.retries.failed = r.err, min(x.retries.failed+1, math.MaxInt32-2)
+	}
+	if wasTrial && x.trials < math.MaxUint16 {
+		x.trials++
+	}
 	x.due = p.nowLocked().Add(r.retryIn)
 	j.Since = x.due
 	switch {

@@ -50,6 +50,8 @@ type Settings struct {
 	// MaxPerKey lets a task start when fewer than that many older tasks with its
 	// [Key] are unfinished. 0 means 1.
 	MaxPerKey int
+	// Breaker holds the tasks back while too many of them fail.
+	Breaker Breaker
 
 	ownOfTasks `yaml:"-"` // or yaml.Marshal panics
 }
@@ -120,10 +122,14 @@ const (
 	QueueFirst Growth = iota
 	// Eager grows whenever no worker is idle and queues only at Max, as Tomcat does.
 	Eager
+	// Adaptive is Eager up to a limit that the pool keeps between Core and Max, where more workers
+	// would add waiting and no throughput. A time-out or a [RetryAfter] is a sign of
+	// overload, and other errors are not. A full queue does not lift the limit.
+	Adaptive
 )
 
 // String returns the growth as YAML spells it, such as "queue-first".
-func (g Growth) String() string { return enumName(g, "queue-first", "eager") }
+func (g Growth) String() string { return enumName(g, "queue-first", "eager", "adaptive") }
 
 func enumName[E ~int](value E, names ...string) string {
 	if value < 0 || int(value) >= len(names) {
@@ -158,12 +164,12 @@ func (s Settings) validate() error {
 	need(s.QueueTimeout >= 0, fmt.Errorf("queueTimeout is %v; it must not be negative", s.QueueTimeout))
 	need(s.Policy >= Abort && s.Policy <= Block, fmt.Errorf("policy is %v", s.Policy))
 	need(s.Order >= FIFO && s.Order <= Fair, fmt.Errorf("order is %v", s.Order))
-	need(s.Growth >= QueueFirst && s.Growth <= Eager, fmt.Errorf("growth is %v", s.Growth))
+	need(s.Growth >= QueueFirst && s.Growth <= Adaptive, fmt.Errorf("growth is %v", s.Growth))
 	need(s.Policy != DiscardOldest || s.QueueCapacity != 0,
 		errors.New("policy discard-oldest needs a queue, but queueCapacity is 0"))
 	need(s.QueueCapacityPerKey >= 0, fmt.Errorf("queueCapacityPerKey is %d; it must not be negative", s.QueueCapacityPerKey))
 	need(s.MaxPerKey >= 0, fmt.Errorf("maxPerKey is %d; it must not be negative", s.MaxPerKey))
-	for _, fault := range []error{s.Retry.validate(), s.RateLimit.validate()} {
+	for _, fault := range []error{s.Retry.validate(), s.RateLimit.validate(), s.Breaker.validate()} {
 		need(fault == nil, fault)
 	}
 	return errors.Join(faults...)

@@ -54,7 +54,7 @@ func (p *Pool) Shutdown(ctx context.Context) error {
 //
 // It returns the dropped [Pool.Execute] tasks as they were submitted, in the
 // order in which they would have run, or under [Fair] oldest first. The futures of
-// dropped [Submit] tasks fail instead. The drop handler hears of both kinds. A task that waits for a retry has
+// dropped [Submit] tasks fail instead. The drop handler hears of both kinds. A task that waits for a retry or snoozes has
 // run, so it is not dropped or returned: it fails with its last error.
 func (p *Pool) ShutdownNow() []Task {
 	p.lock()
@@ -87,7 +87,7 @@ func (p *Pool) stopLocked() (unstarted []Task, jobs []abandoned) {
 	for p.queue.Len() > 0 {
 		j := p.queue.PopAny()
 		switch x := j.Extras; {
-		case x != nil && (x.promise != nil || x.attempt() > 1):
+		case x != nil && (x.promise != nil || x.hasRun()):
 		case x != nil && x.undecorated != nil:
 			unstarted = append(unstarted, x.undecorated)
 		default:

@@ -55,7 +55,9 @@ func (src *source) Demand() inside.Demand {
 
 	demand.Limit = p.limitLocked()
 	demand.Tasks = max(0, demand.Limit-p.workers.active()-(p.queue.Len()-p.queue.Delayed()))
-	if demand.Tasks == 0 && p.counters.stored == 0 && p.nowLocked() < src.movingUntil && !p.rate.awaited {
+	if demand.Trial = p.isBreakerOpenLocked(); demand.Trial {
+		demand.Tasks = max(0, min(demand.Limit-p.workers.active(), 1)-p.queue.Ready())
+	} else if demand.Tasks == 0 && p.counters.stored == 0 && p.nowLocked() < src.movingUntil && !p.rate.awaited {
 		demand.Tasks = 1 // closures fill the pool, and must not keep stored tasks out for ever
 	}
 	return demand
@@ -80,7 +82,9 @@ func (src *source) Submit(ctx context.Context, given inside.Submission) (inside.
 		x.due = p.dueAfter(time.Until(given.Due))
 	}
 	if x.stored() && given.Attempt > 1 {
-		x.retriesMade().failed = given.Attempt - 1
+		if x.retriesMade().failed = int32(given.Attempt - 1); given.Snoozed {
+			x.retries.lastErr = errSnoozed
+		}
 	}
 
 	var options []TaskOption
@@ -169,7 +173,7 @@ func (s *submission) admit(ctx context.Context, r *request) error {
 // unstartedLocked returns the entry of the task with that unique key that waits for its
 // first attempt, or nil.
 func (src *source) unstartedLocked(key queue.Key) *queue.Entry[extras] {
-	if last := src.pool.queue.LastWithKey(key); last.Queued() && last.Job.Extras.attempt() == 1 {
+	if last := src.pool.queue.LastWithKey(key); last.Queued() && !last.Job.Extras.hasRun() {
 		return last
 	}
 	return nil
@@ -213,17 +217,20 @@ func (s *submission) acceptedLocked() {
 	}
 }
 
-// attemptEnded passes on the outcome of an attempt, unless the pool will retry it.
+// attemptEnded passes on the outcome of an attempt, unless the pool will run the task again.
 func (s *submission) attemptEnded(r *runner) {
 	switch {
 	case r.err == nil:
 		s.end(inside.Outcome{Kind: inside.Succeeded})
 	case r.outcome == handedBack:
 		s.end(inside.Outcome{Kind: inside.HandedBack, Err: r.err})
-	case r.outcome != toBeRetried:
+	case !r.outcome.runsAgain():
 		s.end(inside.Outcome{Kind: inside.Failed, Err: r.err})
-	case s.admission == inside.Stored:
-		s.end(inside.Outcome{Kind: inside.RetryLater, Err: r.err, RetryIn: r.retryIn})
+	case s.admission != inside.Stored:
+	case r.outcome == snoozed:
+		s.end(inside.Outcome{Kind: inside.Snoozed, RetryIn: r.retryIn, Trial: r.control.ofBreaker.IsTrial()})
+	default:
+		s.end(inside.Outcome{Kind: inside.RetryLater, Err: r.err, RetryIn: r.retryIn, Trial: r.control.ofBreaker.IsTrial()})
 	}
 }
 

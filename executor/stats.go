@@ -2,6 +2,7 @@ package executor
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -25,7 +26,7 @@ type Stats struct {
 	// Active is how many tasks are running, on workers or on their callers.
 	Active int
 	// Queued is how many tasks wait: for a worker, their key, their time, the rate
-	// limit or the end of a pause.
+	// limit, the breaker or the end of a pause.
 	Queued int
 
 	// Accepted and Rejected count the submissions that the pool took and
@@ -38,12 +39,17 @@ type Stats struct {
 	// Panicked counts the failed tasks that panicked.
 	Panicked uint64
 
-	// Delayed is how many of the queued tasks wait for their due time or their retry.
+	// Delayed is how many of the queued tasks wait for their due time, their retry or the end of a snooze.
 	Delayed int
 	// Retried counts the attempts that started after a task's first.
 	Retried uint64
 	// Paused is true between [Pool.Pause] and [Pool.Resume].
 	Paused bool
+
+	// Limit is how many workers may be busy: Max, or what an [Adaptive] pool has chosen.
+	Limit int
+	// BreakerOpen is true from when the [Breaker] opens until it closes, also during a trial.
+	BreakerOpen bool
 }
 
 // Stats returns a consistent snapshot.
@@ -70,6 +76,8 @@ func (p *Pool) statsLocked() Stats {
 		Delayed:        p.queue.Delayed(),
 		Retried:        c.retried,
 		Paused:         p.holds&paused != 0,
+		Limit:          p.wholeLimitLocked(),
+		BreakerOpen:    p.isBreakerOpenLocked(),
 	}
 	for _, count := range c.dropped {
 		stats.Dropped += count
@@ -88,13 +96,16 @@ type counters struct {
 	waited, ran                 inspect.Histogram
 	names                       nameTable // filled only while there are observers
 
-	timedSince                                instant
+	timedSince, overflowedAt                  instant
 	pool                                      *Pool
 	rejected, retried, callerRan              uint64
 	overflowed, overflowedKey, ranOnSubmitter uint64
 	dropped                                   [inspect.DropReasons]uint64
 	handedBack                                uint64 // stored tasks that left without an end
 	stored                                    int    // stored tasks that are queued or running
+	numbered                                  uint32 // see Pool.numberLocked
+	crowdedOut                                uint64
+	endings                                   inspect.Endings // kept only while the pool is timed
 }
 
 // attemptEnded counts the runner's attempt. The time is 0 unless the pool is timed.
@@ -110,9 +121,9 @@ func (c *counters) countAndTime(r *runner, now instant) {
 	switch {
 	case r.err == nil:
 		c.succeeded++
-	case r.outcome == handedBack, r.outcome == toBeRetried && r.job.Extras.stored():
+	case r.outcome == handedBack, r.outcome.runsAgain() && r.job.Extras.stored():
 		c.handedBack++
-	case r.outcome == toBeRetried:
+	case r.outcome.runsAgain():
 	case r.outcome == panicked:
 		c.panicked++
 		fallthrough
@@ -132,17 +143,61 @@ func (c *counters) countAndTime(r *runner, now instant) {
 	switch {
 	case r.err == nil:
 		name.Succeeded++
+		c.endings.Good, c.endings.GoodSeconds = c.endings.Good+1, c.endings.GoodSeconds+ran.Seconds()
+		c.endings.FailedInARow, c.endings.RetryIsFutile = 0, false
+	case r.outcome == snoozed:
+		c.endings.Snoozes++
 	case r.outcome == toBeRetried:
 		name.Retried++
-	case r.outcome != handedBack:
+		c.failedInARow(r)
+	case r.outcome == handedBack:
+	case r.signs.late && waitOf(&r.job, r.startedAt) > ran/10:
+		name.Failed, name.Excused = name.Failed+1, name.Excused+1
+		c.endings.Late, c.endings.LateSeconds = c.endings.Late+1, c.endings.LateSeconds+now.Sub(r.job.Since).Seconds()
+	case r.signs.cancelled && !r.signs.late:
+		name.Failed, name.Excused = name.Failed+1, name.Excused+1
+	default:
 		name.Failed++
+		c.failedInARow(r)
 	}
 }
 
-func (c *counters) retryGivenUp(name string) {
-	c.failed++
-	if c.observers > 0 {
-		c.names.entry(name).Failed++
+func (c *counters) failedInARow(r *runner) {
+	isRetry := r.job.Extras.attempt() > 1
+	if !isRetry && !r.signs.blameless {
+		c.endings.FailedInARow++
+	}
+	c.endings.RetryIsFutile = c.endings.RetryIsFutile || isRetry || r.signs.overloaded
+}
+
+// waitOf returns how long the job had been due by then, or 0 if that is not worth the name or not known.
+func waitOf(j *job, then instant) time.Duration {
+	if wait := then.Sub(j.Since); j.Since != 0 && wait >= time.Millisecond {
+		return wait
+	}
+	return 0
+}
+
+func (c *counters) retryGivenUp(name string, reason inspect.DropReason) {
+	if c.failed++; c.observers == 0 {
+		return
+	}
+	stats := c.names.entry(name)
+	if stats.Failed++; reason != inspect.Shutdown {
+		stats.Excused++
+	}
+	if reason == inspect.QueueTimeout {
+		c.endings.ExpiredRetries++
+	}
+}
+
+// noteIfLate is for a task that was cancelled in the queue. It runs unlocked, since it asks the submitter's context why.
+func (c *counters) noteIfLate(why *abandonError, waited time.Duration) {
+	var late bool
+	if _ = try(func() { late = errors.Is(why, context.DeadlineExceeded) }); late {
+		c.pool.mu.Lock()
+		defer c.pool.mu.Unlock()
+		c.endings.Late, c.endings.LateSeconds = c.endings.Late+1, c.endings.LateSeconds+waited.Seconds()
 	}
 }
 

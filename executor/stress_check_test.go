@@ -25,7 +25,7 @@ func (r *stressRound) check(totals *stressTotals) {
 	var anonymousDrops, executeDrops, failures, retried uint64
 	checkTask := func(task *stressTask) {
 		runs, drops := min(task.runs, 1), task.drops
-		retried += uint64(task.runs - runs)
+		retried += uint64(max(0, task.runs-task.snoozed-1))
 		if task.refusal != nil {
 			want.Rejected++
 			expected := errors.Is(task.refusal, executor.ErrRejected) ||
@@ -58,7 +58,7 @@ func (r *stressRound) check(totals *stressTotals) {
 			if task.lastEnding == panics {
 				want.Panicked++
 			}
-			if task.lastEnding != returnsError || !task.awaited() {
+			if task.lastEnding != returnsError && task.lastEnding != snoozes || !task.awaited() {
 				failures++
 			}
 		}
@@ -72,7 +72,7 @@ func (r *stressRound) check(totals *stressTotals) {
 	}
 
 	got := r.pool.Stats()
-	want.LargestWorkers, want.CallerRan = got.LargestWorkers, got.CallerRan
+	want.LargestWorkers, want.CallerRan, want.Limit, want.BreakerOpen = got.LargestWorkers, got.CallerRan, got.Limit, got.BreakerOpen
 	// A retry that is cancelled on its way to a worker has been counted already.
 	want.Retried = max(want.Retried+retried, got.Retried)
 	if !r.veteran {

@@ -24,7 +24,7 @@ type stressRound struct {
 	flood bool
 
 	veteran, nested, reconfigures bool
-	waits                         bool // whether it has delays, retries, rate limits and pauses
+	waits                         bool // whether it has delays, retries, snoozes, rate limits, breakers and pauses
 	fancy                         int  // the percentage of tasks that are more than a bare function
 	scripts                       [][]stressTask
 	keys                          []stressKey
@@ -52,14 +52,14 @@ const (
 
 // stressTask is the plan for one task and the record of what became of it.
 type stressTask struct {
-	submitter, number int
-	key               *stressKey
-	priority          int
-	ending            ending
-	use               stressUse
-	yields, delayed   bool
-	flakyAttempts     int // these return an error, whatever the ending
-	child             *stressTask
+	submitter, number        int
+	key                      *stressKey
+	priority                 int
+	ending                   ending
+	use                      stressUse
+	yields, delayed, snoozes bool
+	flakyAttempts            int // these return an error, whatever the ending
+	child                    *stressTask
 
 	submitted bool
 	refusal   error
@@ -69,6 +69,7 @@ type stressTask struct {
 
 	// Not atomic: that would slow the race detector, and hide a second run from it.
 	runs, drops int
+	snoozed     int // it is among the runs
 	lastEnding  ending
 }
 
@@ -141,7 +142,7 @@ func (r *stressRound) randomSettings() executor.Settings {
 	s.QueueCapacity = pick(r.random, 0, 1, 4, 64, 300, 1000, executor.Unbounded, executor.Unbounded)
 	s.KeepAlive = pick(r.random, 0, brief, time.Hour)
 	s.AllowCoreTimeout = s.KeepAlive > 0 && r.random.IntN(3) == 0
-	s.Growth = pick(r.random, executor.QueueFirst, executor.Eager)
+	s.Growth = pick(r.random, executor.QueueFirst, executor.Eager, executor.Adaptive)
 	s.TaskTimeout = pick(r.random, 0, 0, 0, 0, 0, 0, 0, 0, brief, time.Hour)
 	s.QueueTimeout = pick(r.random, 0, 0, 0, 0, 0, 0, 0, brief, 40*brief, time.Hour)
 	s.Policy = pick(r.random, executor.Abort, executor.CallerRuns, executor.Discard, executor.DiscardOldest, executor.Block)
@@ -149,9 +150,10 @@ func (r *stressRound) randomSettings() executor.Settings {
 		s.Retry = executor.Retry{Attempts: r.random.IntN(mostAttempts + 1), Backoff: pick(r.random, 0, brief), Multiplier: 2, Jitter: 0.5}
 		s.RateLimit = pick(r.random, executor.Rate{}, executor.Rate{}, executor.Rate{Tasks: 5, Per: brief}, executor.Rate{Tasks: 2, Per: brief, Burst: 20})
 		s.QueueCapacityPerKey = pick(r.random, 0, 1, 8)
+		s.Breaker = pick(r.random, executor.Breaker{}, executor.Breaker{FailureRate: 0.5, Minimum: 4, Wait: brief, MaxWait: 4 * brief})
 	}
 	if r.flood {
-		s.QueueCapacity, s.TaskTimeout, s.QueueTimeout = max(s.QueueCapacity, 300), 0, 0
+		s.QueueCapacity, s.TaskTimeout, s.QueueTimeout, s.Growth = max(s.QueueCapacity, 300), 0, 0, min(s.Growth, executor.Eager)
 	}
 	if s.Policy == executor.DiscardOldest && s.QueueCapacity == 0 { // which is invalid
 		s.Policy = executor.CallerRuns
@@ -171,6 +173,7 @@ func (r *stressRound) plan(task *stressTask, submitter, number int) {
 		task.key = &r.keys[r.random.IntN(len(r.keys))]
 	}
 	task.delayed = r.waits && r.random.IntN(10) == 0
+	task.snoozes = r.waits && r.random.IntN(10) == 0
 	switch chance := r.random.IntN(100); {
 	case chance == 0:
 		task.ending = panics

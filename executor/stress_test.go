@@ -237,14 +237,18 @@ func (r *stressRound) submit(ctx context.Context, task *stressTask) {
 
 func (r *stressRound) run(ctx context.Context, task *stressTask) error {
 	task.runs++
-	if task.runs != executor.Attempt(ctx) || task.runs > mostAttempts || task.runs > 1 && task.lastEnding != returnsError {
+	attempt := task.runs - task.snoozed
+	if attempt != executor.Attempt(ctx) || attempt > mostAttempts || attempt > 1 && task.lastEnding != returnsError {
 		r.t.Errorf("run %d of a task is attempt %d, after one that %v", task.runs, executor.Attempt(ctx), task.lastEnding)
 	}
 	if task.delayed && time.Now().Before(task.notBefore) {
 		r.t.Error("a delayed task ran early")
 	}
-	if task.lastEnding = task.ending; task.runs <= task.flakyAttempts {
+	if task.lastEnding = task.ending; attempt <= task.flakyAttempts {
 		task.lastEnding = returnsError
+	}
+	if task.snoozes && task.runs == 1 {
+		task.lastEnding, task.snoozed = snoozes, 1
 	}
 	if task.lastEnding == succeeds {
 		defer r.end(task)
@@ -262,7 +266,7 @@ func (r *stressRound) run(ctx context.Context, task *stressTask) error {
 	if task.yields {
 		runtime.Gosched()
 	}
-	if task.child != nil {
+	if task.child != nil && task.lastEnding != snoozes {
 		if deadline, has := ctx.Deadline(); has && time.Until(deadline) > time.Minute {
 			ctx = context.WithoutCancel(ctx) // a wait with a deadline is never refused, and would sit it out
 		}

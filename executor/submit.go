@@ -306,13 +306,16 @@ func (a *admission) roomLocked() int {
 	return min(p.capacityLocked()-p.queue.Len(), a.roomBesideRetriesLocked())
 }
 
+// requeuedLocked counts the queued jobs that have run, stored ones aside.
+func (p *Pool) requeuedLocked() int { return p.queue.Count(queue.Retry) + p.queue.Count(queue.Snoozed) }
+
 // roomBesideRetriesLocked returns how many more jobs the whole pool takes. A retry
 // is never refused and frees its worker, so without this limit a pool whose tasks
 // all fail would take new ones for ever.
 func (a *admission) roomBesideRetriesLocked() int {
 	p := a.pool
 	s := p.settings
-	if p.queue.Count(queue.Retry) == 0 || s.Max > Unbounded-s.QueueCapacity {
+	if p.requeuedLocked() == 0 || s.Max > Unbounded-s.QueueCapacity {
 		return Unbounded
 	}
 	return s.Max + s.QueueCapacity - p.queue.Len() - p.workers.busy()
@@ -371,8 +374,10 @@ func (p *Pool) enqueueLocked(j *job) {
 	e.Job, e.Watched, e.Shield, e.NeverBuried = *j, x.promise != nil, x.shield(), x.scheduled()
 	if x.stored() {
 		e.Class = queue.Stored
-	} else if x.attempt() > 1 {
-		e.Class = queue.Retry
+	} else if x.hasRun() {
+		if e.Class = queue.Retry; x.retries.snoozed() {
+			e.Class = queue.Snoozed
+		}
 	}
 	if x.promise != nil {
 		x.promise.enteredQueueLocked()
@@ -396,9 +401,11 @@ const (
 // overflowAndUnlock applies the policy to a request that found the pool full.
 func (a *admission) overflowAndUnlock(ctx context.Context, r *request, policy Policy) error {
 	p := a.pool
-	p.counters.overflowed++
+	p.counters.overflowed, p.counters.overflowedAt = p.counters.overflowed+1, p.counters.nowIfTimedLocked()
 	if a.roomLocked() > 0 && a.keyIsFullLocked(r.job.Extras) {
 		p.counters.overflowedKey++
+	} else if x := r.job.Extras; !x.hasKey() || 2*p.queue.QueuedWithKey(x.line()) < p.queue.Len() {
+		p.counters.crowdedOut++
 	}
 	switch policy {
 	case CallerRuns:
@@ -468,6 +475,10 @@ func (a *admission) whyFullLocked(r *request) string {
 	switch x := r.job.Extras; {
 	case a.keyIsFullLocked(x):
 		return fmt.Sprintf("key %q has used up its queueCapacityPerKey of %d", x.key, p.settings.QueueCapacityPerKey)
+	case p.isBreakerOpenLocked():
+		return byBreaker.String()
+	case a.roomBesideRetriesLocked() <= 0 && p.queue.Count(queue.Retry) == 0:
+		return "tasks that have snoozed fill the pool"
 	case a.roomBesideRetriesLocked() <= 0:
 		return "tasks that wait for a retry fill the pool"
 	case p.reporter.isSwampedLocked():
@@ -476,6 +487,8 @@ func (a *admission) whyFullLocked(r *request) string {
 		return p.holds.String()
 	case p.whereToStartLocked(fromItsCaller) == nowhere:
 		return "the rateLimit holds tasks back"
+	case p.wholeLimitLocked() < p.settings.Max:
+		return fmt.Sprintf("the adaptive limit is %d", p.wholeLimitLocked())
 	default:
 		return ""
 	}

@@ -84,6 +84,7 @@ type extras struct {
 	key         string
 	keyed       bool                 // false for a stored task, whose key is only shown: the store gives the turns
 	unique      bool                 // the key is a submission's, and holds only among those of its name
+	trials      uint16               // how many of its runs were the breaker's
 	hooksBefore int32                // how many stop hooks had begun when it, or the task that it follows up, was submitted
 	due         instant              // when its latest attempt became or becomes due; 0 if it was never delayed
 	undecorated Task                 // what ShutdownNow returns; nil in a pool without decorators
@@ -96,9 +97,12 @@ type extras struct {
 // retries is what the pool knows of a task's attempts.
 type retries struct {
 	own     *Retry // from the option, or nil
-	failed  int    // the attempts before the current or next one
-	lastErr error  // of the attempt before
+	lastErr error  // of its latest run
+	failed  int32  // the attempts before the current or next one
+	number  uint32 // see Pool.numberLocked; 0 until that is needed
 }
+
+func (r *retries) snoozed() bool { return r.lastErr == errSnoozed } //nolint:errorlint // it is never wrapped
 
 func extrasOf(j *job) *extras {
 	if j.Extras == nil {
@@ -159,7 +163,12 @@ func (x *extras) attempt() int {
 	if x == nil || x.retries == nil {
 		return 1
 	}
-	return x.retries.failed + 1
+	return int(x.retries.failed) + 1
+}
+
+// hasRun is for a job that waits.
+func (x *extras) hasRun() bool {
+	return x != nil && x.retries != nil && (x.retries.failed > 0 || x.retries.snoozed())
 }
 
 func (x *extras) joinSet() *joinSet {
@@ -193,7 +202,7 @@ func (x *extras) shield() queue.Shield {
 	switch {
 	case x.stored(), x.batched():
 		return queue.Kept
-	case x.scheduled(), x.attempt() > 1:
+	case x.scheduled(), x.hasRun():
 		return queue.NotEvicted
 	default:
 		return queue.Exposed

@@ -97,7 +97,7 @@ func (w *worker) awaitJob() bool {
 // If another was, no worker is to be had. So the scheduler would start nothing more.
 func (w *worker) takeFast() bool {
 	p := w.pool
-	if !p.sched.fastTakeAllowed || w.job.Extras.needsScheduler() || w.outcome == toBeRetried {
+	if !p.sched.fastTakeAllowed || w.job.Extras.needsScheduler() || w.outcome.runsAgain() {
 		return false
 	}
 	if x := w.job.Extras; x.hasKey() {

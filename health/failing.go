@@ -115,17 +115,24 @@ func (e *exam) retrying() *finding {
 	return find(Retrying, sentences(
 		when(counts.FailedAttempts > 0, fmt.Sprintf("Of the latest attempts, %s failed and will be or were tried again.", percent(counts.FailedAttempts/counts.Ended))),
 		when(e.Retrying > 0, fmt.Sprintf("The pool holds %s for another attempt.", tasks(e.Retrying))),
-		e.lastRetry()))
+		e.lastError()))
 }
 
-// lastRetry describes the last attempt that was to be followed by another.
-func (e *exam) lastRetry() string {
+// lastError describes the last attempt that failed.
+func (e *exam) lastError() string {
 	var latest inspect.Failure
-	var name string
+	var what string
 	for i := range e.Names {
-		if stats := &e.Names[i]; stats.LastRetried.Time.After(latest.Time) {
-			latest, name = stats.LastRetried, stats.Name
+		stats := &e.Names[i]
+		if stats.LastFailure.Time.After(latest.Time) {
+			latest, what = stats.LastFailure, taskName(stats.Name)+" has failed"
+		}
+		if stats.LastRetried.Time.After(latest.Time) {
+			latest, what = stats.LastRetried, taskName(stats.Name)+" is being retried"
 		}
 	}
-	return when(!latest.Time.IsZero(), fmt.Sprintf("%s is being retried. %s", capital(taskName(name)), e.describe(latest)))
+	if what == "" {
+		return ""
+	}
+	return fmt.Sprintf("%s. %s", capital(what), e.describe(latest))
 }

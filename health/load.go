@@ -15,6 +15,8 @@ type load struct {
 	// the mean of a burst or two over the history.
 	rate   float64
 	steady bool
+	// young is true if the rate is that of an overload which has only just begun.
+	young bool
 	runTime
 }
 
@@ -45,10 +47,40 @@ func (e *exam) measureLoad() load {
 	if !l.steady {
 		l.rate = e.all.Counts().CameDue / max(e.all.Duration(), lately).Seconds()
 	}
-	if counts := e.all.Last(lately).Counts(); counts.Started > counts.Retried {
-		l.rate *= counts.Started / (counts.Started - counts.Retried)
+	if young := e.youngOverload(); young != nil {
+		l.rate, l.steady, l.young = max(l.rate, offeredRate(young)), true, true
+	}
+	// A retry that has expired is part of the load too, so it is the ends that count.
+	if c := e.sound.Last(lately).Counts(); c.Ended > c.Retried+c.Snoozes {
+		l.rate *= 1 + (c.FailedAttempts+c.Snoozes)/(c.Ended-c.Retried-c.Snoozes)
 	}
 	return l
+}
+
+// youngOverload returns the end of the history that shows the rate of an overload which began
+// within the last seconds and has not let up, or nil. Until it does, it is no burst.
+func (e *exam) youngOverload() history.Window {
+	before := e.fair.Last(lately).Start().Overload()
+	w := e.fair.While(func(s *history.Sample) bool { return s.Overload() > before })
+	if w.End().Overload() == before || w.Duration() >= recently {
+		return nil
+	}
+	drained := func(s *history.Sample) bool { return s.Blocked == 0 && (s.Due == 0 || 2*s.Due < w.Start().Due) }
+	const longEnough = history.Interval / 2
+	// The tasks of a burst that came all at once are as old as its overflow.
+	atOnce := 2*e.SinceOverflow >= e.OldestQueued || e.OldestQueued < 10*time.Millisecond && w.Duration() < longEnough
+	if w.Any(drained) || atOnce && e.fair.Last(history.Interval).Counts().Expired == 0 {
+		return nil
+	}
+	for step := range w.Steps() {
+		if step.Duration() >= longEnough && step.Counts().Overload() == 0 {
+			return nil
+		}
+	}
+	if w.Duration() < longEnough {
+		return e.fair.Last(longEnough)
+	}
+	return w
 }
 
 // isSteady reports whether each third of the window has a fair share of its submissions.
@@ -76,14 +108,20 @@ const enoughAttempts = 20
 func hasEnoughAttempts(c history.Counts) bool { return c.Ended >= enoughAttempts }
 
 func (e *exam) runTime() runTime {
-	window := e.all
-	if hasEnoughAttempts(e.fair.Counts()) {
+	window := e.sound
+	switch {
+	case hasEnoughAttempts(e.fair.Counts()) && len(e.fair) <= len(e.sound):
 		window = e.fair // leaves out the attempts that were stuck
+	case len(e.sound) < len(e.all) && !hasEnoughAttempts(e.sound.Counts()):
+		return runTime{seconds: e.pace.seconds}
 	}
 	counts := window.Holding(recently, func(c history.Counts) bool { return c.Ended >= 10*enoughAttempts }).Counts()
 	var mean float64
 	if counts.Ended > 0 {
 		mean = counts.Ran / counts.Ended
+	}
+	if total := e.all.End(); counts.Late > 0 { // deadlines have cut attempts short
+		mean = max(mean, total.GoodSeconds/max(total.Good, 1))
 	}
 	if recent := window.Holding(recently, hasEnoughAttempts).Counts(); hasEnoughAttempts(recent) {
 		return runTime{seconds: max(mean, recent.Ran/recent.Ended)}
@@ -95,23 +133,12 @@ func (e *exam) runTime() runTime {
 	return runTime{seconds: mean}
 }
 
-// slowdown warns if tasks take much longer than they did. More workers then add
-// to the load on whatever has become slow.
-func (e *exam) slowdown() string {
-	latest := e.all.Holding(recently, hasEnoughAttempts)
-	now, before := latest.Counts(), e.all[:len(e.all)-len(latest)+1].Counts()
-	if !hasEnoughAttempts(before) || now.Ran/now.Ended < 3*before.Ran/before.Ended || now.Ran == 0 {
-		return ""
-	}
-	return fmt.Sprintf("The run time has risen from %s: look at what the tasks call first, since more workers add to its load.", seconds(before.Ran/before.Ended))
-}
-
 // troubled returns the history from when the queue began to fill, before the pool
 // first lacked room. If it never has, that is from when the queue was last empty.
 func (e *exam) troubled() history.Window {
 	start := 0
 	for i := 1; i < len(e.fair); i++ {
-		if counts := e.fair[i-1 : i+1].Counts(); counts.NoRoom()+counts.Expired > 0 {
+		if e.fair[i-1:i+1].Counts().Overload() > 0 {
 			break
 		}
 		if e.fair[i].Queued == 0 {

@@ -77,7 +77,7 @@ func (m *Monitor) Report() Report {
 		e := r.recordLocked(pool).examine(&snapshot, pool, history.NewSample(now, pool))
 		report.Pools = append(report.Pools, Pool{
 			Name:      pool.Config.Name,
-			Diagnosis: e.diagnose().Diagnosis,
+			Diagnosis: e.report(),
 			Failures:  e.failures(),
 			Recent:    pointOf(e.all.Last(recently)),
 			History:   pointsOf(e.all),

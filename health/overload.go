@@ -2,6 +2,7 @@ package health
 
 import (
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/poolhouse/poolhouse/executor"
@@ -18,11 +19,10 @@ const (
 // overloaded finds a pool that has no room for its tasks.
 func (e *exam) overloaded() *finding {
 	verdict, symptom := e.overloadSymptom()
-	step := e.fair.Last(history.Interval).Counts()
 	past := e.lastOverload
 	staysFull := e.isFull() && e.fullFor() >= fullForAdvice
 	switch {
-	case verdict != "" && (step.NoRoom()+step.Expired > 0 || staysFull || e.Blocked > 0):
+	case verdict != "" && (e.fair.Last(history.Interval).Counts().Overload() > 0 || staysFull || e.Blocked > 0 || past.provisional):
 		found := e.explain(verdict, symptom)
 		found.overloaded = true
 		return found
@@ -48,7 +48,9 @@ func (e *exam) overloadSymptom() (Verdict, string) {
 	recent := e.fair.Last(recently)
 	if counts := recent.Counts(); counts.Refused > 0 {
 		how := "refused or dropped"
-		if counts.Expired == counts.Refused {
+		if counts.Late == counts.Refused {
+			how = "lost, as their callers' deadlines pass while they wait"
+		} else if counts.Expired-counts.Late == counts.Refused {
 			how = fmt.Sprintf("dropped after the queueTimeout of %s", span(e.Config.QueueTimeout))
 		}
 		return Refusing, fmt.Sprintf("Tasks are being %s: %s in %s.", how, whole(int(counts.Refused)), span(max(recent.Duration(), time.Second).Round(time.Second)))
@@ -70,8 +72,8 @@ func (e *exam) overloadSymptom() (Verdict, string) {
 // isFull reports whether the workers are busy and the queue has been full for more
 // than a moment. A hand-off pool has no queue to fill.
 func (e *exam) isFull() bool {
-	atMax := min(e.Stats.Active, e.Stats.Workers) >= e.Config.Max
-	lasting := e.OldestQueued >= time.Second || busyWorkers(e.all.Last(recently)) >= nearly*float64(e.Config.Max)
+	atMax := min(e.Stats.Active, e.Stats.Workers) >= e.Stats.Limit
+	lasting := e.OldestQueued >= time.Second || busyWorkers(e.all.Last(recently)) >= nearly*float64(e.Stats.Limit)
 	return atMax && lasting && e.Stored == 0 && e.fills(e.due()) && e.fullFor() >= history.Interval
 }
 
@@ -87,24 +89,28 @@ func (e *exam) fullFor() time.Duration {
 
 // explain adds the cause and the cure to a symptom of too much work.
 func (e *exam) explain(verdict Verdict, symptom string) *finding {
-	if e.stalledFor(history.Interval) {
+	if e.stalledFor(history.Interval, 2) {
 		oldest := e.Running[0]
 		return find(verdict, sentences(symptom, fmt.Sprintf("The workers are held up: %s has run for %s, where such tasks take up to %s.",
 			label(oldest), span(oldest.Age), span(e.usualTime(oldest)))), e.stuckAdvice(oldest))
 	}
 	load := e.measureLoad()
 	switch {
+	case e.mayBeOutage():
+		return find(verdict, sentences(symptom, "No attempt is succeeding, so more workers may not help.", e.lastError()))
 	case e.overflowsByKey():
 		return find(verdict, sentences(symptom, e.keyCause()), e.keyAdvice(load)...)
 	case e.overflowsByDelay():
 		cause := fmt.Sprintf("Tasks that are not yet due need room in the queue, which holds %s of them. More workers will not help.", whole(e.Stats.Delayed))
-		return find(verdict, sentences(symptom, cause, when(e.Retrying > 0, e.lastRetry())), e.roomForDelayed())
+		return find(verdict, sentences(symptom, cause, when(e.Retrying > 0, e.lastError())), e.roomForDelayed())
 	}
 	advice := e.resize(load)
 	if len(advice) == 0 && verdict == Saturated && e.Blocked == 0 && !e.heldByRate() {
 		return find(Queueing, sentences(symptom, "The workers can carry the load, so the queue will shrink.", e.times()))
 	}
-	return find(verdict, sentences(symptom, when(e.heldByRate() || e.Config.QueueCapacity == 0 && !e.isHandOff(), e.rateCause()), e.times(), e.slowdown()), advice...)
+	found := find(verdict, sentences(symptom, when(e.heldByRate() || e.Config.QueueCapacity == 0 && !e.isHandOff(), e.rateCause()), e.times()), advice...)
+	found.provisional = load.young
+	return found
 }
 
 // withPastAdvice keeps the advice of an overload for as long as it is in the
@@ -171,6 +177,10 @@ func (e *exam) keyCause() string {
 func (e *exam) keyAdvice(l load) []Advice {
 	counts := e.fair.Last(recently).Counts()
 	clears := l.steady && l.busy() < nearly || e.keysClearedSinceOverflow()
+	if share := max(1, e.Config.QueueCapacity/4); !clears && counts.CrowdedOut > 0 && e.WaitingForBusiestKey > share {
+		return []Advice{{"queueCapacityPerKey", strconv.Itoa(share), fmt.Sprintf("Set queueCapacityPerKey to %d, a quarter of the queue, "+
+			"so that one key cannot crowd out the others. That key itself needs quicker tasks, or to be split.", share)}}
+	}
 	if counts.NoRoom() == 0 || !clears {
 		return []Advice{{Text: sentences("More workers will not help: use finer keys, or make these tasks quicker.",
 			when(e.Config.QueueCapacityPerKey == 0, "A queueCapacityPerKey would keep one key from crowding out the others."))}}
@@ -225,7 +235,7 @@ func (e *exam) catchingUp() *finding {
 	// A pool that has time to spare is not behind, whatever this instant shows.
 	step, s, l := e.all.Last(history.Interval), e.size(), e.measureLoad()
 	counts := step.Counts()
-	flatOut := busyWorkers(step) >= nearly*float64(s.workers) || counts.Started+1 >= nearly*s.rate*step.Duration().Seconds()
+	flatOut := busyWorkers(step) >= nearly*float64(min(s.workers, int(step.Start().Limit))) || counts.Started+1 >= nearly*s.rate*step.Duration().Seconds()
 	if e.wasCatchingUp && !flatOut || l.rate > 0.95*s.service(l) {
 		return nil
 	}

@@ -22,7 +22,10 @@ type exam struct {
 	now      time.Time
 	// all is the history, and ends with the present. fair is the end of it by which
 	// the pool's size may be judged: see record.fairSince.
-	all, fair    history.Window
+	// sound is the end of it that no outage has touched.
+	all, fair, sound history.Window
+	// pace is the latest, and usual what it was before any slowdown.
+	pace, usual  pace
 	names        history.Names
 	lastOverload pastOverload
 	// startsAfresh is true if the settings have changed since the last sample, or the
@@ -35,8 +38,9 @@ type finding struct {
 	Diagnosis
 	// hindered means that the pool is held up by something that its size cannot cure.
 	// overloaded means that the pool has no room now, or had none within the last second.
-	// catchingUp is the kind of hindrance that [exam.catchingUp] finds.
-	hindered, overloaded, catchingUp bool
+	// catchingUp is the kind of hindrance that [exam.catchingUp] finds, and outage another.
+	// provisional is for an overload so young that it may yet prove a burst.
+	hindered, overloaded, catchingUp, outage, provisional bool
 	// aftermath is how long the pool's size still cannot be judged once the hindrance is over.
 	aftermath time.Duration
 }
@@ -54,10 +58,17 @@ func diagnosisOf(verdict Verdict, reason string, advice ...Advice) Diagnosis {
 	return Diagnosis{Verdict: verdict, Reason: reason, Advice: append([]Advice{}, advice...)}
 }
 
+// report is the diagnosis, and what is worth saying whatever the verdict.
+func (e *exam) report() Diagnosis {
+	d := e.diagnose().Diagnosis
+	d.Reason = sentences(d.Reason, e.slowdown())
+	return d
+}
+
 // diagnose gives the most urgent thing that is true of the pool. Each check
 // returns nil if it finds nothing.
 func (e *exam) diagnose() *finding {
-	for _, check := range []func() *finding{e.stopping, e.stuck, e.storeUnreachable, e.paused, e.failing, e.catchingUp, e.overloaded} {
+	for _, check := range []func() *finding{e.stopping, e.stuck, e.storeUnreachable, e.paused, e.breakerOpen, e.outage, e.failing, e.catchingUp, e.overloaded} {
 		if found := check(); found != nil {
 			return found
 		}

@@ -45,7 +45,10 @@ func (e *exam) queueing() *finding {
 	if verdict == Queueing && e.heldByKeys() {
 		return find(verdict, sentences(symptom, cause), e.keyAdvice(e.measureLoad())...)
 	}
-	return find(verdict, sentences(symptom, cause, e.slowdown()), e.resize(e.measureLoad())...)
+	if e.mayBeOutage() {
+		return find(verdict, sentences(symptom, cause))
+	}
+	return find(verdict, sentences(symptom, cause), e.resize(e.measureLoad())...)
 }
 
 // livesOnFullQueue finds a pool that carries its load only with the workers that a
@@ -128,13 +131,16 @@ func (e *exam) backlogged() *finding {
 		return find(verdict, sentences(symptom, cause))
 	}
 
-	reason := sentences(symptom, fmt.Sprintf("The backlog is growing by %s tasks/s.", number(rise)), cause, e.slowdown())
-	if !atLimit && busyWorkers(window) < float64(e.Config.Max)/2 {
+	reason := sentences(symptom, fmt.Sprintf("The backlog is growing by %s tasks/s.", number(rise)), cause)
+	if e.mayBeOutage() {
+		return find(verdict, reason)
+	}
+	if !atLimit && busyWorkers(window) < float64(e.Stats.Limit)/2 {
 		return find(verdict, reason, Advice{Text: "This replica's workers are mostly free, so more will not help. See whether the database is slow."})
 	}
 	// Other replicas may share the growth, but this one cannot know how many there are.
 	l := load{rate: started + rise, steady: true, runTime: run}
-	return find(verdict, sentences(reason, "More replicas would help too."), e.adviseSize(e.sizeFor(l), l)...)
+	return find(verdict, sentences(reason, when(!e.mayOnlyWait(), "More replicas would help too.")), e.adviseSize(e.sizeFor(l), l)...)
 }
 
 // pilingUpBehindKeys is silent about held tasks that do not grow in number, since a key is meant to hold them.

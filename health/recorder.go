@@ -156,13 +156,17 @@ type record struct {
 	// fairSince is when the settings last changed, or the pool was last hindered.
 	// What it refused before then says nothing about the size it has now.
 	fairSince time.Time
+	// soundSince is when the attempts of the last outage had ended.
+	soundSince time.Time
+	usual      pace
 	// lastOverload is the diagnosis from the last time since then that it had no room.
 	lastOverload pastOverload
 }
 
 // pastOverload has a zero time if there was none.
 type pastOverload struct {
-	at time.Time
+	at          time.Time
+	provisional bool
 	Diagnosis
 }
 
@@ -179,6 +183,8 @@ func newRecord(now time.Time, pool *observe.Pool) *record {
 // The result shares memory with the record, so use it under the same lock.
 func (r *record) examine(snapshot *observe.Snapshot, pool *observe.Pool, now history.Sample) *exam {
 	e := &exam{Pool: pool, snapshot: snapshot, now: now.At, names: r.names, all: r.samples.Add(now)}
+	e.sound = e.all.Since(r.soundSince)
+	e.measurePace(r.usual)
 	e.wasCatchingUp = r.catchingUp && r.settings == pool.Config.Settings
 	e.startsAfresh = r.hindered || r.settings != pool.Config.Settings
 	if e.startsAfresh {
@@ -193,21 +199,23 @@ func (r *record) examine(snapshot *observe.Snapshot, pool *observe.Pool, now his
 func (r *record) add(snapshot *observe.Snapshot, pool *observe.Pool, now history.Sample) {
 	e := r.examine(snapshot, pool, now)
 	found := e.diagnose()
-	r.samples, r.lastOverload = e.all, e.lastOverload
+	r.samples, r.lastOverload, r.usual = e.all, e.lastOverload, e.usual
+	if found.outage {
+		r.soundSince = now.At.Add(history.Interval + min(pool.Config.TaskTimeout, lately))
+	}
 	if until := now.At.Add(found.aftermath); e.startsAfresh && until.After(r.fairSince) {
 		r.fairSince = until
 	}
 	r.settings, r.hindered, r.catchingUp = pool.Config.Settings, found.hindered, found.catchingUp
 	r.names.Record(now.At, pool.Names)
 	if found.overloaded {
-		r.lastOverload = pastOverload{now.At, found.Diagnosis}
+		r.lastOverload = pastOverload{now.At, found.provisional, found.Diagnosis}
 	}
 }
 
 // lacksRoom reports whether tasks have lately found the pool full, or expired in it.
 func (r *record) lacksRoom() bool {
-	counts := r.samples.Last(lately).Counts()
-	return counts.NoRoom()+counts.Expired > 0
+	return r.samples.Last(lately).Counts().Overload() > 0
 }
 
 // probes counts the submissions of some pools between two samples. One sample a

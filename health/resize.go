@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/health/internal/history"
 	"github.com/poolhouse/poolhouse/internal/sizing"
 )
 
@@ -48,6 +49,12 @@ func (e *exam) resize(l load) []Advice {
 		l.rate = 0 // one batch has no rate
 	}
 	s := e.sizeFor(l)
+	if l.young && !e.heldByRate() && e.youngOverload().Duration() <= 2*history.Interval && s.why == "" && e.Stats.Active >= s.workers {
+		s.needs(2*s.workers, "tasks keep coming faster than the workers take them")
+	}
+	if s.why != "" && (l.young || e.mayOnlyWait()) { // a longer queue would fill too
+		return e.adviseSize(s, l)
+	}
 	b := e.measureBursts(l, s.service(l))
 	timeout := e.meetQueueTimeout(&s, l, b)
 	if e.isHandOff() {
@@ -77,7 +84,10 @@ func (e *exam) raisesLimit(s size) bool {
 // the rate limit forbids that, it advises a longer queueTimeout.
 func (e *exam) meetQueueTimeout(s *size, l load, b bursts) []Advice {
 	timeout := e.Config.QueueTimeout.Seconds()
-	burst := tasks(int(b.largest))
+	burst, limit := tasks(int(b.largest)), "the queueTimeout"
+	if counts := e.fair.Last(lately).Counts(); counts.Late > 0 && b.largest <= s.rate*counts.LateSeconds/counts.Late {
+		timeout, limit = max(counts.LateSeconds/counts.Late-l.seconds, l.seconds), "their callers' patience"
+	}
 	switch {
 	case timeout == 0 || b.largest <= s.service(l)*timeout:
 		return nil
@@ -87,7 +97,7 @@ func (e *exam) meetQueueTimeout(s *size, l load, b bursts) []Advice {
 			wait, burst, seconds(b.largest/s.service(l)), withSpare)}}
 	}
 	s.needs(roundUp(spare*b.largest*l.seconds/timeout),
-		fmt.Sprintf("a burst of %s × %s must start within the queueTimeout of %s%s", burst, seconds(l.seconds), seconds(timeout), withSpare))
+		fmt.Sprintf("a burst of %s × %s must start within %s of %s%s", burst, seconds(l.seconds), limit, seconds(timeout), withSpare))
 	return nil
 }
 
@@ -114,8 +124,11 @@ func (e *exam) sizeForHeldTasks(s *size, l load) {
 
 // size returns what the pool can start without filling its queue.
 func (e *exam) size() size {
-	s := size{workers: e.Config.Max, rate: perSecond(e.Config.RateLimit)}
-	if e.growsOnlyWhenFull() {
+	s := size{workers: e.Stats.Limit, rate: perSecond(e.Config.RateLimit)}
+	switch {
+	case e.SlowStart:
+		s.workers = e.Config.Max
+	case e.growsOnlyWhenFull():
 		s.workers = max(e.Config.Core, 1)
 	}
 	return s
@@ -136,6 +149,9 @@ func (e *exam) sizeFor(l load) size {
 	counts := e.fair.Last(recently).Counts()
 	if counts.Slowed() > tolerated*counts.Offered && l.rate < 1.5*(size{workers: e.Config.Max, rate: s.rate}).service(l) {
 		margin, marginText = 2, ", doubled because slowed callers hide part of the load"
+	}
+	if counts.Late > 0 {
+		margin, marginText = 2, ", doubled because deadlines cut the slower tasks short"
 	}
 	if toClear := 1 + float64(e.Blocked)/clearWithin.Seconds()/l.rate; l.steady && toClear > margin {
 		margin, marginText = toClear, fmt.Sprintf(", and more to let in the %s within %s", counted(e.Blocked, "waiting submitter"), span(clearWithin))
@@ -166,6 +182,10 @@ func (e *exam) adviseSize(s size, l load) (advice []Advice) {
 	if s.why == "" {
 		return advice
 	}
+	return append(advice, e.adviseWorkers(s)...)
+}
+
+func (e *exam) raiseWorkers(s size) (advice []Advice) {
 	why := s.why
 	if s.workers > e.Config.Max {
 		advice = append(advice, raise("max", s.workers, why))

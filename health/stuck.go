@@ -19,7 +19,7 @@ const (
 )
 
 func (e *exam) stuck() *finding {
-	if e.stalledFor(hangAfter) {
+	if e.stalledFor(hangAfter, farBeyond) {
 		oldest := e.Running[0]
 		return hindrance(Stuck, sentences(
 			fmt.Sprintf("Every worker has run far beyond the usual time: %s has run for %s, where such tasks take up to %s.",
@@ -45,11 +45,11 @@ func (e *exam) stuck() *finding {
 }
 
 // stalledFor reports whether all workers are busy, no attempt has ended for that
-// long, and most of the running ones are both that old and far beyond their usual time.
-func (e *exam) stalledFor(least time.Duration) bool {
+// long, and most of the running ones are both that old and at that many times their usual time.
+func (e *exam) stalledFor(least time.Duration, times int) bool {
 	running := len(e.Running)
 	// A lone slow task holds nothing up in a pool that can start more workers.
-	canStartMore := running < e.Config.Max && e.due() == 0 && running < max(e.Config.Core, 2)
+	canStartMore := running < e.Stats.Limit && e.due() == 0 && running < max(e.Config.Core, 2)
 	if running == 0 || running < e.Stats.Workers || canStartMore || e.all.Last(least).Counts().Ended > 0 {
 		return false
 	}
@@ -58,7 +58,7 @@ func (e *exam) stalledFor(least time.Duration) bool {
 		if task.Age < least {
 			break
 		}
-		if usual := e.usualTime(task); usual > 0 && task.Age >= farBeyond*usual {
+		if usual := e.usualTime(task); usual > 0 && task.Age >= time.Duration(times)*usual {
 			overdue++
 		}
 	}

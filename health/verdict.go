@@ -16,10 +16,13 @@ const (
 	StoreUnreachable Verdict = "store unreachable"
 	// Paused means that the pool starts no task until it is resumed.
 	Paused Verdict = "paused"
+	// BreakerOpen means that the pool holds its tasks until a trial succeeds.
+	BreakerOpen Verdict = "breaker open"
 	// Failing means that more than a tenth of the tasks fail, or most of one name.
 	// Of a schedule, it means that the last run failed or was dropped.
 	Failing Verdict = "failing"
-	// Refusing means that tasks are rejected, or dropped by the policy or by queueTimeout.
+	// Refusing means that tasks are rejected, dropped by the policy, or wait past the
+	// queueTimeout or their caller's deadline.
 	Refusing Verdict = "refusing"
 	// Saturated means that submitters wait for room or run the tasks themselves, or
 	// that the workers and the queue are full.
@@ -86,7 +89,7 @@ func (v Verdict) Severity() Severity {
 		return Quiet
 	case KeepingUp, OnSchedule:
 		return Good
-	case Stuck, StoreUnreachable, Failing, Refusing, Saturated:
+	case Stuck, StoreUnreachable, BreakerOpen, Failing, Refusing, Saturated:
 		return Critical
 	default:
 		return Warning

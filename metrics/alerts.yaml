@@ -70,6 +70,15 @@ groups:
           summary: Pool {{ $labels.name }} has been paused for 30 minutes, with tasks waiting
           description: The status page says which pause it is, and how to lift it.
 
+      - alert: ExecutorBreakerOpen
+        expr: executor_breaker_open == 1
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: The breaker of pool {{ $labels.name }} is open, and its tasks wait
+          description: Something that the tasks call is down. The status page shows the last error. The pool goes on by itself once a trial succeeds.
+
       - alert: ExecutorRetrying
         expr: rate(executor_retries_total[5m]) / rate(executor_idle_seconds_count[5m]) > 0.25
         for: 15m
@@ -94,7 +103,7 @@ groups:
 
       # Every replica reports the same backlog, so these two rules merge the replicas.
       - alert: ExecutorBacklogOld
-        expr: max without (instance, pod) (executor_backlog_oldest_due_seconds > 300 unless executor_paused == 1)
+        expr: max without (instance, pod) (executor_backlog_oldest_due_seconds > 300 unless (executor_paused == 1 or executor_breaker_open == 1))
         for: 5m
         labels:
           severity: warning

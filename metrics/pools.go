@@ -45,7 +45,7 @@ var poolMetrics = newFamily([]string{"name"},
 	counter("executor_retries_total", "Attempts that started after a task's first.",
 		func(p *observe.Pool) uint64 { return p.Stats.Retried }),
 	counterBy("reason", "executor_dropped_tasks_total", "Accepted tasks that never ran, by reason.", dropsByReason),
-	gauge("executor_delayed_tasks", "Queued tasks that wait for their due time or their retry.",
+	gauge("executor_delayed_tasks", "Queued tasks that wait for their due time, their retry or the end of a snooze.",
 		func(p *observe.Pool) int { return p.Stats.Delayed }),
 	gauge("executor_waiting_for_key_tasks", "Queued tasks that are behind another with their key.",
 		func(p *observe.Pool) int { return p.WaitingForKey }),
@@ -56,6 +56,10 @@ var poolMetrics = newFamily([]string{"name"},
 		func(p *observe.Pool) bool { return p.Paused() }),
 	flag("executor_rate_limited", "1 while the rate limit holds back a task that could start.",
 		func(p *observe.Pool) bool { return p.RateLimited }),
+	gauge("executor_pool_limit_threads", "How many workers may be busy: max, or what growth: adaptive has chosen.",
+		func(p *observe.Pool) float64 { return limit(p.Stats.Limit) }),
+	flag("executor_breaker_open", "1 while the breaker is open.",
+		func(p *observe.Pool) bool { return p.Stats.BreakerOpen }),
 	gauge("executor_oldest_running_task_seconds", "How long the oldest running task has run; 0 if none is running.", oldestRunning),
 	gauge("executor_stuck_after_seconds", "The pool's stuckAfter setting; 0 if it has none.",
 		func(p *observe.Pool) float64 { return p.StuckAfter.Seconds() }),
@@ -91,7 +95,7 @@ func dropsByReason(p *observe.Pool) map[string]uint64 {
 
 // waitingForWorker counts the tasks that more workers would help.
 func waitingForWorker(p *observe.Pool) int {
-	if p.Paused() || p.RateLimited {
+	if p.Paused() || p.RateLimited || p.Stats.BreakerOpen {
 		return 0
 	}
 	return p.Ready

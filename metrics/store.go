@@ -6,7 +6,7 @@ import "github.com/poolhouse/poolhouse/internal/observe"
 var backlogMetrics = newFamily([]string{"name"},
 	gauge("executor_backlog_due_tasks", "Stored tasks that are due and wait for a replica.",
 		func(b *observe.Backlog) int { return b.Due }),
-	gauge("executor_backlog_delayed_tasks", "Stored tasks that wait for their due time or their retry.",
+	gauge("executor_backlog_delayed_tasks", "Stored tasks that wait for their due time, their retry or the end of a snooze.",
 		func(b *observe.Backlog) int { return b.Delayed }),
 	gauge("executor_backlog_held_tasks", "Stored tasks that wait for older ones with their key.",
 		func(b *observe.Backlog) int { return b.Held }),

@@ -43,7 +43,7 @@ func (l *drainLog) enqueue(write func()) {
 func (d *drain) logStart() {
 	d.log.write(zap.InfoLevel, "drain started", zap.Duration("budget", d.deadline.Sub(d.began)), zap.Strings("busy", workOf(d.targets)))
 	for _, t := range d.targets {
-		if inside.Of(t.pool).IsHeld() { // even if it is empty, since other pools' tasks may submit to it
+		if inside.Of(t.pool).IsPaused() { // even if it is empty, since other pools' tasks may submit to it
 			d.log.write(zap.WarnLevel, "pool is paused, and the drain does not resume it; tasks queued there will not run unless it is resumed in time",
 				zap.String("pool", t.name))
 		}
@@ -67,6 +67,9 @@ func countsOf(pool string, stats executor.Stats) string {
 	}
 	if stats.Paused {
 		counts += ", paused"
+	}
+	if stats.BreakerOpen {
+		counts += ", breaker open"
 	}
 	return counts
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/poolhouse/poolhouse/internal/inside"
 	"github.com/poolhouse/poolhouse/internal/logging"
 	"github.com/poolhouse/poolhouse/internal/observe"
+	"github.com/poolhouse/poolhouse/internal/yaml/poolkey"
 )
 
 // door lets poolhouse's own packages reach a [registryInside], with inside.Of(pools).
@@ -39,6 +40,7 @@ func (r registryInside) Snapshot() observe.Snapshot {
 	for i, m := range d.members {
 		pool := &snapshot.Pools[i]
 		pool.Config = d.config.Pools[m.name]
+		pool.MaxFollowsCore = inside.Of(d.config).IsDerived(pool.Config, poolkey.Max)
 		pool.Config.Settings, pool.Stats, pool.Details = inside.Of(m.pool).Snapshot()
 	}
 	for _, source := range r.attachedSources() {

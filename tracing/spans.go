@@ -21,6 +21,7 @@ const (
 	poolKey    attribute.Key = "poolhouse.pool"
 	taskKey    attribute.Key = "poolhouse.task"
 	attemptKey attribute.Key = "poolhouse.attempt"
+	snoozedKey attribute.Key = "poolhouse.snoozed"
 	queuedKey  attribute.Key = "poolhouse.queued_seconds"
 )
 
@@ -75,8 +76,18 @@ func runIn(ctx context.Context, span trace.Span, task executor.Task) error {
 			panic(value) // the stack has not unwound yet, so the pool reports the original one
 		}
 	}()
-	err = task(ctx)
-	return err
+	result := task(ctx)
+	if err = result; snoozes(result) {
+		span.SetAttributes(snoozedKey.Bool(true))
+		err = nil
+	}
+	return result
+}
+
+func snoozes(err error) (snoozes bool) {
+	defer func() { _ = recover() }() // a nil pointer returned as an error panics in its Unwrap
+	_, snoozes = inside.SnoozeIn(err)
+	return snoozes
 }
 
 // neverRan records a task that was refused or dropped.

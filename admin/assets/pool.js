@@ -14,7 +14,7 @@ function poolView() {
     latest = [pool, now];
     showVerdict(element, "pool", pool);
     write(part(".reason"), pool.reason);
-    write(part(".busy"), `${compact(busyWorkers(pool))} / ${pool.max === null ? "∞" : compact(pool.max)}`);
+    write(part(".busy"), `${compact(busyWorkers(pool))} / ${pool.limit === null ? "∞" : compact(pool.limit)}`);
     write(part(".waiting"), compact(pool.queued + (pool.backlog?.due ?? 0)));
     write(part(".done"), perSecond(pool.recent.completed));
     if (!element.open) return;
@@ -51,7 +51,7 @@ function cardView() {
 
     write(part(".totals"), totalsOf(pool));
     write(part(".settings"), phrases(`policy ${pool.policy}`, `growth ${pool.growth}`, pool.attempts > 1 && `${pool.attempts} attempts`,
-      pool.ratePerSecond > 0 && "rate limit " + rate(pool.ratePerSecond), pool.durable && "durable",
+      pool.ratePerSecond > 0 && "rate limit " + rate(pool.ratePerSecond), pool.breaker && "breaker on", pool.durable && "durable",
       `charts cover ${roughly(chartSpan(pool.history ?? [], now))}`));
     part("footer a").href = linkTo("pool", pool.name);
   }
@@ -62,7 +62,8 @@ function showWorkers(figure, pool) {
   const part = selector => figure.querySelector(selector);
   const scale = Math.max(pool.max ?? pool.largestWorkers, pool.core, pool.workers);
   write(part("b"), `${whole(busyWorkers(pool))} busy of ${whole(pool.workers)}`);
-  write(part("p"), phrases(`core ${whole(pool.core)}`, `max ${limit(pool.max)}`, pool.paused && "paused"));
+  write(part("p"), phrases(`core ${whole(pool.core)}`, pool.growth === "adaptive" && `limit ${whole(pool.limit)}`, `max ${limit(pool.max)}`,
+    pool.paused && "paused", pool.breakerOpen && "breaker open"));
   part(".started").style.width = percent(pool.workers, scale);
   part(".fill").style.width = percent(busyWorkers(pool), scale);
   part(".core").style.left = percent(pool.core, scale);

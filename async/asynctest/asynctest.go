@@ -11,6 +11,7 @@
 package asynctest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -108,7 +109,8 @@ func inMemory(cfg *config.Config) *config.Config {
 	copied.Store, copied.StoreSchema, copied.Pools = "", "", maps.Clone(cfg.Pools)
 	for name, pool := range cfg.Pools {
 		if pool.Durable {
-			pool.Growth, pool.QueueCapacity, pool.QueueTimeout, pool.Policy = executor.Eager, executor.Unbounded, 0, executor.Abort
+			pool.QueueCapacity, pool.QueueTimeout, pool.Policy = executor.Unbounded, 0, executor.Abort
+			pool.Growth = cmp.Or(pool.Growth, executor.Eager)
 			copied.Pools[name] = pool
 		}
 	}

@@ -59,8 +59,9 @@ func newDialect(schema string) sqlengine.Dialect {
 			FROM {each} WHERE id = (value ->> 'ID')::bigint AND metadata -> 'blamed' ? (value ->> 'Token')`,
 	}
 	d.Heads = define(&d, schema, "heads", "jsonb", "queue text, kind text, waited bigint", "RETURN QUERY"+sqlengine.DueHeads)
-	d.Claim = define(&d, schema, "claim", "text, text, jsonb, integer, jsonb, integer",
-		"id bigint, kind text, attempt smallint, notes text, created bigint, due bigint, keyed boolean, size integer, args text, error text", "RETURN QUERY"+claim)
+	const claimed = "id bigint, kind text, attempt smallint, notes text, created bigint, due bigint, keyed boolean, size integer, args text, error text"
+	d.Claim = define(&d, schema, "claim", "text, text, jsonb, integer, jsonb, integer", claimed, "RETURN QUERY"+take+oldest+taken)
+	d.ClaimTrial = define(&d, schema, "trial", "text, text, jsonb, integer, jsonb, integer", claimed, "RETURN QUERY"+take+leastTried+taken)
 	d.Settle = define(&d, schema, "settle", "jsonb", "id bigint, token text", "RETURN QUERY"+settle)
 	d.Look = define(&d, schema, "look", "jsonb", "nothing boolean", d.LookAt())
 	// The locks are taken in order, and in a statement of their own, so that the others see what the last holder did.
@@ -156,24 +157,36 @@ const (
 	oldestFirst = ` ORDER BY scheduled_at, id`
 )
 
-// claim takes the front of the queue if the replica handles all of that. Otherwise it looks
-// up each kind, so that tasks without a handler cost nothing. Only the kinds with the oldest
-// heads can have one of the oldest tasks, so only theirs are read. It skips the rows that another
-// replica or an application's transaction has locked, and keeps the latest five tokens.
-const claim = `
+// A claim is take, an array of ids, and taken. It skips the rows that another replica or an
+// application's transaction has locked, and keeps the latest five tokens.
+const (
+	take = `
 	UPDATE {schema}river_job SET
 		state = 'running', attempt = attempt + 1, attempted_at = now(),
 		attempted_by = array_append(attempted_by[cardinality(attempted_by) - 3:], $1)
-	WHERE id = ANY (CASE WHEN NOT EXISTS (SELECT FROM (` + dueInQueue + oldestFirst + ` LIMIT $4) AS front WHERE NOT $3 ? kind)
+	WHERE id = ANY (`
+	taken = `) AND ` + sqlengine.NotPaused + `
+	RETURNING id, kind, attempt, {notes}, {created_ms}, {due_ms}, unique_key IS NOT NULL, ` + size + `,
+		CASE WHEN pg_column_size(args) <= $6 AND ` + size + ` <= $6 THEN {args} END, CASE WHEN octet_length({last_error}) <= $6 THEN {last_error} END`
+)
+
+// oldest takes the front of the queue if the replica handles all of that. Otherwise it looks
+// up each kind, so that tasks without a handler cost nothing. Only the kinds with the oldest
+// heads can have one of the oldest tasks, so only theirs are read.
+const oldest = `CASE WHEN NOT EXISTS (SELECT FROM (` + dueInQueue + oldestFirst + ` LIMIT $4) AS front WHERE NOT $3 ? kind)
 		THEN ARRAY(SELECT id FROM (` + dueInQueue + ` AND $3 ? kind` + oldestFirst + ` LIMIT $4 {skip_locked}) AS front)
 		ELSE ARRAY(
 			SELECT task.id FROM (
 				SELECT wanted.kind FROM jsonb_array_elements_text($3) AS wanted(kind),
 					LATERAL (` + dueOfKind + oldestFirst + ` LIMIT 1 {skip_locked}) AS head` + oldestFirst + ` LIMIT $4
 			) AS wanted, LATERAL (` + dueOfKind + oldestFirst + ` LIMIT $4 {skip_locked}) AS task` + oldestFirst + ` LIMIT $4)
-		END) AND ` + sqlengine.NotPaused + `
-	RETURNING id, kind, attempt, {notes}, {created_ms}, {due_ms}, unique_key IS NOT NULL, ` + size + `,
-		CASE WHEN pg_column_size(args) <= $6 AND ` + size + ` <= $6 THEN {args} END, CASE WHEN octet_length({last_error}) <= $6 THEN {last_error} END`
+		END`
+
+// leastTried locks only the task that it takes.
+const leastTried = `ARRAY(SELECT id FROM {schema}river_job WHERE id = ANY (ARRAY(
+			SELECT task.id FROM jsonb_array_elements_text($3) AS wanted(kind), LATERAL (` + dueOfKind + oldestFirst + ` LIMIT $4) AS task))
+		AND state::text = 'available' AND scheduled_at <= now()
+		ORDER BY metadata -> 'trials' NULLS FIRST, attempt, scheduled_at, id LIMIT 1 {skip_locked})`
 
 // size takes args without their compression. Measuring their text would take ten times as long.
 const size = `pg_column_size(args #> '{}') + coalesce(octet_length({last_error}), 0)`

@@ -73,8 +73,7 @@ var dialect = withSharedStatements(sqlengine.Dialect{
 	Heads: sqlengine.DueHeads,
 	// This takes the front of the queue if the replica handles all of that. Otherwise it looks
 	// up each kind, so that tasks without a handler cost nothing. Only the kinds with the oldest
-	// heads can have one of the oldest tasks, so only theirs are read. It keeps the latest five
-	// tokens. A bare LIMIT $4 would be planned twice.
+	// heads can have one of the oldest tasks, so only theirs are read. A bare LIMIT $4 would be planned twice.
 	Claim: `
 		WITH front AS MATERIALIZED (SELECT id, kind FROM river_job WHERE ` + due + ` AND priority = 1 ORDER BY scheduled_at, id LIMIT +$4),
 		blocked AS MATERIALIZED (SELECT 1 FROM front WHERE kind NOT IN (SELECT value FROM json_each($3)) LIMIT 1),
@@ -83,16 +82,13 @@ var dialect = withSharedStatements(sqlengine.Dialect{
 			WHERE head.id = (` + dueOf("wanted.value") + ` LIMIT 1)
 			ORDER BY head.scheduled_at, head.id LIMIT +$4
 		)
-		UPDATE river_job SET
-			state = 'running', attempt = attempt + 1, attempted_at = {now},
-			attempted_by = jsonb_insert(coalesce(jsonb_remove(attempted_by, '$[#-5]'), '[]'), '$[#]', $1)
-		WHERE id IN (
+		` + take + `
 			SELECT id FROM front WHERE NOT EXISTS (SELECT 1 FROM blocked) UNION ALL
 			SELECT id FROM (
 				SELECT task.id FROM oldest CROSS JOIN river_job AS task WHERE task.id IN (` + dueOf("oldest.kind") + ` LIMIT +$4)
-				ORDER BY task.scheduled_at, task.id LIMIT +$4)) AND ` + sqlengine.NotPaused + `
-		RETURNING id, kind, attempt, {notes}, {created_ms}, {due_ms}, unique_key IS NOT NULL, ` + size + `,
-			CASE WHEN ` + size + ` <= $6 THEN {args} END, CASE WHEN ` + size + ` <= $6 THEN {last_error} END`,
+				ORDER BY task.scheduled_at, task.id LIMIT +$4)` + taken,
+	ClaimTrial: take + `SELECT task.id FROM json_each($3) AS wanted CROSS JOIN river_job AS task WHERE task.id IN (` + dueOf("wanted.value") + ` LIMIT +$4)
+		ORDER BY task.metadata ->> 'trials', task.attempt, task.scheduled_at, task.id LIMIT 1` + taken,
 	// CROSS JOIN fixes the order of the join, so that each task is found by its id.
 	Settle: `
 		WITH owned AS MATERIALIZED (
@@ -133,6 +129,17 @@ const (
 	firstChunk = `FROM poolhouse_chunk WHERE batch = $1 AND EXISTS (SELECT 1 FROM poolhouse_batch WHERE id = $1 AND total IS NOT NULL) ORDER BY number LIMIT 1`
 	// due selects the due tasks of the queue $2 with at most $5 crashes.
 	due = `state = 'available' AND queue = $2 AND scheduled_at <= {now} AND coalesce(cast(metadata ->> 'crashes' AS integer), 0) <= $5`
+)
+
+// A claim is take, a query for ids, and taken. It keeps the latest five tokens.
+const (
+	take = `UPDATE river_job SET
+			state = 'running', attempt = attempt + 1, attempted_at = {now},
+			attempted_by = jsonb_insert(coalesce(jsonb_remove(attempted_by, '$[#-5]'), '[]'), '$[#]', $1)
+		WHERE id IN (`
+	taken = `) AND ` + sqlengine.NotPaused + `
+		RETURNING id, kind, attempt, {notes}, {created_ms}, {due_ms}, unique_key IS NOT NULL, ` + size + `,
+			CASE WHEN ` + size + ` <= $6 THEN {args} END, CASE WHEN ` + size + ` <= $6 THEN {last_error} END`
 )
 
 // dueOf selects those of one kind, oldest first.

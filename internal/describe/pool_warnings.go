@@ -35,7 +35,7 @@ func endless(limit int) bool { return limit >= math.MaxInt32 }
 func workerSurprises(p poolkey.Pool) (m messages) {
 	// A queued task starts a worker even when core is 0.
 	workersBeforeQueueing := max(p.Core, 1)
-	// A durable pool grows to max whatever its growth says.
+	// A durable pool grows to its limit whatever its growth says.
 	growsOnlyWhenFull := p.Growth == executor.QueueFirst && p.Max > workersBeforeQueueing && !p.Durable
 
 	m.addIf(growsOnlyWhenFull && endless(p.QueueCapacity),
@@ -45,6 +45,8 @@ func workerSurprises(p poolkey.Pool) (m messages) {
 	m.addIf(growsOnlyWhenFull && p.Core == 0 && p.QueueCapacity > 0 && !endless(p.QueueCapacity),
 		"with core 0, one worker runs everything until %d tasks are waiting; "+
 			"raise core, set growth: eager, or set queueCapacity: 0", p.QueueCapacity)
+	m.addIf(p.Growth == executor.Adaptive && p.Max <= workersBeforeQueueing,
+		"growth: adaptive has no effect, because it keeps a limit between core (%d) and max (%s); lower core or raise max", p.Core, poolkey.Max.Format(&p))
 	m.addIf(p.Core > poolkey.ManyWorkers && !p.AllowCoreTimeout,
 		"with core %d, every task starts a worker and none retires; lower core, and keep max with growth: eager", p.Core)
 	m.addIf(p.Prestart && p.Core == 0, "prestart starts no worker, because core is 0; raise core or remove prestart")

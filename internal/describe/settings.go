@@ -14,7 +14,7 @@ import (
 )
 
 // Setting is a key and its value, both as YAML spells them. The key of a value
-// under retry is dotted, as in retry.backoff.
+// under retry or breaker is dotted, as in retry.backoff.
 type Setting struct{ Key, Value string }
 
 // Settings returns every key of the pool, always in the same order.

@@ -11,8 +11,8 @@ import (
 type Activity struct {
 	// Idle is true when all tasks have ended, and their handlers have returned.
 	Idle bool
-	// NextWork is now, unless the pool is idle or its tasks all wait for their time or the
-	// rate limit. Then it is the zero time, or when the first of them can start.
+	// NextWork is now, unless the pool is idle or its tasks all wait for their time, the
+	// rate limit or the breaker. Then it is the zero time, or when the first of them can start.
 	NextWork time.Time
 	// Since is when the pool's clock started. It restarts with each task that is accepted.
 	Since time.Time

@@ -30,6 +30,8 @@ type Demand struct {
 	Burst int
 	// MaxPerKey is at least 1.
 	MaxPerKey int
+	// Trial is true if the task is for the breaker's next trial.
+	Trial bool
 }
 
 // Submission is a task from a source, which must hear how it ends.
@@ -42,8 +44,9 @@ type Submission struct {
 	// Due delays the task until then, if it is in the future. For a stored task it
 	// delays nothing, and only tells [DueAt] since when the task has waited.
 	Due time.Time
-	// Attempt is the number of a stored task's attempt, from 1.
+	// Attempt is the number of a stored task's attempt, from 1. Snoozed is true if that has begun before.
 	Attempt int
+	Snoozed bool
 	// Current, if not nil, is what the task's context gives for [CurrentKey]. No filter hides such a task's values.
 	Current Current
 	// Key, if not nil, is as for executor.Key. That of a stored task is only shown.
@@ -95,8 +98,10 @@ type Outcome struct {
 	Kind OutcomeKind
 	// Err is the task's error, or why it was dropped. It is nil for a success.
 	Err error
-	// RetryIn is the wait that the pool's retry settings or RetryAfter ask for.
+	// RetryIn is the wait that the pool's retry settings or RetryAfter ask for, or the snooze's.
 	RetryIn time.Duration
+	// Trial is true if a stored task that is to run again has been the breaker's trial.
+	Trial bool
 }
 
 // OutcomeKind is one of the ways in which a submission ends.
@@ -115,6 +120,8 @@ const (
 	// RetryLater means that a stored task failed and has attempts left. The error
 	// handlers have not heard of it.
 	RetryLater
+	// Snoozed means that a stored task is to run again later, as the same attempt.
+	Snoozed
 	// HandedBack means that a stored task belongs to the store again and has not used
 	// an attempt. It was withdrawn, or returned an error after it was cancelled by
 	// [Handle.Cancel] or a stop, or returned executor.ErrShutdown once its Stopping

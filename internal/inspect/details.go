@@ -22,18 +22,28 @@ type Details struct {
 	Draining bool
 	// PausedForAll is true between durable.Pause and durable.Resume, on any replica.
 	PausedForAll bool
+	// While the breaker is open, BreakerOpenFor is for how long it has been. NextTrial is how
+	// soon that is due, or 0 if one is due or running.
+	BreakerOpenFor, NextTrial time.Duration
 
 	// Overflowed counts the submissions that found the pool full, whatever the
 	// policy then did. OverflowedKey counts those among them that found only their
 	// key's share of the queue full, and RanOnSubmitter those that caller-runs ran.
 	Overflowed, OverflowedKey, RanOnSubmitter uint64
+	// CrowdedOut counts those that found the whole queue full, and whose key, if they had one, held less than half of the queue.
+	CrowdedOut uint64
+	// SinceOverflow is how long ago the last one came, in a pool that is timed.
+	SinceOverflow time.Duration
+	// SlowStart is true while an adaptive limit has met no resistance, and rises as soon as there is work.
+	SlowStart bool
+	Endings
 	// OldestQueued is how long the task that has waited longest has been due. It
 	// is 0 in a pool that is not timed.
 	OldestQueued time.Duration
 	// Ready counts the queued tasks that are due, and not behind another with their key.
 	Ready int
-	// Retrying counts the queued tasks that have had an attempt.
-	Retrying int
+	// Retrying counts the queued tasks that wait for another attempt, and Snoozing those that have snoozed.
+	Retrying, Snoozing int
 	// RateLimited is true while the rate limit holds back a task that could start.
 	RateLimited bool
 	// WaitingForKey counts the queued tasks that are behind another with their key.
@@ -49,6 +59,24 @@ type Details struct {
 	// Names counts the tasks that ended while the pool was observed. It is sorted by
 	// name, and has an entry for the first [MaxNames] names and one for [OtherNames].
 	Names []NameStats
+}
+
+// Endings counts ends that Stats does not tell apart, while the pool is observed.
+type Endings struct {
+	// Good counts the attempts that succeeded, and GoodSeconds is how long they ran.
+	Good        uint64
+	GoodSeconds float64
+	// Snoozes counts the runs that ended in one.
+	Snoozes uint64
+	// ExpiredRetries counts the tasks that met the queueTimeout after they had run. Late counts
+	// the futures that lost their submitter's deadline by waiting, also if they then started.
+	// LateSeconds adds up how long they had, from when they were due.
+	ExpiredRetries, Late uint64
+	LateSeconds          float64
+	// FailedInARow counts the tasks whose first attempt has failed since any attempt last succeeded.
+	// RetryIsFutile is true if a later attempt has failed meanwhile too, or one was overloaded.
+	FailedInARow  int
+	RetryIsFutile bool
 }
 
 // The limits that keep [Details.Names] small. Longer texts are cut.
@@ -69,6 +97,8 @@ type NameStats struct {
 	// Succeeded and Failed count tasks by their last outcome. Retried counts the
 	// attempts that failed and were to be followed by another.
 	Succeeded, Failed, Retried uint64
+	// Excused counts the failed tasks that were cancelled, or that waited too long.
+	Excused uint64
 	// Ran has the run time of each attempt.
 	Ran Histogram
 	// LastFailure is the last task that failed for good, and LastRetried the last

@@ -27,6 +27,8 @@ type Snapshot struct {
 type Pool struct {
 	// Config holds the pool's name, and the settings that are in force.
 	Config config.Pool
+	// MaxFollowsCore is true if the files do not set max.
+	MaxFollowsCore bool
 	// Stats is what the pool's Stats method returns.
 	Stats executor.Stats
 	inspect.Details

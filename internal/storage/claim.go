@@ -26,6 +26,9 @@ type Claim struct {
 	// Attempt counts from 1. Crashes counts the replicas that died holding the task, and
 	// Interruptions the runs that a stop or a lost lease cut short.
 	Attempt, Crashes, Interruptions int
+	// Trials counts its runs as a breaker's trial. Snoozed is true if this attempt has run before, and snoozed.
+	Trials  int
+	Snoozed bool
 	// Keyed is true for a task with either kind of key.
 	Keyed bool
 	// MemberOf is the id of the task's batch, or 0.
@@ -40,7 +43,13 @@ type Fetch struct {
 	Limit  int
 	// MostCrashes leaves the tasks that have been through more where they are.
 	MostCrashes int
+	// Trial asks for one task, among each route's oldest [TrialCandidates]: of those that have had the fewest
+	// trials, one that has had the fewest attempts.
+	Trial bool
 }
+
+// TrialCandidates is enough, since a task goes to the back of the line after its trial.
+const TrialCandidates = 1000
 
 // Fetched is a new claim, with what it takes to run the task.
 type Fetched struct {
@@ -95,8 +104,8 @@ type Result struct {
 	Mark  Mark
 	// Attempts is how many the task has used.
 	Attempts int
-	// Crashes and Interruptions, if not 0, replace the task's counts.
-	Crashes, Interruptions int
+	// Crashes, Interruptions and Trials, if not 0, replace the task's counts. SnoozedIn, if not 0, is the attempt that snoozed.
+	Crashes, Interruptions, Trials, SnoozedIn int
 	// Error, if not nil, replaces the task's last error.
 	Error *string
 	// Keyed and MemberOf are the claim's.
@@ -114,6 +123,13 @@ func (c Claim) Failed(err error) Result { return c.result(Failed, c.Attempt, err
 func (c Claim) RetryIn(wait time.Duration, err error) Result {
 	result := c.result(Delayed, c.Attempt, err)
 	result.Wait = max(wait, 0)
+	return result
+}
+
+// SnoozeFor makes the task due again after the wait, without using the attempt.
+func (c Claim) SnoozeFor(wait time.Duration) Result {
+	result := c.result(Delayed, c.Attempt-1, nil)
+	result.Wait, result.SnoozedIn = wait, c.Attempt
 	return result
 }
 

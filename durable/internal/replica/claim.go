@@ -65,7 +65,7 @@ func (r *Replica) submit(c *claim) {
 	values, unfit := r.taskContext(c.Trace, c.Carried)
 	values, unfit = context.WithValue(values, inside.CurrentKey{}, c), cmp.Or(c.Unreadable, unfit)
 	handle, err := inside.Of(c.fetcher.pool).Source().Submit(values, inside.Submission{
-		Name: c.Name, Admission: inside.Stored, Attempt: c.Attempt, Due: c.Due, Key: c.Key, Current: c,
+		Name: c.Name, Admission: inside.Stored, Attempt: c.Attempt, Snoozed: c.Snoozed, Due: c.Due, Key: c.Key, Current: c,
 		Task: func(ctx context.Context) error {
 			if unfit != nil {
 				return executor.Permanent(unfit) // from inside the pool, so that its handlers hear of it
@@ -121,8 +121,13 @@ func (r *Replica) attemptEnded(c *claim, outcome inside.Outcome) {
 		result = c.Failed(outcome.Err)
 	case outcome.Kind == inside.RetryLater:
 		result = c.RetryIn(outcome.RetryIn, outcome.Err)
+	case outcome.Kind == inside.Snoozed:
+		result = c.SnoozeFor(outcome.RetryIn)
 	case c.started.Load():
 		result = c.Interrupted()
+	}
+	if outcome.Trial {
+		result.Trials = c.Trials + 1
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -209,7 +209,7 @@ func (r *Replica) beginFetch(f *fetcher) (_ storage.Fetch, wait time.Duration) {
 	r.fetches++
 	token := storage.Token(r.id, r.fetches)
 	r.inFlight[token] = struct{}{}
-	return storage.Fetch{Token: token, Routes: f.routesLocked(), Limit: limit, MostCrashes: r.mostCrashesLocked(f)}, 0
+	return storage.Fetch{Token: token, Routes: f.routesLocked(), Limit: limit, MostCrashes: r.mostCrashesLocked(f), Trial: f.demand.Trial}, 0
 }
 
 // endFetch records the claims.

@@ -75,6 +75,8 @@ type Dialect struct {
 	// unique_key, roughly the size of its {args} and {last_error}, and those two if they are no larger than that.
 	// It obeys [NotPaused].
 	Claim string
+	// ClaimTrial is Claim for the one task that [storage.Fetch.Trial] asks for. Its limit is that of the candidates.
+	ClaimTrial string
 	// Settle takes a JSON array of [settlement], and returns the id and token of each that it wrote.
 	Settle string
 	// Acquit takes a JSON array of [storage.ClaimID]. If a task's [notes] blame that token, it

@@ -189,6 +189,9 @@ type notes struct {
 	Batch         int64 `json:"batch,omitempty"`
 	Crashes       int   `json:"crashes,omitempty"`
 	Interruptions int   `json:"interruptions,omitempty"`
+	Trials        int   `json:"trials,omitempty"`
+	// Snoozed is the latest attempt that did.
+	Snoozed int `json:"snoozed,omitempty"`
 	// Blamed has the tokens of the claims that ended in those crashes.
 	Blamed map[string]bool `json:"blamed,omitempty"`
 	// Started and Abandoned are the tokens of the claims that last had those marks.

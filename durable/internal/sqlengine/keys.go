@@ -23,7 +23,7 @@ const (
 	addLooks = `INSERT INTO {schema}poolhouse_look (queue, key, mode, task) SELECT queue, key, mode, task FROM {schema}poolhouse_line WHERE `
 	// unstarted is the condition for a task that waits for its first attempt.
 	unstarted = `finalized_at IS NULL AND state <> 'running' AND attempt = 0
-		AND metadata ->> 'crashes' IS NULL AND metadata ->> 'interruptions' IS NULL`
+		AND metadata ->> 'crashes' IS NULL AND metadata ->> 'interruptions' IS NULL AND metadata ->> 'snoozed' IS NULL`
 	ordered, unique = `mode = 'ordered'`, `mode <> 'ordered'`
 	// pending is written so that no index matches it, and a task is found by its id.
 	pending = `cast(state AS text) = 'pending'`

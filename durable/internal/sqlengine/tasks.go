@@ -61,7 +61,11 @@ func (e *engine) Claim(ctx context.Context, fetch storage.Fetch) ([]storage.Fetc
 		c := columnsOf(route)
 		queue, kinds[i] = c.Queue, c.Kind
 	}
-	claim := statement(e.db.Dialect.Claim, fetch.Token, queue, jsonList(kinds), fetch.Limit, fetch.MostCrashes, mostInReply/fetch.Limit)
+	query, most := e.db.Dialect.Claim, fetch.Limit
+	if fetch.Trial {
+		query, most = e.db.Dialect.ClaimTrial, storage.TrialCandidates
+	}
+	claim := statement(query, fetch.Token, queue, jsonList(kinds), most, fetch.MostCrashes, mostInReply/fetch.Limit)
 	tasks, err := collect(ctx, e, e.db.Tasks, claim.frequent(), func(row Row, task *storage.Fetched) error {
 		var kind string
 		var createdMillis, dueMillis int64
@@ -74,6 +78,7 @@ func (e *engine) Claim(ctx context.Context, fetch storage.Fetch) ([]storage.Fetc
 		task.Token, task.Route, task.MemberOf = fetch.Token, fetch.Routes[slices.Index(kinds, kind)], noted.Batch
 		task.Created, task.Due = time.UnixMilli(createdMillis), time.UnixMilli(dueMillis)
 		task.Crashes, task.Interruptions, task.Keyed = noted.Crashes, noted.Interruptions, task.Keyed && !task.Schedule
+		task.Trials, task.Snoozed = noted.Trials, noted.Snoozed == task.Attempt
 		if stored != nil {
 			task.Payload = new(payloadOf(stored, lastError.String))
 		}
@@ -122,7 +127,7 @@ type settlement struct {
 func settlementOf(result storage.Result) settlement {
 	s := settlement{
 		ID: result.ID, Token: result.Token, State: riverStates[result.State], Attempts: min(result.Attempts, mostAttempts),
-		Notes: notes{Crashes: result.Crashes, Interruptions: result.Interruptions},
+		Notes: notes{Crashes: result.Crashes, Interruptions: result.Interruptions, Trials: result.Trials, Snoozed: result.SnoozedIn},
 	}
 	switch {
 	case result.State == storage.Delayed && result.Wait == 0:

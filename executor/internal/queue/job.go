@@ -47,8 +47,10 @@ type Class uint8
 const (
 	// FirstAttempt is a job that has not run yet.
 	FirstAttempt Class = iota
-	// Retry is a job that has run before.
+	// Retry is a job whose last attempt failed.
 	Retry
+	// Snoozed is a job that has asked to run again.
+	Snoozed
 	// Stored is a job that a database also has.
 	Stored
 	classes

@@ -8,6 +8,7 @@ package queue
 
 import (
 	"cmp"
+	"iter"
 
 	"github.com/poolhouse/poolhouse/executor/internal/heap"
 	"github.com/poolhouse/poolhouse/executor/internal/list"
@@ -154,6 +155,25 @@ func (q *Queue[T]) makeUnready(e *Entry[T]) {
 
 // Pop removes the ready job that is next in the queue's order. There must be one.
 func (q *Queue[T]) Pop() Job[T] { return q.popOlder(q.nextEntry()) }
+
+// PopLeast is Pop for a ready job of the lowest rank. No rank is below 0, which is that of plain jobs.
+func (q *Queue[T]) PopLeast(rank func(*Entry[T]) int64) Job[T] {
+	least := q.nextEntry()
+	if least == nil || rank(least) == 0 {
+		return q.Pop()
+	}
+	if q.plain.len() > 0 {
+		return q.popOlder(nil)
+	}
+	for _, ready := range []iter.Seq[*Entry[T]]{q.ready.All, q.ranked.All} {
+		for e := range ready {
+			if rank(e) < rank(least) {
+				least = e
+			}
+		}
+	}
+	return q.Remove(least)
+}
 
 // Peek reports whether Pop has a job to return, and gives its entry if it has one.
 func (q *Queue[T]) Peek() (entry *Entry[T], found bool) {

@@ -13,6 +13,10 @@ const batchLength = 10 * time.Second
 // Outcomes counts the tasks that ended.
 type Outcomes struct{ Succeeded, Failed uint64 }
 
+func outcomesOf(stats *inspect.NameStats) Outcomes {
+	return Outcomes{stats.Succeeded, stats.Failed - stats.Excused}
+}
+
 // Total is how many ended either way.
 func (o Outcomes) Total() uint64 { return o.Succeeded + o.Failed }
 
@@ -38,7 +42,7 @@ type batch struct {
 func NewNames(names []inspect.NameStats) Names {
 	n := Names{}
 	for i := range names {
-		n[names[i].Name] = &nameHistory{recorded: Outcomes{names[i].Succeeded, names[i].Failed}}
+		n[names[i].Name] = &nameHistory{recorded: outcomesOf(&names[i])}
 	}
 	return n
 }
@@ -53,7 +57,7 @@ func (n Names) Record(now time.Time, names []inspect.NameStats) {
 			n[stats.Name] = h
 		}
 		added := h.unrecorded(stats)
-		h.recorded = Outcomes{stats.Succeeded, stats.Failed}
+		h.recorded = outcomesOf(stats)
 		h.batches = slices.DeleteFunc(h.batches, func(b batch) bool { return now.Sub(b.began) > Length })
 		if added.Total() == 0 {
 			continue
@@ -71,7 +75,7 @@ func (n Names) Record(now time.Time, names []inspect.NameStats) {
 func (n Names) Latest(now time.Time, stats *inspect.NameStats, d time.Duration, atLeast uint64) Outcomes {
 	h := n[stats.Name]
 	if h == nil {
-		return Outcomes{stats.Succeeded, stats.Failed}
+		return outcomesOf(stats)
 	}
 	sum := h.unrecorded(stats)
 	for _, b := range slices.Backward(h.batches) {
@@ -84,8 +88,6 @@ func (n Names) Latest(now time.Time, stats *inspect.NameStats, d time.Duration, 
 }
 
 func (h *nameHistory) unrecorded(stats *inspect.NameStats) Outcomes {
-	return Outcomes{
-		Succeeded: stats.Succeeded - min(stats.Succeeded, h.recorded.Succeeded),
-		Failed:    stats.Failed - min(stats.Failed, h.recorded.Failed),
-	}
+	now := outcomesOf(stats)
+	return Outcomes{now.Succeeded - min(now.Succeeded, h.recorded.Succeeded), now.Failed - min(now.Failed, h.recorded.Failed)}
 }

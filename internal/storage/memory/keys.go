@@ -47,7 +47,7 @@ func (l *line) leave(t *task) {
 
 // unstarted returns the tasks that wait for their first attempt.
 func (l *line) unstarted() []*task {
-	return slices.DeleteFunc(l.all(), func(t *task) bool { return t.State.HasEnded() || t.Attempts+t.Crashes+t.interruptions > 0 })
+	return slices.DeleteFunc(l.all(), func(t *task) bool { return t.State.HasEnded() || t.Attempts+t.Crashes+t.interruptions+t.snoozedIn > 0 })
 }
 
 func hasEnded(t *task) bool { return t.State.HasEnded() }

@@ -30,10 +30,10 @@ type task struct {
 
 // notes is what a rerun forgets, besides the attempts and crashes.
 type notes struct {
-	interruptions int
-	blamed        []string
-	mark          storage.Mark
-	askedToStop   bool
+	interruptions, trials, snoozedIn int
+	blamed                           []string
+	mark                             storage.Mark
+	askedToStop                      bool
 }
 
 func (t *task) route() storage.Route {
@@ -44,6 +44,7 @@ func (t *task) claim() storage.Claim {
 	c := storage.Claim{
 		ClaimID: storage.ClaimID{ID: t.ID, Token: t.token}, Route: t.route(),
 		Attempt: t.Attempts, Crashes: t.Crashes, Interruptions: t.interruptions, Keyed: t.line != nil,
+		Trials: t.trials, Snoozed: t.snoozedIn == t.Attempts,
 	}
 	if t.memberOf != nil {
 		c.MemberOf = t.Batch
@@ -140,6 +141,9 @@ func (e *engine) Claim(_ context.Context, fetch storage.Fetch) (fetched []storag
 	var oldest []*task
 	for _, route := range fetch.Routes {
 		waiting, most := e.waiting[route], len(oldest)+fetch.Limit
+		if fetch.Trial {
+			most = len(oldest) + storage.TrialCandidates
+		}
 		for _, t := range waiting[:countDue(waiting, time.Now())] {
 			if len(oldest) == most || e.poolLocked(route.Pool).paused {
 				break
@@ -153,7 +157,9 @@ func (e *engine) Claim(_ context.Context, fetch storage.Fetch) (fetched []storag
 		return nil, nil
 	}
 	defer e.announceAndUnlock()
-	slices.SortFunc(oldest, soonestFirst)
+	if slices.SortFunc(oldest, soonestFirst); fetch.Trial {
+		slices.SortStableFunc(oldest, func(a, b *task) int { return cmp.Or(a.trials-b.trials, a.Attempts-b.Attempts) })
+	}
 	for _, t := range oldest[:min(len(oldest), fetch.Limit)] {
 		e.moveLocked(t, storage.Running, t.Due)
 		t.Attempts, t.Started, t.token, t.mark = t.Attempts+1, now(), fetch.Token, 0
@@ -208,6 +214,7 @@ func (e *engine) Settle(_ context.Context, results []storage.Result) (written []
 
 func (e *engine) settleLocked(t *task, result storage.Result) {
 	t.Attempts, t.mark, t.interruptions = result.Attempts, result.Mark, cmp.Or(result.Interruptions, t.interruptions)
+	t.trials, t.snoozedIn = cmp.Or(result.Trials, t.trials), cmp.Or(result.SnoozedIn, t.snoozedIn)
 	if result.Crashes > 0 {
 		t.Crashes, t.blamed = result.Crashes, append(t.blamed, result.Token)
 	}

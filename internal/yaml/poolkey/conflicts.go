@@ -29,5 +29,9 @@ func Conflicts(p *Pool) []Conflict {
 		conflicts = append(conflicts, Conflict{Policy, QueueCapacity,
 			"policy discard-oldest needs a queue, but queueCapacity is 0; raise it or use policy discard"})
 	}
+	if p.Breaker.Wait > p.Breaker.MaxWait {
+		conflicts = append(conflicts, Conflict{Wait, MaxWait,
+			fmt.Sprintf("breaker.wait (%s) is above breaker.maxWait (%s); lower wait or raise maxWait", Wait.Format(p), MaxWait.Format(p))})
+	}
 	return conflicts
 }

@@ -69,15 +69,14 @@ type pointerTo[S any] interface {
 
 // define declares a key that is held in one field.
 func define[S, T any, P pointerTo[S]](name string, field func(P) *T, k kind[T], aliases ...string) *Key {
-	key := defineWith(name, func(p P) T { return *field(p) }, func(p P, value T) { *field(p) = value }, k)
-	key.Aliases = aliases
-	return key
+	return defineWith(name, func(p P) T { return *field(p) }, func(p P, value T) { *field(p) = value }, k, aliases...)
 }
 
 // defineWith declares a key that is read and written through functions.
-func defineWith[S, T any, P pointerTo[S]](name string, get func(P) T, set func(P, T), k kind[T]) *Key {
+func defineWith[S, T any, P pointerTo[S]](name string, get func(P) T, set func(P, T), k kind[T], aliases ...string) *Key {
 	return &Key{
 		Name:      name,
+		Aliases:   aliases,
 		Want:      k.want,
 		Secret:    k.secret,
 		newTarget: func() Target { return P(new(S)) },

@@ -34,7 +34,7 @@ var (
 	ThreadNamePrefix = define("threadNamePrefix", func(p *Pool) *string { return &p.ThreadNamePrefix }, freeText)
 	Policy           = define("policy", func(p *Pool) *executor.Policy { return &p.Policy }, policy, "rejectedExecutionHandler")
 	Order            = define("order", func(p *Pool) *executor.Order { return &p.Order }, choice(executor.Fair))
-	Growth           = define("growth", func(p *Pool) *executor.Growth { return &p.Growth }, choice(executor.Eager))
+	Growth           = define("growth", func(p *Pool) *executor.Growth { return &p.Growth }, choice(executor.Adaptive))
 	TaskTimeout      = define("taskTimeout", func(p *Pool) *time.Duration { return &p.TaskTimeout }, timeout)
 	QueueTimeout     = define("queueTimeout", func(p *Pool) *time.Duration { return &p.QueueTimeout }, timeout)
 	StuckAfter       = define("stuckAfter", func(p *Pool) *time.Duration { return &p.StuckAfter }, timeout)
@@ -53,7 +53,8 @@ var (
 var All = []*Key{
 	Core, Max, QueueCapacity, KeepAlive, AllowCoreTimeout, Prestart, ThreadNamePrefix, Policy, Order, Growth,
 	TaskTimeout, QueueTimeout, StuckAfter, AwaitTermination, WaitForTasks,
-	QueueCapacityPerKey, MaxPerKey, Attempts, Backoff, Multiplier, MaxBackoff, Jitter, RateLimit, RateBurst, Paused, Durable,
+	QueueCapacityPerKey, MaxPerKey, Attempts, Backoff, Multiplier, MaxBackoff, Jitter, RateLimit, RateBurst,
+	BreakerEnabled, FailureRate, Minimum, Wait, MaxWait, Paused, Durable,
 }
 
 // PoolKeys finds the keys of a pool by name.

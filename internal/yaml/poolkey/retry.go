@@ -8,8 +8,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/poolhouse/poolhouse/internal/yaml/spelling"
 )
 
 // Retry is the key of a pool that holds more keys. With a plain value it is short for [Attempts].
@@ -23,12 +21,6 @@ var (
 	MaxBackoff = define("retry.maxBackoff", func(p *Pool) *time.Duration { return &p.Retry.MaxBackoff }, timeout, "retry.maxDelay")
 	Jitter     = define("retry.jitter", func(p *Pool) *float64 { return &p.Retry.Jitter }, jitter)
 )
-
-// RetryHint says what to write instead of a name under retry that is no key.
-func RetryHint(unknown string) string {
-	names := []string{"attempts", "backoff", "multiplier", "maxBackoff", "jitter"}
-	return cmp.Or(spelling.Suggest(unknown, names), "want "+spelling.OneOf(names))
-}
 
 var (
 	attempts = kind[int]{

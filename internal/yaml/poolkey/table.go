@@ -41,13 +41,23 @@ func (t *Table) Find(name string) (Spelling, bool) {
 	return s, found
 }
 
-// Names returns the name of each key. The keys under retry count as one.
+// Names returns the name of each key. The keys of a group count as one.
 func (t *Table) Names() (names []string) {
 	for _, key := range t.Keys {
 		name, _, _ := strings.Cut(key.Name, ".")
 		names = append(names, name)
 	}
 	return append(slices.Compact(names), t.sections...)
+}
+
+// Under returns the names of the keys in a group, such as retry. It returns nil for any other name.
+func (t *Table) Under(group string) (names []string) {
+	for _, key := range t.Keys {
+		if name, found := strings.CutPrefix(key.Name, group+"."); found {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 // Hint says what to write instead of a name that is no key.

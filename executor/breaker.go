@@ -1,0 +1,151 @@
+package executor
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/poolhouse/poolhouse/executor/internal/breaker"
+	"github.com/poolhouse/poolhouse/executor/internal/queue"
+)
+
+// Breaker lets a pool wait out an outage of what its tasks call. While the breaker is open,
+// tasks stay in the queue, or in the store, and keep their attempts. The zero value is
+// no breaker; otherwise every field must be set.
+//
+// [Permanent] errors, snoozes and cancellations count neither way.
+type Breaker struct {
+	// The breaker opens once FailureRate of the last Minimum attempts have failed. Only those
+	// of the last ten minutes count, and a task that fails repeatedly counts once.
+	FailureRate float64
+	Minimum     int
+	// After Wait, one of the tasks that have had the fewest trials runs as a trial. A success
+	// closes the breaker. A failure doubles the wait, up to MaxWait.
+	Wait, MaxWait time.Duration
+}
+
+func (b Breaker) validate() error {
+	if b == (Breaker{}) {
+		return nil
+	}
+	var faults []error
+	if valid := b.FailureRate > 0 && b.FailureRate <= 1; !valid {
+		faults = append(faults, fmt.Errorf("breaker.failureRate is %v; it must be above 0, and at most 1", b.FailureRate))
+	}
+	if b.Minimum < 1 {
+		faults = append(faults, fmt.Errorf("breaker.minimum is %d; it must be 1 or more", b.Minimum))
+	}
+	if b.Wait <= 0 || b.MaxWait < b.Wait {
+		faults = append(faults, fmt.Errorf("breaker.wait is %v and breaker.maxWait is %v; wait must be above 0, and maxWait no shorter", b.Wait, b.MaxWait))
+	}
+	return errors.Join(faults...)
+}
+
+// breakerOpenedAtLocked returns 0 unless the pool has a breaker that is open.
+func (p *Pool) breakerOpenedAtLocked() instant {
+	if p.breaker == nil {
+		return 0
+	}
+	return p.breaker.OpenedAt()
+}
+
+func (p *Pool) isBreakerOpenLocked() bool { return p.breakerOpenedAtLocked() != 0 }
+
+func (p *Pool) configureBreakerLocked() {
+	if p.settings.Breaker == (Breaker{}) {
+		openedAt := p.breakerOpenedAtLocked()
+		p.breaker, p.holds = nil, p.holds&^byBreaker
+		p.logBreakerLocked(openedAt, nil)
+		return
+	}
+	if p.breaker == nil {
+		p.breaker = new(breaker.Breaker)
+	}
+	p.breaker.Configure(breaker.Settings(p.settings.Breaker))
+}
+
+// followBreakerLocked holds the pool unless a trial is due, or the breaker is closed.
+func (p *Pool) followBreakerLocked() {
+	if next, _ := p.breaker.NextStart(); next != 0 && next > p.nowLocked() {
+		p.holds |= byBreaker
+	} else {
+		p.holds &^= byBreaker
+	}
+}
+
+// nextTrialLocked returns when the breaker lifts its hold, and whether nothing can do that sooner.
+func (p *Pool) nextTrialLocked() (_ instant, certain bool) {
+	if p.holds&byBreaker == 0 {
+		return never, false
+	}
+	return p.breaker.NextStart()
+}
+
+// popTrialLocked chooses so that no one task keeps the breaker open, and so that a task with
+// few attempts left is spared.
+func (p *Pool) popTrialLocked() job {
+	return p.queue.PopLeast(func(e *queue.Entry[extras]) int64 {
+		if x := e.Job.Extras; x.hasRun() {
+			return int64(x.trials)<<32 + int64(x.retries.failed)
+		}
+		return 0
+	})
+}
+
+// passOnTrialLocked is for a goroutine that waits for this pool. If it runs the trial, which
+// holds back what it waits for, the next trial may start. It reports whether that is so.
+func (p *Pool) passOnTrialLocked(goroutine uint64) (passed bool) {
+	if !p.isBreakerOpenLocked() {
+		return false
+	}
+	for r := range p.workers.running {
+		if c := r.control; c.breaker == p.breaker && c.ofBreaker.IsTrial() && r.goroutine.Load() == goroutine {
+			p.breaker.End(c.ofBreaker, 0, breaker.Unknown, p.nowLocked())
+			passed = true
+		}
+	}
+	return passed
+}
+
+// tellBreakerLocked passes on the outcome of the runner's attempt.
+func (r *runner) tellBreakerLocked() {
+	p, outcome, task := r.pool, breaker.Failed, int64(0)
+	switch {
+	case r.outcome == returned && r.err == nil:
+		outcome = breaker.Succeeded
+	case r.outcome == skipped, r.outcome == snoozed, r.outcome == handedBack, r.signs.blameless:
+		outcome = breaker.Unknown
+	default:
+		task = p.numberLocked(&r.job)
+	}
+	openedAt := p.breaker.OpenedAt()
+	p.breaker.End(r.control.ofBreaker, task, outcome, p.nowLocked())
+	p.followBreakerLocked()
+	p.logBreakerLocked(openedAt, r.err)
+}
+
+// numberLocked returns a number that is the same for all attempts of a task, and for no other task of the last billions.
+func (p *Pool) numberLocked(j *job) int64 {
+	if x := j.Extras; x.stored() && x.submission().current != nil {
+		id, _ := x.submission().current.Identify()
+		return -id
+	}
+	retries := extrasOf(j).retriesMade()
+	if retries.number == 0 {
+		p.counters.numbered++
+		retries.number = p.counters.numbered
+	}
+	return int64(retries.number)
+}
+
+// logBreakerLocked logs if the breaker has opened or closed since it had that OpenedAt.
+func (p *Pool) logBreakerLocked(openedAt instant, err error) {
+	switch isOpen := p.isBreakerOpenLocked(); {
+	case isOpen && openedAt == 0:
+		wait := p.settings.Breaker.Wait
+		p.sched.afterUnlock(func() { p.log.breakerOpened(wait, err) })
+	case !isOpen && openedAt != 0:
+		openFor := p.nowLocked().Sub(openedAt)
+		p.sched.afterUnlock(func() { p.log.breakerClosed(openFor) })
+	}
+}

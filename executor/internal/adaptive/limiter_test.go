@@ -1,0 +1,151 @@
+package adaptive_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/poolhouse/poolhouse/executor/internal/adaptive"
+	"github.com/poolhouse/poolhouse/internal/scenario"
+)
+
+const ms = time.Millisecond
+
+// onEachSize runs the test on steady dependencies, with a few seeds.
+func onEachSize(t *testing.T, test func(t *testing.T, sim *simulation)) {
+	t.Parallel()
+	for _, s := range []scenario.Scenario{
+		{Slots: 4, RunTime: time.Second, Spread: 0.5}, {Slots: 12, RunTime: 300 * ms, Spread: 1}, {Slots: 20, RunTime: 2 * time.Second, Spread: 0.5},
+		{Slots: 40, RunTime: 100 * ms, Spread: 0.5}, {Slots: 120, RunTime: 1500 * ms},
+	} {
+		for seed := range uint64(3) {
+			t.Run(fmt.Sprint(s.Slots, " slots, seed ", seed), func(t *testing.T) { test(t, simulate(s, seed)) })
+		}
+	}
+}
+
+func (sim *simulation) expectNear(t *testing.T, slots int, d time.Duration) {
+	t.Helper()
+	if limit := sim.limitDuring(d); float64(limit) < 0.8*float64(slots) || float64(limit) > 1.6*float64(slots) {
+		t.Errorf("at %v the limit is %d, for %d slots", sim.now, limit, slots)
+	}
+}
+
+func TestHalfLoadHardlyWaits(t *testing.T) {
+	onEachSize(t, func(t *testing.T, sim *simulation) {
+		r, half := sim.replicas[0], float64(sim.Slots)/2
+		for _, before := range []string{"a cold start", "an overload and a quiet time"} {
+			sim.offer(half, 400*sim.RunTime)
+			sim.run(30 * sim.RunTime)
+			var sum time.Duration
+			for _, wait := range r.waits {
+				sum += wait
+			}
+			if mean := sum / time.Duration(len(r.waits)); mean > sim.RunTime {
+				t.Errorf("after %s, the mean wait is %v", before, mean)
+			}
+			r.waits = nil
+			sim.run(370 * sim.RunTime)
+			if slices.Sort(r.waits); r.waits[len(r.waits)*19/20] >= sim.RunTime {
+				t.Errorf("long after %s, a twentieth wait %v", before, r.waits[len(r.waits)*19/20])
+			}
+
+			sim.flood()
+			sim.run(100 * sim.RunTime)
+			r.endless = false
+			sim.offer(0.2, 1000*sim.RunTime)
+			sim.run(1000 * sim.RunTime)
+			r.waits = nil
+		}
+	})
+}
+
+func TestAnOutageIsOverAMinuteAfterItsEnd(t *testing.T) {
+	onEachSize(t, func(t *testing.T, sim *simulation) {
+		sim.flood()
+		for _, outage := range []struct {
+			answer      scenario.Answer
+			took, lasts time.Duration
+		}{
+			{scenario.TimeOut, 10 * time.Second, 10 * time.Minute}, {scenario.BackOff, 20 * ms, time.Minute},
+			{scenario.BackOff, 20 * ms, sim.RunTime}, {scenario.Error, 10 * time.Second, 10 * time.Minute},
+		} {
+			sim.run(200 * sim.RunTime)
+			sim.answer = func() (scenario.Answer, time.Duration) { return outage.answer, outage.took }
+			if sim.run(outage.lasts); outage.answer == scenario.Error {
+				sim.expectNear(t, sim.Slots, time.Minute)
+			} else if limit := sim.replicas[0].Limit(); limit > sim.Slots/2 {
+				t.Errorf("during %+v, the limit is %d", outage, limit)
+			}
+			sim.answer = nil
+			sim.run(time.Minute)
+			sim.expectNear(t, sim.Slots, 150*sim.RunTime)
+		}
+	})
+}
+
+func TestASmallSlowdownCostsAQuarterAtMostUntilTheNextProbe(t *testing.T) {
+	s := scenario.Scenario{Slots: 40, RunTime: 100 * ms, Spread: 0.3, RunTimeBy: 1.35}
+	sim := simulate(s, 1)
+	sim.flood()
+	sim.run(s.Change())
+	sim.expectNear(t, s.Slots, 30*time.Second)
+	sim.run(s.Length() - sim.now)
+	if got := sim.Result(); got.Throughput < 0.95 {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestReplicasWhoseClocksDifferShareEvenly(t *testing.T) {
+	s := scenario.Scenario{Slots: 80, RunTime: 100 * ms, Spread: 0.5, Replicas: 8}
+	sim := simulate(s, 1)
+	sim.flood()
+	sim.run(s.Length())
+	if got := sim.Result(); !got.Meets(scenario.Result{Throughput: 0.95, Latency: 1.4}) {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestTasksThatCallNothingDoNotHideTheOthers(t *testing.T) {
+	sim := simulate(scenario.Scenario{Slots: 20, RunTime: 100 * ms, Spread: 0.5}, 1)
+	sim.answer = func() (scenario.Answer, time.Duration) {
+		if sim.random.IntN(5) > 0 {
+			return scenario.OK, 0
+		}
+		return sim.Call(sim.now)
+	}
+	sim.flood()
+	sim.run(time.Minute)
+	sim.expectNear(t, 20, time.Minute)
+}
+
+func TestNewBoundsKeepWhatWasLearnt(t *testing.T) {
+	sim := simulate(scenario.Scenario{Slots: 40, RunTime: 100 * ms, Spread: 0.5}, 1)
+	sim.flood()
+	sim.run(time.Minute)
+	r := sim.replicas[0]
+	learnt := r.Limit()
+	for _, c := range [][3]int{{2, 1000, learnt}, {1, 10, 10}, {70, 100, 70}} {
+		if r.SetBounds(c[0], c[1]); r.Limit() != c[2] {
+			t.Errorf("between %d and %d, the limit is %d, want %d", c[0], c[1], r.Limit(), c[2])
+		}
+	}
+}
+
+func TestTasksThatHangRaiseTheLimitEverMoreSlowly(t *testing.T) {
+	l, now := adaptive.New(0, 4), time.Unix(0, 0)
+	var waits []time.Duration
+	for running := 1; ; running++ {
+		l.Start(now, running)
+		at, stalls := l.StallsAt()
+		if !stalls {
+			break
+		}
+		waits, now = append(waits, at.Sub(now)), at
+		l.Advance(now)
+	}
+	if !slices.Equal(waits, []time.Duration{5 * time.Second, 10 * time.Second, 15 * time.Second}) || l.Limit() != 4 {
+		t.Errorf("the limit came to %d after waits of %v", l.Limit(), waits)
+	}
+}
