@@ -38,6 +38,7 @@ interop:
 
 soak:
 	go test -race ./executor -v -run 'TestStress' -timeout 0 -soak 2m -cpu 1,2,16
+	go test ./executor -run 'TestAdaptiveLimitPasses' -timeout 0 -scenario-seeds 3
 
 # To repeat the faults of a run, pass the seed that it printed: make chaos SEED=7
 CHAOS = POOLHOUSE_REQUIRE_TOOLS=1 go test ./durable/internal/chaos -v -count 1 -timeout 30m -seed $(or $(SEED),0)
@@ -49,6 +50,7 @@ chaos:
 bench:
 	go -C bench run .
 	go -C bench run ./durable
+	go -C bench test ./adaptive -v -count 1 -timeout 0
 
 $(GOLANGCI_LINT):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)

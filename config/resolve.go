@@ -55,7 +55,7 @@ func (r *reader) resolve() *Config {
 		r.reportConflict(conflict, owner{kind: poolKind, name: name}, r.pools.sections[name])
 	}
 	r.resolveSchedules(cfg)
-	cfg.door = inside.NewDoor(configInside{Warnings: r.warnings, derived: r.derived(cfg, poolkey.MaxBackoff, poolkey.Max)})
+	cfg.door = inside.NewDoor(configInside{Warnings: r.warnings, derived: r.derived(cfg, poolkey.MaxBackoff)})
 	return cfg
 }
 

@@ -131,7 +131,7 @@ func (e *exam) mayOnlyWait() bool {
 func (e *exam) adviseWorkers(s size) (advice []Advice) {
 	switch {
 	case e.keepsBelowMax() && e.Stats.Limit < 2*e.Config.Core && e.Config.Core > 1:
-		return []Advice{lowerCore}
+		return []Advice{e.lowerCore()}
 	case e.keepsBelowMax():
 		return []Advice{{Text: fmt.Sprintf("The pool uses %s now, and adds more only while that adds throughput. "+
 			"If it stays behind, submit fewer tasks, or give what they call more capacity.", counted(e.Stats.Limit, "worker"))}}
@@ -142,7 +142,7 @@ func (e *exam) adviseWorkers(s size) (advice []Advice) {
 		"Set growth to adaptive: the run time has risen from %s to %s, so more workers may only wait, and the pool then finds how many help.",
 		seconds(e.usual.seconds), seconds(e.pace.seconds))})
 	if e.Config.Core > 1 {
-		advice = append(advice, lowerCore)
+		advice = append(advice, e.lowerCore())
 	}
 	switch {
 	case s.workers > e.Config.Max && !e.workersOnlyWait():
@@ -153,4 +153,7 @@ func (e *exam) adviseWorkers(s size) (advice []Advice) {
 	return advice
 }
 
-var lowerCore = Advice{"core", "1", "Lower core to 1: the adaptive limit never goes below it, and needs room to try fewer workers."}
+func (e *exam) lowerCore() Advice {
+	return Advice{"core", "1", fmt.Sprintf("Lower core to 1, with max as it is: the adaptive limit never goes below core, and needs room to try fewer than %s.",
+		counted(e.Stats.Limit, "worker"))}
+}

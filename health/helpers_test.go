@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -85,7 +87,9 @@ func (s *service) config() *config.Config {
 	if s.schedule != nil {
 		text += "  schedules:\n    job:\n" + s.schedule.yaml()
 	}
-	cfg, err := config.Parse([]byte(text))
+	path := filepath.Join(s.t.TempDir(), "pools.yaml")
+	testkit.NoError(s.t, os.WriteFile(path, []byte(text), 0o600))
+	cfg, err := config.Load(path)
 	testkit.NoError(s.t, err)
 	return cfg
 }

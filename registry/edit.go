@@ -77,7 +77,7 @@ func (e edit) mergePool(name string, before, target, current config.Pool) (_ con
 	for _, key := range poolkey.All {
 		untouched := same(key, (*poolkey.Pool)(&before), (*poolkey.Pool)(&after))
 		// A value that only follows another key does not replace one that code chose.
-		follows := key == poolkey.MaxBackoff && inside.Of(e.before).IsDerived(before, key) && inside.Of(e.after).IsDerived(after, key) &&
+		follows := inside.Of(e.before).IsDerived(before, key) && inside.Of(e.after).IsDerived(after, key) &&
 			!inside.Of(e.before).IsDerived(current, key)
 		if (untouched || follows) && !same(key, &merged, (*poolkey.Pool)(&current)) {
 			key.Copy(&merged, (*poolkey.Pool)(&current))

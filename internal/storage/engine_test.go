@@ -586,3 +586,25 @@ func TestLastSuccessOfEachScheduleIsKept(t *testing.T) {
 		testkit.Equal(t, "one success, the last", len(successes) == 1 && successes[long].Equal(at), true)
 	})
 }
+
+func TestATrialGoesToTheFewestTrialsAndThenTheFewestAttempts(t *testing.T) {
+	onEveryEngine(t, func(t *testing.T, open func() storage.Engine) {
+		store := open()
+		for range 3 {
+			insert(t, store, storage.Task{Pool: "email", Name: "mail", Args: []byte("1")})
+		}
+		tasks := fetch(t, store, "a#1", mailRoute, 3)
+		tried := tasks[0].SnoozeFor(0)
+		tried.Trials = 1
+		settle(t, store, tried, tasks[1].RetryIn(0, errors.New("503")))
+		settle(t, store, tasks[2].Interrupted())
+		for _, want := range []storage.Claim{{ClaimID: tasks[2].ClaimID}, {ClaimID: tasks[1].ClaimID}, {ClaimID: tasks[0].ClaimID, Trials: 1, Snoozed: true}} {
+			trial := storetest.Fetch("a#2", []storage.Route{mailRoute}, 1)
+			trial.Trial = true
+			got, err := store.Claim(t.Context(), trial)
+			if testkit.NoError(t, err); len(got) != 1 || got[0].ID != want.ID || got[0].Trials != want.Trials || got[0].Snoozed != want.Snoozed {
+				t.Fatalf("got %+v, want %+v", got, want)
+			}
+		}
+	})
+}

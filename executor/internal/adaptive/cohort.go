@@ -66,6 +66,7 @@ func (l *Limiter) judge(c cohort) {
 		l.judgeProbe(c)
 		return
 	}
+	muchQuicker := c.times.over(l.baseline, -2) < 0.75
 	// Waiting never makes calls quicker, and there is none where a probe found none.
 	if c.times.over(l.baseline, -4) < 1 || !c.saturated() && c.running() <= max(4, l.probe.running) {
 		l.baseline.learn(c.times)
@@ -75,6 +76,8 @@ func (l *Limiter) judge(c cohort) {
 	}
 	l.last = c
 	switch step := 0.35 * (l.wanted(c, l.limit, 0) - l.limit); {
+	case muchQuicker && c.saturated() && !l.slowStart: // the baseline that it has just set includes its wait
+		l.halve()
 	case step > 0 && !c.reached, step < 0 && !c.saturated():
 	case c.times.over(l.baseline, 2) > 1.5 && l.wanted(c, l.limit, 2) < l.limit-1:
 		l.slowStart = false

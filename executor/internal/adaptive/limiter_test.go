@@ -75,7 +75,7 @@ func TestAnOutageIsOverAMinuteAfterItsEnd(t *testing.T) {
 			sim.answer = func() (scenario.Answer, time.Duration) { return outage.answer, outage.took }
 			if sim.run(outage.lasts); outage.answer == scenario.Error {
 				sim.expectNear(t, sim.Slots, time.Minute)
-			} else if limit := sim.replicas[0].Limit(); limit > sim.Slots/2 {
+			} else if limit := sim.replicas[0].Limit(); limit > 2 && outage.lasts >= time.Minute {
 				t.Errorf("during %+v, the limit is %d", outage, limit)
 			}
 			sim.answer = nil
