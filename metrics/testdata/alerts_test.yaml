@@ -181,6 +181,22 @@ tests:
               summary: Pool stored has been paused for 30 minutes, with tasks waiting
               description: *paused
 
+  - name: breaker open
+    interval: 1m
+    input_series:
+      - {series: 'executor_breaker_open{name="partner"}', values: 1x10}
+      - {series: 'executor_backlog_oldest_due_seconds{name="partner"}', values: 900x10}
+      - {series: 'executor_breaker_open{name="blip"}', values: 0 0 1 1 0x6}
+    alert_rule_test:
+      - {alertname: ExecutorBacklogOld, eval_time: 9m, exp_alerts: []}
+      - alertname: ExecutorBreakerOpen
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {name: partner, severity: critical}
+            exp_annotations:
+              summary: The breaker of pool partner is open, and its tasks wait
+              description: Something that the tasks call is down. The status page shows the last error. The pool goes on by itself once a trial succeeds.
+
   - name: retrying
     interval: 1m
     input_series:

@@ -67,8 +67,8 @@ func (l *Limiter) judge(c cohort) {
 		return
 	}
 	muchQuicker := c.times.over(l.baseline, -2) < 0.75
-	// Waiting never makes calls quicker, and there is none where a probe found none.
-	if c.times.over(l.baseline, -4) < 1 || !c.saturated() && c.running() <= max(4, l.probe.running) {
+	// Waiting never makes calls quicker, and a cohort with as few tasks as a probe's is as good as one.
+	if c.times.over(l.baseline, -4) < 1 || l.Limit() == l.least || !c.saturated() && c.running() <= max(4, l.probe.running) {
 		l.baseline.learn(c.times)
 	}
 	if l.clear++; !c.reached || c.times.over(l.baseline, 0) > 1.1 || l.overload.ceiling > 0 {
@@ -83,8 +83,8 @@ func (l *Limiter) judge(c cohort) {
 		l.slowStart = false
 		l.halve()
 	case l.slowStart:
-	case l.clear > 4: // there is more room than there was, so the steps get longer
-		l.set(l.limit + max(step, l.limit*min(0.05*float64(l.clear-4), 0.5)))
+	case l.clear > 2: // there is more room than there was, so the steps get longer
+		l.set(l.limit + max(step, min(1, 4/l.limit), l.limit*min(0.05*float64(l.clear-4), 0.5)))
 	default:
 		// A smaller rise in run time calls for a quarter fewer at most. If that does not cure it,
 		// the dependency is slower, and the next probe will tell.

@@ -97,6 +97,24 @@ func TestASmallSlowdownCostsAQuarterAtMostUntilTheNextProbe(t *testing.T) {
 	}
 }
 
+func TestALightLoadGetsTheWorkersThatASlowdownCallsFor(t *testing.T) {
+	for _, before := range []time.Duration{0, time.Minute} {
+		sim := simulate(scenario.Scenario{Slots: 10, RunTime: 25 * ms, Spread: 0.3}, 1)
+		r := sim.replicas[0]
+		if before > 0 { // an overload ends the slow start
+			sim.flood()
+			sim.run(before)
+			r.endless = false
+		}
+		sim.offer(2, 2*time.Minute)
+		sim.run(time.Minute)
+		sim.answer = func() (scenario.Answer, time.Duration) { return scenario.OK, 450 * ms }
+		if sim.run(30 * time.Second); r.Limit() < 36 {
+			t.Errorf("the limit is %d, where 36 workers are needed", r.Limit())
+		}
+	}
+}
+
 func TestReplicasWhoseClocksDifferShareEvenly(t *testing.T) {
 	s := scenario.Scenario{Slots: 80, RunTime: 100 * ms, Spread: 0.5, Replicas: 8}
 	sim := simulate(s, 1)

@@ -58,7 +58,7 @@ func (l *Limiter) abandonProbe() {
 
 func (l *Limiter) judgeProbe(c cohort) {
 	switch fewer := l.probe.above.running() / c.running(); {
-	case l.Limit() == l.least:
+	case l.Limit() == l.least, !c.saturated():
 	case fewer > 1.5 && l.probe.above.times.over(c.times, 0.5) > 0.7*fewer:
 		// Fewer tasks have cost no throughput, so these may have waited too.
 		l.probe.above = c
@@ -69,9 +69,12 @@ func (l *Limiter) judgeProbe(c cohort) {
 		l.halve()
 		return
 	}
+	if c.times.over(l.baseline, 2) > 1.5 {
+		l.clear = 6 // slower calls need more workers for the same load
+	}
 	l.baseline.learn(c.times)
 	limit := l.probe.limit
-	if l.wanted(l.last, limit, 2) < limit {
+	if l.wanted(l.last, limit, 2) < limit && c.saturated() { // otherwise the backlog has gone, and the two cannot be compared
 		above := l.probe.above
 		limit, l.slowStart = max(l.wanted(l.last, l.last.running(), 0), l.wanted(above, above.running(), 0)), false
 	}
