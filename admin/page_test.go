@@ -49,6 +49,7 @@ func TestPageDrawsWhatTheServerSays(t *testing.T) {
 		"100/s done", "40 ms running 1 ms waiting", "peak 100/s", "charts cover 60 s",
 		"512× charge-card, last panicked 3 s ago card declined", "7× refund, last timed out 60 s ago",
 		"charge-card 512 512 0 40 ms 95 ms", "10 min charge-card (key order-7) on payments-1 main.charge pay.go:12 [select]")
+	b.expectText("#pool-payments", "/ 5", "limit 5", "breaker open", "breaker on")
 	b.expectText("#pool-email", "25,000 due", "due for 5 min", "12 delayed · 3 failed · no handler for send-invoice",
 		"5 delayed · 2 to be retried · 4 waiting for a key · held by the rate limit", "5 attempts · rate limit 20/s · durable")
 	b.expectText("#schedule-cleanup", "cleanup failing failed 30 s ago, after 2 s in 3 h 4")
@@ -237,6 +238,7 @@ func incident() status {
 
 	payments.verdict = diagnosed(health.Failing, "Half of the tasks fail.",
 		health.Advice{Key: "max", Value: "24", Text: "Raise max to 24."}, health.Advice{Text: "Fix the task."})
+	payments.Growth, payments.Limit, payments.Breaker, payments.BreakerOpen = "adaptive", new(5), true, true
 	payments.Running = []runningTask{{Name: "charge-card", Key: "order-7", Worker: "payments-1", Seconds: 600, Place: "main.charge pay.go:12 [select]"}}
 	payments.Tasks = []namedTasks{{Name: "charge-card", Count: 512, Failed: 512, MedianSeconds: 0.04, P99Seconds: 0.095}}
 	payments.Failures = []health.Failure{

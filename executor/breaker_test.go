@@ -19,9 +19,9 @@ func withBreaker(settings executor.Settings, minimum int) executor.Settings {
 func broken(context.Context) error { return errTask }
 
 // openPool returns a pool whose breaker has just opened.
-func openPool(t *testing.T, settings executor.Settings, options ...executor.Option) *executor.Pool {
+func openPool(t *testing.T, settings executor.Settings) *executor.Pool {
 	t.Helper()
-	pool := newPool(t, withBreaker(settings, 1), options...)
+	pool := newPool(t, withBreaker(settings, 1))
 	ok(t, pool.Execute(t.Context(), broken, executor.Retrying(executor.Retry{Attempts: 1})))
 	equal(t, "open", statsAtRest(t, pool).BreakerOpen, true)
 	return pool

@@ -34,6 +34,23 @@ func TestApplyResizesInPlaceAndLogsOldAndNew(t *testing.T) {
 	})
 }
 
+func TestApplyTurnsTheBreakerOnAndOffAndKeepsWhatCodeChanged(t *testing.T) {
+	f := newFixture(t, "email: {core: 1}")
+	for _, step := range []struct {
+		breaker string
+		want    executor.Breaker
+	}{
+		{"{wait: 1s}", executor.Breaker{FailureRate: 0.5, Minimum: 20, Wait: time.Second, MaxWait: time.Minute}},
+		{"on", executor.Breaker{FailureRate: 0.5, Minimum: 7, Wait: 5 * time.Second, MaxWait: time.Minute}},
+		{"off", executor.Breaker{}},
+	} {
+		testkit.NoError(t, f.Apply(parse(t, "email: {core: 1, breaker: "+step.breaker+"}")))
+		if testkit.Equal(t, step.breaker, f.pool("email").Settings().Breaker, step.want); step.breaker != "off" {
+			f.reconfigureEmail(func(s *executor.Settings) { s.Breaker.Minimum = 7 })
+		}
+	}
+}
+
 func TestApplyAddsPoolsAndMovesTheDefault(t *testing.T) {
 	f := newFixture(t, "email: {core: 1}")
 	next := parse(t, "email: {core: 1}, audit: {core: 2, prestart: true}")

@@ -155,6 +155,17 @@ func TestEveryKindOfFailureSetsTheStatus(t *testing.T) {
 	}
 }
 
+func TestASnoozeIsNoErrorInItsSpan(t *testing.T) {
+	traced(t, "pools: {mail: {max: 1}}", func(t *testing.T, s service) {
+		errs := []error{executor.Snooze(time.Second), nil}
+		testkit.NoError(t, s.mail.Execute(s.request, func(context.Context) (err error) { err, errs = errs[0], errs[1:]; return err }))
+		for i, span := range s.spans(t, 2) {
+			testkit.Equal(t, "status", span.Status, sdktrace.Status{})
+			testkit.Equal(t, "snoozed", valueOf(span.Attributes, "poolhouse.snoozed").AsBool(), i == 0)
+		}
+	})
+}
+
 func TestAPanicKeepsItsValueAndStack(t *testing.T) {
 	traced(t, "pools: {mail: {max: 1}}", func(t *testing.T, s service) {
 		future, err := executor.Submit(s.request, s.mail, func(ctx context.Context) (int, error) { return 0, explode(ctx) })
