@@ -216,7 +216,7 @@ func diagnosed(v health.Verdict, reason string, advice ...health.Advice) verdict
 func busyPool(name string) poolStatus {
 	pool := poolStatus{
 		Name: name, verdict: diagnosed(health.KeepingUp, "Tasks wait 1 ms and run 40 ms."),
-		Core: 4, Max: new(8), QueueCapacity: new(100), Policy: "abort", Growth: "queue-first", Workers: 4, Active: 4,
+		Core: 4, Max: new(8), Limit: new(8), QueueCapacity: new(100), Policy: "abort", Growth: "queue-first", Workers: 4, Active: 4,
 		DroppedBy: map[string]uint64{}, Running: []runningTask{},
 	}
 	for second := time.Duration(-60); second <= 0; second++ {

@@ -1,10 +1,13 @@
 package config_test
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/poolhouse/poolhouse/executor"
+	"github.com/poolhouse/poolhouse/internal/describe"
 	"github.com/poolhouse/poolhouse/internal/testkit"
 )
 
@@ -17,6 +20,7 @@ func TestBreakerIsOnWhereItsKeysAreSetLast(t *testing.T) {
 		emailPool():                                                         {},
 		emailPool("breaker:"):                                               {},
 		emailPool("breaker: off"):                                           {},
+		emailPool("breaker: none"):                                          {},
 		emailPool("breaker: on"):                                            on,
 		emailPool("breaker: {}"):                                            on,
 		emailPool("breaker.wait: 1s"):                                       waiting(time.Second, time.Minute),
@@ -44,6 +48,7 @@ func TestBreakerFaultsNameTheCure(t *testing.T) {
 		"breaker: {wait: 5}":                                 "5s for seconds",
 		"breaker: {wait: 2m, maxWait: 1m}":                   "lower wait or raise maxWait",
 		"breaker: {failurRate: 0.5}":                         `did you mean "failureRate"`,
+		"circuit-breaker: on":                                `"breaker"`,
 		"failureRate: 0.5":                                   "it belongs under breaker",
 		"tasks: {mail: {breaker: on}}":                       "a key of the whole pool",
 		"breaker: {enabled: on}\n      breaker.enabled: off": "set twice",
@@ -58,6 +63,9 @@ func TestBreakerFaultsNameTheCure(t *testing.T) {
 }
 
 func TestAnAdaptivePoolStartsFromOneWorker(t *testing.T) {
+	if got := fmt.Sprint(describe.Warnings(mustParse(t, emailPool("growth: adaptive")))); !strings.Contains(got, "has no max") {
+		t.Errorf("without a max, the warnings are %s", got)
+	}
 	wantSize(t, mustParse(t, emailPool("growth: adaptive", "max: 200")).Pools["email"], 1, 200)
 	wantSize(t, mustParse(t, emailPool("growth: adaptive", "max: unbounded")).Pools["email"], 1, executor.Unbounded)
 	wantSize(t, mustParse(t, emailPool("growth: adaptive", "core: 4", "max: 200")).Pools["email"], 4, 200)

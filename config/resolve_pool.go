@@ -71,7 +71,10 @@ func (r *reader) pairCoreAndMax(pool *poolkey.Pool, o owner, settings section) {
 	limit, hasMax := settings[poolkey.Max]
 	switch {
 	case !hasCore && pool.Growth == executor.Adaptive:
-		pool.Core = 1
+		if pool.Core = 1; !hasMax {
+			r.warnings = append(r.warnings, fault.Warning{Pool: o.name, Message: fmt.Sprintf(
+				"growth: adaptive has no max, so it stops at the CPU count (%d); set max, to 200 or so if the tasks call another service", pool.Max)})
+		}
 	case hasCore == hasMax:
 	case hasCore:
 		if pool.Max = pool.Core; pool.Core == 0 && core.valid {

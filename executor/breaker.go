@@ -13,7 +13,8 @@ import (
 // tasks stay in the queue, or in the store, and keep their attempts. The zero value is
 // no breaker; otherwise every field must be set.
 //
-// [Permanent] errors, snoozes and cancellations count neither way.
+// [Permanent] errors, snoozes and cancellations count neither way. Nor does an overload that an
+// [Adaptive] limit is still curing.
 type Breaker struct {
 	// The breaker opens once FailureRate of the last Minimum attempts have failed. Only those
 	// of the last ten minutes count, and a task that fails repeatedly counts once.
@@ -54,8 +55,8 @@ func (p *Pool) isBreakerOpenLocked() bool { return p.breakerOpenedAtLocked() != 
 func (p *Pool) configureBreakerLocked() {
 	if p.settings.Breaker == (Breaker{}) {
 		openedAt := p.breakerOpenedAtLocked()
-		p.breaker, p.holds = nil, p.holds&^byBreaker
-		p.logBreakerLocked(openedAt, nil)
+		p.breaker, p.breakerErr, p.holds = nil, nil, p.holds&^byBreaker
+		p.logBreakerLocked(openedAt)
 		return
 	}
 	if p.breaker == nil {
@@ -92,19 +93,18 @@ func (p *Pool) popTrialLocked() job {
 	})
 }
 
-// passOnTrialLocked is for a goroutine that waits for this pool. If it runs the trial, which
-// holds back what it waits for, the next trial may start. It reports whether that is so.
-func (p *Pool) passOnTrialLocked(goroutine uint64) (passed bool) {
+// passOnTrialLocked is called by a goroutine that is about to wait for this pool. If it runs
+// the trial, which holds back what it waits for, the next trial may start.
+func (p *Pool) passOnTrialLocked() {
 	if !p.isBreakerOpenLocked() {
-		return false
+		return
 	}
+	goroutine := taskGoroutine()
 	for r := range p.workers.running {
-		if c := r.control; c.breaker == p.breaker && c.ofBreaker.IsTrial() && r.goroutine.Load() == goroutine {
+		if c := r.control; c.breaker == p.breaker && c.ofBreaker.IsTrial() && goroutine != 0 && r.goroutine.Load() == goroutine {
 			p.breaker.End(c.ofBreaker, 0, breaker.Unknown, p.nowLocked())
-			passed = true
 		}
 	}
-	return passed
 }
 
 // tellBreakerLocked passes on the outcome of the runner's attempt.
@@ -115,13 +115,15 @@ func (r *runner) tellBreakerLocked() {
 		outcome = breaker.Succeeded
 	case r.outcome == skipped, r.outcome == snoozed, r.outcome == handedBack, r.signs.blameless:
 		outcome = breaker.Unknown
+	case r.signs.overloaded && p.limiter != nil && p.limiter.CanRelieve(time.Now()):
+		outcome = breaker.Unknown // refusals come back so much sooner than successes that a few would open it
 	default:
-		task = p.numberLocked(&r.job)
+		task, p.breakerErr = p.numberLocked(&r.job), r.err
 	}
 	openedAt := p.breaker.OpenedAt()
 	p.breaker.End(r.control.ofBreaker, task, outcome, p.nowLocked())
 	p.followBreakerLocked()
-	p.logBreakerLocked(openedAt, r.err)
+	p.logBreakerLocked(openedAt)
 }
 
 // numberLocked returns a number that is the same for all attempts of a task, and for no other task of the last billions.
@@ -139,13 +141,13 @@ func (p *Pool) numberLocked(j *job) int64 {
 }
 
 // logBreakerLocked logs if the breaker has opened or closed since it had that OpenedAt.
-func (p *Pool) logBreakerLocked(openedAt instant, err error) {
+func (p *Pool) logBreakerLocked(openedAt instant) {
 	switch isOpen := p.isBreakerOpenLocked(); {
 	case isOpen && openedAt == 0:
-		wait := p.settings.Breaker.Wait
+		wait, err := p.settings.Breaker.Wait, p.breakerErr
 		p.sched.afterUnlock(func() { p.log.breakerOpened(wait, err) })
 	case !isOpen && openedAt != 0:
-		openFor := p.nowLocked().Sub(openedAt)
-		p.sched.afterUnlock(func() { p.log.breakerClosed(openFor) })
+		openFor, turnedOff := p.nowLocked().Sub(openedAt), p.breaker == nil
+		p.sched.afterUnlock(func() { p.log.breakerClosed(openFor, turnedOff) })
 	}
 }

@@ -63,6 +63,7 @@ func (r *runner) beginControlLocked() {
 	}
 	if c.breaker = p.breaker; c.breaker != nil {
 		c.ofBreaker = c.breaker.Start(p.nowLocked())
+		p.source.passedOver = c.ofBreaker.IsTrial() && !r.job.Extras.stored()
 		p.followBreakerLocked()
 	}
 }
@@ -76,6 +77,8 @@ func (r *runner) endControlLocked() {
 			outcome = adaptive.Succeeded
 		case r.outcome != skipped && r.signs.overloaded:
 			outcome = adaptive.Overloaded
+		case r.outcome != skipped && r.signs.late:
+			outcome = adaptive.CutShort
 		}
 		c.limiter.End(c.ofLimiter, time.Now(), p.workers.active(), outcome)
 	}

@@ -34,11 +34,11 @@ func (w *deadlockWatch) nextCheck() instant {
 func (p *Pool) watchBlocked(b *blockedTask) {
 	p.lock()
 	w := &p.deadlocks
-	if w.blocked.PushBack(&b.inPool, b); !p.passOnTrialLocked(b.goroutine) && w.recheckAt != 0 {
+	if w.blocked.PushBack(&b.inPool, b); w.recheckAt != 0 {
 		p.unlock()
 		return
 	}
-	w.recheckAt = cmp.Or(w.recheckAt, p.nowLocked().Add(longestRecheck))
+	w.recheckAt = p.nowLocked().Add(longestRecheck)
 	p.scheduleAndUnlock()
 }
 

@@ -93,6 +93,7 @@ func (set *joinSet) await(ctx context.Context, w wait) error {
 		}
 		changed := set.subscribeLocked(w.help)
 		stuck = deadlock{}
+		p.passOnTrialLocked()
 		p.scheduleAndUnlock()
 
 		_, hasDeadline := chosenDeadline(ctx)

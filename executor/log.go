@@ -90,15 +90,16 @@ func (l *poolLog) handedBack(ctx *taskContext, task TaskInfo, err error) {
 }
 
 func (l *poolLog) breakerOpened(wait time.Duration, err error) {
-	attrs := []slog.Attr{slog.Duration("wait", wait)}
-	if err != nil { // the attempt that completes the minimum may be a success
-		attrs = append(attrs, slog.Any("error", err))
-	}
-	l.warn(context.Background(), "breaker opened, as too many attempts have failed; tasks wait until a trial succeeds", attrs...)
+	l.warn(context.Background(), "breaker opened, as too many attempts have failed; tasks wait until a trial succeeds",
+		slog.Duration("wait", wait), slog.Any("error", err))
 }
 
-func (l *poolLog) breakerClosed(openFor time.Duration) {
-	l.write(context.Background(), slog.LevelInfo, "breaker closed", []slog.Attr{slog.Duration("after", openFor)})
+func (l *poolLog) breakerClosed(openFor time.Duration, turnedOff bool) {
+	message := "breaker closed"
+	if turnedOff {
+		message += ", as it was turned off"
+	}
+	l.write(context.Background(), slog.LevelInfo, message, []slog.Attr{slog.Duration("after", openFor)})
 }
 
 func (l *poolLog) hookPanic(ctx context.Context, hook string, err error) {

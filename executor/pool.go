@@ -37,25 +37,26 @@ type Pool struct {
 	put putSide
 	_   cacheLine
 
-	mu        sync.Mutex
-	settings  *Settings // replaced, never changed, so that a runner may keep it
-	state     State
-	queue     queue.Queue[extras]
-	counters  counters
-	workers   workerSet
-	holds     holds
-	rate      rateLimiter
-	limiter   *adaptive.Limiter // nil unless the growth is Adaptive
-	breaker   *breaker.Breaker  // nil unless it is on
-	admission admission
-	stuck     stuckWatch
-	deadlocks deadlockWatch
-	joinSets  list.List[joinSet] // those that a hold or the rate limit keeps from running their tasks
-	watches   contextWatches
-	reporter  reporter
-	drain     drainWatch
-	source    source
-	sched     scheduler
+	mu         sync.Mutex
+	settings   *Settings // replaced, never changed, so that a runner may keep it
+	state      State
+	queue      queue.Queue[extras]
+	counters   counters
+	workers    workerSet
+	holds      holds
+	rate       rateLimiter
+	limiter    *adaptive.Limiter // nil unless the growth is Adaptive
+	breaker    *breaker.Breaker  // nil unless it is on
+	breakerErr error             // the last that it has counted
+	admission  admission
+	stuck      stuckWatch
+	deadlocks  deadlockWatch
+	joinSets   list.List[joinSet] // those that a hold or the rate limit keeps from running their tasks
+	watches    contextWatches
+	reporter   reporter
+	drain      drainWatch
+	source     source
+	sched      scheduler
 }
 
 // cacheLine keeps what submitters write apart from what workers write.

@@ -295,8 +295,10 @@ func (r *runner) forgetJob() {
 func (r *runner) retryLocked(wasTrial bool) {
 	p, j := r.pool, &r.job
 	x := extrasOf(j)
-	if x.retriesMade().lastErr = errSnoozed; r.outcome != snoozed {
-		x.retries.lastErr, x.retries.failed = r.err, min(x.retries.failed+1, math.MaxInt32-2)
+	if retries := x.retriesMade(); r.outcome == snoozed {
+		retries.lastErr = errSnoozed
+	} else {
+		retries.lastErr, retries.failed = r.err, min(retries.failed+1, math.MaxInt32-2)
 	}
 	if wasTrial && x.trials < math.MaxUint16 {
 		x.trials++

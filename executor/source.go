@@ -21,6 +21,8 @@ type source struct {
 	// The pool counts as moving for a moment after Demand has seen more tasks end.
 	ended       uint64
 	movingUntil instant
+	// passedOver is true if the last attempt to start was a trial, and no stored task's.
+	passedOver bool
 }
 
 // submission is one task of a source. It implements [inside.Handle], where its methods
@@ -49,14 +51,19 @@ func (src *source) Demand() inside.Demand {
 	}
 	demand := inside.Demand{Interval: p.rate.interval, Burst: p.rate.burst, MaxPerKey: max(p.settings.MaxPerKey, 1)}
 	p.dropLapsedTurnsLocked()
-	if p.holds != 0 || p.state != Running {
+	// A closure takes each trial the moment it is due, unless a stored task is waiting beside it.
+	fetchAhead := src.passedOver && p.isBreakerOpenLocked()
+	if p.holds != 0 && (p.holds != byBreaker || !fetchAhead) || p.state != Running {
 		return demand
 	}
 
 	demand.Limit = p.limitLocked()
 	demand.Tasks = max(0, demand.Limit-p.workers.active()-(p.queue.Len()-p.queue.Delayed()))
 	if demand.Trial = p.isBreakerOpenLocked(); demand.Trial {
-		demand.Tasks = max(0, min(demand.Limit-p.workers.active(), 1)-p.queue.Ready())
+		demand.Tasks = 0
+		if p.queue.Count(queue.Stored) == 0 && (fetchAhead || !p.queue.HasReady() && p.workers.active() < demand.Limit) {
+			demand.Tasks = 1
+		}
 	} else if demand.Tasks == 0 && p.counters.stored == 0 && p.nowLocked() < src.movingUntil && !p.rate.awaited {
 		demand.Tasks = 1 // closures fill the pool, and must not keep stored tasks out for ever
 	}

@@ -143,15 +143,14 @@ func (c *counters) countAndTime(r *runner, now instant) {
 	switch {
 	case r.err == nil:
 		name.Succeeded++
-		c.endings.Good, c.endings.GoodSeconds = c.endings.Good+1, c.endings.GoodSeconds+ran.Seconds()
-		c.endings.FailedInARow, c.endings.RetryIsFutile = 0, false
+		c.endings.AddGood(ran)
 	case r.outcome == snoozed:
 		c.endings.Snoozes++
 	case r.outcome == toBeRetried:
 		name.Retried++
 		c.failedInARow(r)
 	case r.outcome == handedBack:
-	case r.signs.late && waitOf(&r.job, r.startedAt) > ran/10:
+	case r.signs.late && c.lostByWaiting(waitOf(&r.job, r.startedAt), ran):
 		name.Failed, name.Excused = name.Failed+1, name.Excused+1
 		c.endings.Late, c.endings.LateSeconds = c.endings.Late+1, c.endings.LateSeconds+now.Sub(r.job.Since).Seconds()
 	case r.signs.cancelled && !r.signs.late:
@@ -160,6 +159,11 @@ func (c *counters) countAndTime(r *runner, now instant) {
 		name.Failed++
 		c.failedInARow(r)
 	}
+}
+
+// lostByWaiting reports whether an attempt that met its submitter's deadline had too little time left, rather than ran too long.
+func (c *counters) lostByWaiting(waited, ran time.Duration) bool {
+	return waited > ran || waited > 0 && ran.Seconds()*float64(c.endings.Good) <= c.endings.GoodSeconds
 }
 
 func (c *counters) failedInARow(r *runner) {

@@ -375,7 +375,8 @@ func (p *Pool) enqueueLocked(j *job) {
 	if x.stored() {
 		e.Class = queue.Stored
 	} else if x.hasRun() {
-		if e.Class = queue.Retry; x.retries.snoozed() {
+		e.Class = queue.Retry
+		if x.retries.snoozed() {
 			e.Class = queue.Snoozed
 		}
 	}

@@ -27,6 +27,7 @@ func (a *admission) waitAndUnlock(ctx context.Context, r *request) error {
 	p := a.pool
 	w := &waiter{request: *r, pool: p, decided: make(chan struct{}), mayRunItself: r.callerRuns || r.job.Extras.joinSet() != nil}
 	a.waiters.add(w, !p.isDelayedLocked(w.job.Extras))
+	p.passOnTrialLocked()
 	p.scheduleAndUnlock()
 
 	w.wait(ctx)

@@ -31,14 +31,14 @@ func (e *exam) breakerOpen() *finding {
 // outage finds a pool whose retries cannot help, because every attempt fails.
 func (e *exam) outage() *finding {
 	const enoughTasks = 10
-	counts := e.all.Last(lately).Counts()
-	// Retries that expire have had no chance to succeed.
-	if e.FailedInARow < enoughTasks || counts.FailedAttempts == 0 || counts.Expired > 0 && !e.RetryIsFutile {
+	// Retries that are due, but wait behind first attempts, would fail as those do.
+	futile := e.RetryIsFutile || e.Retrying > e.Stats.Delayed && !e.retriesExpire()
+	if e.FailedInARow < enoughTasks || !futile || e.all.Last(lately).Counts().FailedAttempts == 0 {
 		return nil
 	}
 	advice := Advice{"breaker", "on", "Set breaker to on: during an outage, tasks then wait instead of using up their attempts."}
 	if e.Config.Breaker != (executor.Breaker{}) {
-		advice = Advice{Text: "Bring back what the tasks call. The breaker opens once it has seen its minimum of attempts."}
+		advice = Advice{Text: fmt.Sprintf("Bring back what the tasks call. The breaker opens only once it has seen %s, which is its minimum.", tasks(e.Config.Breaker.Minimum))}
 	}
 	found := hindrance(Failing, sentences(
 		fmt.Sprintf("Every attempt fails: %s have had one since the last success.", tasks(e.FailedInARow)), e.lastError(), e.alsoRefusing()), advice)
@@ -46,16 +46,26 @@ func (e *exam) outage() *finding {
 	return found
 }
 
-// mayBeOutage is true before [exam.outage] can tell: while attempts fail, or may yet all time out, and none succeeds.
+// mayBeOutage is true while no attempt succeeds, although [exam.outage] cannot tell yet.
 func (e *exam) mayBeOutage() bool {
-	if e.Ran.Count() == 0 {
+	switch counts := e.all.Holding(history.Interval, func(c history.Counts) bool { return c.Ended > 0 }).Counts(); {
+	case e.Ran.Count() == 0: // they may all be about to time out
 		return e.Config.TaskTimeout > 0 && len(e.Running) > 0
+	case counts.Good > 0 || counts.Ended == 0:
+		return false
+	case counts.Late > 0: // it is not the queue's fault if they have had the time that they used to need
+		return e.usual.attempts > 0 && counts.Ran/counts.Ended > 1.5*e.usual.seconds
 	}
-	return e.FailedInARow > 0 && e.RetryIsFutile && e.all.Last(history.Interval).Counts().Good == 0
+	return e.FailedInARow > 0 && (e.RetryIsFutile || !e.retriesExpire())
+}
+
+// retriesExpire reports whether they get no chance to succeed.
+func (e *exam) retriesExpire() bool {
+	return e.ExpiredRetries > 0 && e.all.Last(lately).Counts().Expired > 0
 }
 
 // pace is how long the attempts that succeeded took, and with how many workers.
-type pace struct{ attempts, seconds, workers float64 }
+type pace struct{ attempts, seconds, variance, workers float64 }
 
 func paceOf(w history.Window) pace {
 	var workers float64
@@ -63,29 +73,41 @@ func paceOf(w history.Window) pace {
 		workers += (w[i].Good - w[i-1].Good) * float64(w[i].Workers)
 	}
 	counts := w.Counts()
-	return pace{counts.Good, counts.GoodSeconds / max(counts.Good, 1), workers / max(counts.Good, 1)}
+	n := max(counts.Good, 1)
+	mean := counts.GoodSeconds / n
+	return pace{counts.Good, mean, max(0, counts.GoodSquares/n-mean*mean), workers / n}
 }
 
 // slowerThan allows for chance, and for the jitter of tasks that take next to no time.
-func (p pace) slowerThan(usual pace) bool {
-	return min(p.attempts, usual.attempts) >= enoughAttempts &&
-		p.seconds > time.Millisecond.Seconds()+usual.seconds*(1.1+3*math.Sqrt(1/p.attempts+1/usual.attempts))
+func (p pace) slowerThan(other pace) bool {
+	chance := 3 * math.Sqrt(max(p.variance, other.variance)/p.attempts+other.variance/other.attempts)
+	return min(p.attempts, other.attempts) >= enoughAttempts && p.seconds > 1.1*other.seconds+chance+time.Millisecond.Seconds()
 }
 
 // measurePace sets the latest pace beside the usual one, which is that of the rest of the history.
 // While the latest is slower, the usual one stands, so that a slowdown never becomes usual.
 func (e *exam) measurePace(usual pace) {
 	latest := e.all.Holding(recently, func(c history.Counts) bool { return c.Good >= enoughAttempts })
-	if e.pace, e.usual = paceOf(latest), usual; e.pace.attempts < enoughAttempts || e.pace.slowerThan(usual) {
+	e.pace, e.usual = paceOf(latest), usual
+	// A small rise after workers were added needs all the time since to show.
+	if long := paceOf(e.all.While(func(s *history.Sample) bool { return int(s.Workers) == e.Stats.Workers })); long.slowerThan(usual) &&
+		!long.slowerThan(e.pace) && !e.pace.slowerThan(long) && float64(e.Stats.Workers) > moreWorkers*usual.workers {
+		e.pace = long
+	}
+	if e.pace.slowerThan(usual) {
 		return
 	}
+	// Neither a short warm-up is usual, nor the quick tasks that deadlines have spared, nor a slowdown that is over.
 	before := e.all[:len(e.all)-len(latest)+1]
-	if e.usual = paceOf(before); e.usual.attempts < enoughAttempts || before.Counts().Late > 0 { // deadlines spare only the quick ones
-		e.usual = usual
-	} else if usual.attempts > 0 { // the history may still have a slowdown that is over
-		e.usual.seconds = min(e.usual.seconds, max(usual.seconds, e.pace.seconds))
+	first, last := before.Start().Good, before.End().Good
+	lasted := before.While(func(s *history.Sample) bool { return s.Good > first }).Duration() - before.While(func(s *history.Sample) bool { return s.Good == last }).Duration()
+	if earlier := paceOf(before); earlier.attempts >= enoughAttempts && lasted >= recently/2 && before.Counts().Late == 0 && !earlier.slowerThan(usual) {
+		e.usual = earlier
 	}
 }
+
+// moreWorkers is how many times as many count as workers that were added.
+const moreWorkers = 1.15
 
 func (e *exam) hasSlowedBy(factor float64) bool {
 	return e.pace.slowerThan(e.usual) && e.pace.seconds >= factor*e.usual.seconds
@@ -93,7 +115,7 @@ func (e *exam) hasSlowedBy(factor float64) bool {
 
 // workersOnlyWait reports whether the run time has risen since workers were added.
 func (e *exam) workersOnlyWait() bool {
-	return e.hasSlowedBy(1) && float64(e.Stats.Workers) > 1.15*e.usual.workers
+	return e.hasSlowedBy(1) && float64(e.Stats.Workers) > moreWorkers*e.usual.workers
 }
 
 func (e *exam) slowdown() string {
@@ -108,7 +130,7 @@ func (e *exam) keepsBelowMax() bool {
 	if e.Config.Growth != executor.Adaptive {
 		return false
 	}
-	w, atMax := e.troubled().Last(lately), 0
+	w, atMax := e.fair.Last(lately), 0
 	for i := range w {
 		if int(w[i].Limit) == e.Config.Max {
 			atMax++
@@ -133,7 +155,7 @@ func (e *exam) adviseWorkers(s size) (advice []Advice) {
 	case e.keepsBelowMax() && e.Stats.Limit < 2*e.Config.Core && e.Config.Core > 1:
 		return []Advice{e.lowerCore()}
 	case e.keepsBelowMax():
-		return []Advice{{Text: fmt.Sprintf("The pool uses %s now, and adds more only while that adds throughput. "+
+		return []Advice{{Text: fmt.Sprintf("The pool has kept to %s, and adds more only while that adds throughput. "+
 			"If it stays behind, submit fewer tasks, or give what they call more capacity.", counted(e.Stats.Limit, "worker"))}}
 	case !e.mayOnlyWait():
 		return e.raiseWorkers(s)

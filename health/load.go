@@ -65,17 +65,12 @@ func (e *exam) youngOverload() history.Window {
 	if w.End().Overload() == before || w.Duration() >= recently {
 		return nil
 	}
-	drained := func(s *history.Sample) bool { return s.Blocked == 0 && (s.Due == 0 || 2*s.Due < w.Start().Due) }
 	const longEnough = history.Interval / 2
+	drained := func(s *history.Sample) bool { return s.Blocked == 0 && (s.Due == 0 || 2*s.Due < w.Start().Due) }
 	// The tasks of a burst that came all at once are as old as its overflow.
-	atOnce := 2*e.SinceOverflow >= e.OldestQueued || e.OldestQueued < 10*time.Millisecond && w.Duration() < longEnough
-	if w.Any(drained) || atOnce && e.fair.Last(history.Interval).Counts().Expired == 0 {
+	atOnce := w.Counts().NoRoom() == 0 && (2*e.SinceOverflow >= e.OldestQueued || e.OldestQueued < 10*time.Millisecond)
+	if w.Any(drained) || (atOnce || e.SinceOverflow > history.Interval) && e.fair.Last(history.Interval).Counts().Expired == 0 {
 		return nil
-	}
-	for step := range w.Steps() {
-		if step.Duration() >= longEnough && step.Counts().Overload() == 0 {
-			return nil
-		}
 	}
 	if w.Duration() < longEnough {
 		return e.fair.Last(longEnough)

@@ -96,8 +96,6 @@ func (e *exam) explain(verdict Verdict, symptom string) *finding {
 	}
 	load := e.measureLoad()
 	switch {
-	case e.mayBeOutage():
-		return find(verdict, sentences(symptom, "No attempt is succeeding, so more workers may not help.", e.lastError()))
 	case e.overflowsByKey():
 		return find(verdict, sentences(symptom, e.keyCause()), e.keyAdvice(load)...)
 	case e.overflowsByDelay():
@@ -177,9 +175,9 @@ func (e *exam) keyCause() string {
 func (e *exam) keyAdvice(l load) []Advice {
 	counts := e.fair.Last(recently).Counts()
 	clears := l.steady && l.busy() < nearly || e.keysClearedSinceOverflow()
-	if share := max(1, e.Config.QueueCapacity/4); !clears && counts.CrowdedOut > 0 && e.WaitingForBusiestKey > share {
-		return []Advice{{"queueCapacityPerKey", strconv.Itoa(share), fmt.Sprintf("Set queueCapacityPerKey to %d, a quarter of the queue, "+
-			"so that one key cannot crowd out the others. That key itself needs quicker tasks, or to be split.", share)}}
+	if share := min(e.Config.QueueCapacity/4, e.WaitingForBusiestKey/2); share > 0 && !clears && e.fills(e.Stats.Queued) && e.fair.Last(lately).Counts().CrowdedOut > 0 {
+		return []Advice{{"queueCapacityPerKey", strconv.Itoa(share), fmt.Sprintf("Set queueCapacityPerKey to %d, "+
+			"so that busy keys cannot crowd out the others. They themselves need quicker tasks, or to be split.", share)}}
 	}
 	if counts.NoRoom() == 0 || !clears {
 		return []Advice{{Text: sentences("More workers will not help: use finer keys, or make these tasks quicker.",

@@ -58,6 +58,15 @@ func diagnosisOf(verdict Verdict, reason string, advice ...Advice) Diagnosis {
 	return Diagnosis{Verdict: verdict, Reason: reason, Advice: append([]Advice{}, advice...)}
 }
 
+// diagnose gives no advice on size while that may be for an outage.
+func (e *exam) diagnose() *finding {
+	found := e.mostUrgent()
+	if !found.hindered && len(found.Advice) > 0 && e.mayBeOutage() {
+		found.Diagnosis = diagnosisOf(found.Verdict, sentences(found.Reason, "No attempt is succeeding, so a larger pool may not help.", e.lastError()))
+	}
+	return found
+}
+
 // report is the diagnosis, and what is worth saying whatever the verdict.
 func (e *exam) report() Diagnosis {
 	d := e.diagnose().Diagnosis
@@ -65,9 +74,9 @@ func (e *exam) report() Diagnosis {
 	return d
 }
 
-// diagnose gives the most urgent thing that is true of the pool. Each check
+// mostUrgent gives the most urgent thing that is true of the pool. Each check
 // returns nil if it finds nothing.
-func (e *exam) diagnose() *finding {
+func (e *exam) mostUrgent() *finding {
 	for _, check := range []func() *finding{e.stopping, e.stuck, e.storeUnreachable, e.paused, e.breakerOpen, e.outage, e.failing, e.catchingUp, e.overloaded} {
 		if found := check(); found != nil {
 			return found

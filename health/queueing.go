@@ -45,9 +45,6 @@ func (e *exam) queueing() *finding {
 	if verdict == Queueing && e.heldByKeys() {
 		return find(verdict, sentences(symptom, cause), e.keyAdvice(e.measureLoad())...)
 	}
-	if e.mayBeOutage() {
-		return find(verdict, sentences(symptom, cause))
-	}
 	return find(verdict, sentences(symptom, cause), e.resize(e.measureLoad())...)
 }
 
@@ -132,9 +129,6 @@ func (e *exam) backlogged() *finding {
 	}
 
 	reason := sentences(symptom, fmt.Sprintf("The backlog is growing by %s tasks/s.", number(rise)), cause)
-	if e.mayBeOutage() {
-		return find(verdict, reason)
-	}
 	if !atLimit && busyWorkers(window) < float64(e.Stats.Limit)/2 {
 		return find(verdict, reason, Advice{Text: "This replica's workers are mostly free, so more will not help. See whether the database is slow."})
 	}

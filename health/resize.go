@@ -49,7 +49,7 @@ func (e *exam) resize(l load) []Advice {
 		l.rate = 0 // one batch has no rate
 	}
 	s := e.sizeFor(l)
-	if l.young && !e.heldByRate() && e.youngOverload().Duration() <= 2*history.Interval && s.why == "" && e.Stats.Active >= s.workers {
+	if l.young && !e.heldByRate() && s.why == "" && e.Stats.Active >= s.workers {
 		s.needs(2*s.workers, "tasks keep coming faster than the workers take them")
 	}
 	if s.why != "" && (l.young || e.mayOnlyWait()) { // a longer queue would fill too
@@ -62,9 +62,8 @@ func (e *exam) resize(l load) []Advice {
 		return e.adviseSize(s, l)
 	}
 
-	counts := e.troubled().Counts()
-	noRoom := counts.NoRoom() > 0
-	expiresUnexplained := counts.Expired > 0 && s.why == "" && timeout == nil && !e.heldByRate()
+	noRoom := e.troubled().Counts().NoRoom() > 0
+	expiresUnexplained := e.troubled().Counts().Expired > 0 && s.why == "" && timeout == nil && !e.heldByRate()
 	if batch || expiresUnexplained {
 		e.sizeForHeldTasks(&s, l)
 	}
@@ -208,7 +207,8 @@ func (e *exam) adviseQueue(s size, l load, b bursts, mustGrow bool) []Advice {
 	// With random arrivals, the chance that n tasks wait is about utilisation^n.
 	// This n makes it one in twenty thousand.
 	random := -10 / math.Log(min(l.rate/s.service(l), nearly))
-	if b.uneven && random > needed {
+	clears := e.fair.Last(recently).Any(func(s *history.Sample) bool { return s.Due == 0 }) // or workers are what it lacks
+	if b.uneven && random > needed && (clears || !e.raisesLimit(s)) {
 		needed, why = random, "tasks arrive unevenly, and must wait while all workers happen to be busy"
 	}
 	if mustGrow && needed <= spare*capacity {

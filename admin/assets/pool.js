@@ -76,7 +76,7 @@ function showQueue(figure, pool) {
   figure.dataset.tone = pool.queued === 0 ? "quiet" : inTrouble(pool) ? pool.severity : "work";
   write(part("b"), pool.queueCapacity === 0 && pool.queued === 0 ? "none: hand-off" : whole(pool.queued) + capacity);
   write(part("p"), phrases(counted(pool.delayed, "delayed"), counted(pool.retrying, "to be retried"),
-    counted(pool.waitingForKey, "waiting for a key"), pool.rateLimited && "held by the rate limit",
+    counted(pool.waitingForKey, "waiting for a key"), pool.rateLimited && "held by the rate limit", pool.breakerOpen && "held by the breaker",
     pool.blocked > 0 && plural(pool.blocked, "submitter") + " waiting for room"));
   part(".fill").style.width = percent(pool.queued, scale);
 }

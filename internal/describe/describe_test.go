@@ -27,6 +27,7 @@ func TestASurprisingSettingGetsOneWarning(t *testing.T) {
 		"queueCapacity: 0, order: lifo":           "order lifo has no effect",
 		"queueCapacity: 0, queueTimeout: 1s":      "queueTimeout has no effect",
 		"core: 0, max: 1, prestart: true":         "prestart starts no worker",
+		"breaker: on, queueCapacity: 0":           "no queue to hold",
 		"core: 8, growth: adaptive":               "lower core or raise max",
 		"awaitTermination: 0":                     "does not wait",
 		"max: 2147483647":                         "core is the CPU count",

@@ -92,6 +92,9 @@ func waitSurprises(p poolkey.Pool) (m messages) {
 		poolkey.Backoff.Format(&p), poolkey.MaxBackoff.Format(&p))
 	m.addIf(p.RateLimit.Tasks == 0 && p.RateLimit.Burst > 1,
 		"rateBurst has no effect without a rate; set rateLimit, as in 20/s, or remove rateBurst")
+	waitsForRoom := p.Policy == executor.Block || p.Policy == executor.CallerRuns
+	m.addIf(p.Breaker != (executor.Breaker{}) && p.QueueCapacity == 0 && !p.Durable && !waitsForRoom,
+		"an open breaker has no queue to hold new tasks in; raise queueCapacity above 0, or set policy: block")
 	m.addIf(p.Paused && p.QueueCapacity == 0 && !p.Durable,
 		"the pool is paused and has no queue, so it has room for no task; raise queueCapacity above 0 or remove paused")
 	return m

@@ -63,9 +63,9 @@ type Details struct {
 
 // Endings counts ends that Stats does not tell apart, while the pool is observed.
 type Endings struct {
-	// Good counts the attempts that succeeded, and GoodSeconds is how long they ran.
-	Good        uint64
-	GoodSeconds float64
+	// Good counts the attempts that succeeded, and GoodSeconds is how long they ran. GoodSquares adds up the squares of that.
+	Good                     uint64
+	GoodSeconds, GoodSquares float64
 	// Snoozes counts the runs that ended in one.
 	Snoozes uint64
 	// ExpiredRetries counts the tasks that met the queueTimeout after they had run. Late counts
@@ -77,6 +77,13 @@ type Endings struct {
 	// RetryIsFutile is true if a later attempt has failed meanwhile too, or one was overloaded.
 	FailedInARow  int
 	RetryIsFutile bool
+}
+
+// AddGood counts an attempt that has succeeded.
+func (e *Endings) AddGood(ran time.Duration) {
+	seconds := float64(ran) / float64(time.Second)
+	e.Good, e.GoodSeconds, e.GoodSquares = e.Good+1, e.GoodSeconds+seconds, e.GoodSquares+seconds*seconds
+	e.FailedInARow, e.RetryIsFutile = 0, false
 }
 
 // The limits that keep [Details.Names] small. Longer texts are cut.

@@ -62,29 +62,33 @@ func (l *Limiter) judge(c cohort) {
 		l.abandonProbe()
 		return
 	}
-	if c.times.add(c.patience, c.pending); l.probe.underWay {
+	c.times.add(c.patience, c.pending)
+	if l.probe.underWay {
 		l.judgeProbe(c)
 		return
 	}
+	l.swing.compare(l.last, c)
+	l.last = c
 	muchQuicker := c.times.over(l.baseline, -2) < 0.75
 	// Waiting never makes calls quicker, and a cohort with as few tasks as a probe's is as good as one.
 	if c.times.over(l.baseline, -4) < 1 || l.Limit() == l.least || !c.saturated() && c.running() <= max(4, l.probe.running) {
 		l.baseline.learn(c.times)
 	}
-	if l.clear++; !c.reached || c.times.over(l.baseline, 0) > 1.1 || l.overload.ceiling > 0 {
-		l.clear = 0
+	l.streak++
+	if !c.reached || l.slowdown(c, 0) > 1.1 || l.overload.ceiling > 0 {
+		l.streak = 0
 	}
-	l.last = c
 	switch step := 0.35 * (l.wanted(c, l.limit, 0) - l.limit); {
-	case muchQuicker && c.saturated() && !l.slowStart: // the baseline that it has just set includes its wait
+	case muchQuicker && c.saturated() && !l.slowStart && l.swing.size == 0: // the baseline that it has just set includes its wait
 		l.halve()
 	case step > 0 && !c.reached, step < 0 && !c.saturated():
-	case c.times.over(l.baseline, 2) > 1.5 && l.wanted(c, l.limit, 2) < l.limit-1:
+	case l.slowdown(c, 2) > 1.5 && l.wanted(c, l.limit, 2) < l.limit-1:
 		l.slowStart = false
 		l.halve()
 	case l.slowStart:
-	case l.clear > 2: // there is more room than there was, so the steps get longer
-		l.set(l.limit + max(step, min(1, 4/l.limit), l.limit*min(0.05*float64(l.clear-4), 0.5)))
+	case l.streak > 2:
+		// There is more room than there was. A small limit gains a worker, and soon each step is a twentieth longer.
+		l.set(l.limit + max(step, min(1, 4/l.limit), l.limit*min(0.05*float64(l.streak-4), 0.5)))
 	default:
 		// A smaller rise in run time calls for a quarter fewer at most. If that does not cure it,
 		// the dependency is slower, and the next probe will tell.
@@ -92,10 +96,15 @@ func (l *Limiter) judge(c cohort) {
 	}
 }
 
+// slowdown returns how many times as long as without waiting the cohort's calls took, less that many standard errors.
+func (l *Limiter) slowdown(c cohort, errors float64) float64 {
+	return c.times.over(l.baseline, errors) / math.Exp(l.swing.size)
+}
+
 // wanted returns the limit that the cohort calls for, if it ran that many tasks and its
 // run time is lower by that many standard errors. The square root leaves a few tasks
 // waiting, and is what makes replicas share the dependency evenly.
 func (l *Limiter) wanted(c cohort, running, errors float64) float64 {
 	tolerated := 1.05 + 0.1*min(l.baseline.variance(), 1) // the quick calls among uneven ones exaggerate a wait
-	return running*min(tolerated/c.times.over(l.baseline, errors), 1.25) + 0.4*math.Sqrt(running)
+	return running*min(tolerated/l.slowdown(c, errors), 1.25) + 0.4*math.Sqrt(running)
 }

@@ -26,6 +26,8 @@ const (
 	Succeeded
 	// Overloaded is a time-out or a request to back off.
 	Overloaded
+	// CutShort is an end by a deadline that may have been nearly spent before the start.
+	CutShort
 )
 
 const (
@@ -42,10 +44,11 @@ type Limiter struct {
 	least, most int
 	limit       float64
 	slowStart   bool
-	clear       int // how many cohorts in a row have reached the limit without waiting
+	streak      int // how many cohorts in a row have reached the limit without waiting
 
 	runTime  float64 // the mean, in seconds
 	baseline sample
+	swing    swing
 	// current is being measured. last is the latest that was judged outside a probe.
 	current, last cohort
 	probe         probe
@@ -74,7 +77,8 @@ func New(least, most int) *Limiter {
 func (l *Limiter) SetBounds(least, most int) {
 	heldUp := l.Limit() == l.least && max(least, 1) < l.least
 	l.least, l.most = max(least, 1), most
-	if l.set(l.limit); heldUp && l.last.saturated() {
+	l.set(l.limit)
+	if heldUp && l.last.saturated() {
 		l.halve() // no probe could go lower, so the baseline may be far too high
 	}
 }
@@ -84,6 +88,11 @@ func (l *Limiter) Limit() int { return int(math.Round(l.limit)) }
 
 // InSlowStart reports whether the limit is still low only because nothing has called for more.
 func (l *Limiter) InSlowStart() bool { return l.slowStart }
+
+// CanRelieve reports whether calls have lately succeeded, and a lower limit could still cure those that are overloaded.
+func (l *Limiter) CanRelieve(now time.Time) bool {
+	return l.Limit() > l.least && now.Sub(l.overload.lastSuccess).Seconds() < longest*l.runTime
+}
 
 func (l *Limiter) set(limit float64) {
 	if l.overload.ceiling > 0 {
@@ -113,6 +122,9 @@ func (l *Limiter) End(a Attempt, now time.Time, running int, outcome Outcome) {
 	l.count(now, running)
 	l.stalls = 0
 	ran := now.Sub(a.started).Seconds()
+	if outcome == CutShort && ran > 2*l.runTime && l.runTime > 0 {
+		outcome = Overloaded
+	}
 	if a.cohort == l.current.id {
 		l.current.add(ran, outcome)
 	}
@@ -140,7 +152,7 @@ func (l *Limiter) succeeded(a Attempt, ran float64) {
 		l.runTime += (ran - l.runTime) / l.baseline.count
 	default:
 		l.runTime += (min(ran, longest*l.runTime) - l.runTime) / 32
-		quick = l.slowStart && math.Log(ran) < l.baseline.mean()+max(0.4, math.Sqrt(l.baseline.variance()))
+		quick = l.slowStart && math.Log(ran) < l.baseline.mean()+l.swing.size+max(0.4, math.Sqrt(l.baseline.variance()))
 	}
 	// It shows that there is room for as many as ran beside it, so twice that is worth a try.
 	if l.slowStart && quick && !l.probe.underWay && a.cuts == l.overload.cuts {
@@ -150,9 +162,7 @@ func (l *Limiter) succeeded(a Attempt, ran float64) {
 
 // Advance does what has become due by now. End calls it too.
 func (l *Limiter) Advance(now time.Time) {
-	if !now.Before(l.overload.until) {
-		l.overload.ceiling = 0
-	}
+	l.overload.advance(now)
 	if at, stalls := l.StallsAt(); stalls && !now.Before(at) {
 		l.count(now, l.running)
 		l.stalls++

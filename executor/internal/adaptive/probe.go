@@ -33,6 +33,9 @@ func (l *Limiter) probeIfDue(now time.Time) {
 		return
 	}
 	period := l.period()
+	if !l.probe.next.IsZero() {
+		l.swing.fade()
+	}
 	if !l.probe.underWay && l.last.saturated() && now.Sub(l.probe.next) < period/20 {
 		l.halve()
 	}
@@ -42,7 +45,7 @@ func (l *Limiter) probeIfDue(now time.Time) {
 // halve begins a probe, or takes it further.
 func (l *Limiter) halve() {
 	if !l.probe.underWay {
-		l.probe.underWay, l.probe.limit, l.probe.above, l.clear = true, l.limit, l.last, 0
+		l.probe.underWay, l.probe.limit, l.probe.above, l.streak = true, l.limit, l.last, 0
 	}
 	l.set(math.Floor(l.limit / 2))
 	l.endCohort()
@@ -64,13 +67,13 @@ func (l *Limiter) judgeProbe(c cohort) {
 		l.probe.above = c
 		l.halve()
 		return
-	case fewer < 3 && c.times.over(l.baseline, 1) > 1.25:
+	case fewer < 3 && l.slowdown(c, 1) > 1.25:
 		// The dependency is slower, or other replicas have yet to back off.
 		l.halve()
 		return
 	}
 	if c.times.over(l.baseline, 2) > 1.5 {
-		l.clear = 6 // slower calls need more workers for the same load
+		l.streak = 6 // slower calls need more workers for the same load, so the steps begin long
 	}
 	l.baseline.learn(c.times)
 	limit := l.probe.limit

@@ -156,8 +156,10 @@ func (q *Queue[T]) makeUnready(e *Entry[T]) {
 // Pop removes the ready job that is next in the queue's order. There must be one.
 func (q *Queue[T]) Pop() Job[T] { return q.popOlder(q.nextEntry()) }
 
-// PopLeast is Pop for a ready job of the lowest rank. No rank is below 0, which is that of plain jobs.
+// PopLeast is Pop for a job of the lowest rank, among those near the front of the line. No
+// rank is below 0, which is that of plain jobs.
 func (q *Queue[T]) PopLeast(rank func(*Entry[T]) int64) Job[T] {
+	const mostToCompare = 1000
 	least := q.nextEntry()
 	if least == nil || rank(least) == 0 {
 		return q.Pop()
@@ -166,9 +168,13 @@ func (q *Queue[T]) PopLeast(rank func(*Entry[T]) int64) Job[T] {
 		return q.popOlder(nil)
 	}
 	for _, ready := range []iter.Seq[*Entry[T]]{q.ready.All, q.ranked.All} {
+		compared := 0
 		for e := range ready {
 			if rank(e) < rank(least) {
 				least = e
+			}
+			if compared++; compared == mostToCompare {
+				break
 			}
 		}
 	}

@@ -50,8 +50,8 @@ type Counts struct {
 	// the queueTimeout or their caller's deadline. Expired counts those that waited alone.
 	Refused, Expired float64
 	// These are as in [inspect.Details].
-	Overflowed, OverflowedKey, CrowdedOut, RanOnSubmitter float64
-	Good, GoodSeconds, Snoozes, Late, LateSeconds         float64
+	Overflowed, OverflowedKey, CrowdedOut, RanOnSubmitter      float64
+	Good, GoodSeconds, GoodSquares, Snoozes, Late, LateSeconds float64
 	// Started and Ended count attempts. Waited and Ran are their seconds in the queue
 	// and running. Busy is Ran plus the time that the running attempts have had so far.
 	Started, Ended, Waited, Ran, Busy float64
@@ -75,6 +75,7 @@ func NewSample(at time.Time, pool *observe.Pool) Sample {
 			CrowdedOut:     float64(pool.CrowdedOut),
 			Good:           float64(pool.Good),
 			GoodSeconds:    pool.GoodSeconds,
+			GoodSquares:    pool.GoodSquares,
 			Snoozes:        float64(pool.Snoozes),
 			Late:           float64(pool.Late),
 			LateSeconds:    pool.LateSeconds,
@@ -126,6 +127,7 @@ func (c *Counts) since(old *Counts) Counts {
 		CrowdedOut:     max(0, c.CrowdedOut-old.CrowdedOut),
 		Good:           max(0, c.Good-old.Good),
 		GoodSeconds:    max(0, c.GoodSeconds-old.GoodSeconds),
+		GoodSquares:    max(0, c.GoodSquares-old.GoodSquares),
 		Snoozes:        max(0, c.Snoozes-old.Snoozes),
 		Late:           max(0, c.Late-old.Late),
 		LateSeconds:    max(0, c.LateSeconds-old.LateSeconds),

@@ -16,7 +16,7 @@ var defaultBreaker = executor.Breaker{FailureRate: 0.5, Minimum: 20, Wait: 5 * t
 
 // The keys under breaker.
 var (
-	BreakerEnabled = defineWith("breaker.enabled", hasBreaker, setBreaker, boolean, Breaker)
+	BreakerEnabled = defineWith("breaker.enabled", hasBreaker, setBreaker, onOrOff, Breaker)
 	FailureRate    = defineOfBreaker("breaker.failureRate", func(b *executor.Breaker) *float64 { return &b.FailureRate }, share)
 	Minimum        = defineOfBreaker("breaker.minimum", func(b *executor.Breaker) *int { return &b.Minimum }, minimum)
 	Wait           = defineOfBreaker("breaker.wait", func(b *executor.Breaker) *time.Duration { return &b.Wait }, pause)
@@ -24,10 +24,18 @@ var (
 )
 
 var (
+	onOrOff = kind[bool]{parse: parseOnOrOff, format: boolean.format, want: "on or off"}
 	share   = kind[float64]{parse: parseDecimal, format: formatDecimal, rule: "gt=0,lte=1", want: "a fraction above 0 and up to 1, such as 0.5 for half"}
 	minimum = kind[int]{parse: atLeastOne.parse, format: strconv.Itoa, rule: "gte=1", want: atLeastOne.want}
 	pause   = kind[time.Duration]{parse: parsePeriod, format: FormatDuration, rule: "gt=0", want: period.want}
 )
+
+func parseOnOrOff(text string) (bool, error) {
+	if isNone(text) {
+		return false, nil
+	}
+	return ParseBool(text)
+}
 
 func hasBreaker(p *Pool) bool { return p.Breaker != executor.Breaker{} }
 

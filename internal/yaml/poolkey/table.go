@@ -68,7 +68,8 @@ func (t *Table) Hint(unknown string) string {
 		names = append(names, key.Name)
 		aliases = append(aliases, key.Aliases...)
 	}
-	unknown = strings.Replace(spelling.Fold(unknown), "retries", Retry, 1) // too many edits apart to be found otherwise
+	// These are too many edits apart to be found otherwise.
+	unknown = strings.NewReplacer("retries", Retry, "circuitbreaker", Breaker, "adaptive", Growth.Name).Replace(spelling.Fold(unknown))
 	return cmp.Or(
 		spelling.Suggest(unknown, append(aliases, names...)),
 		spelling.Suggest(unknown, names),
