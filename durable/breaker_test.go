@@ -47,6 +47,22 @@ func TestAnOpenBreakerLeavesTasksInTheStoreAndTriesEachInTurn(t *testing.T) {
 	})
 }
 
+func TestABadClosureDoesNotTakeEveryTrialFromTheStoredTasks(t *testing.T) {
+	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
+		var ran seen[int]
+		s := start(t, db, "retry: {attempts: 1000, backoff: 1ms, multiplier: 1}, breaker: {minimum: 1, wait: 300ms, maxWait: 300ms}", mail.Handle(ran.handle))
+		testkit.NoError(t, s.email().Execute(s.ctx, func(context.Context) error {
+			if len(ran.all()) == 0 {
+				return errors.New("bad")
+			}
+			return nil
+		}))
+		s.awaitLog("breaker opened")
+		s.send(3)
+		ran.await(t, 3)
+	})
+}
+
 func TestOneReplicasBreakerLeavesTheWorkToAnother(t *testing.T) {
 	storetest.OnEach(t, func(t *testing.T, db storetest.Database) {
 		const settings = "max: 1, retry: {attempts: 2, backoff: 1ms}, breaker: {minimum: 1, wait: 1h}"

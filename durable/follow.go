@@ -26,7 +26,7 @@ type State string
 const (
 	// Due means that the task waits for a worker.
 	Due = State(storage.Due)
-	// Delayed means that it waits for its time, or for a retry.
+	// Delayed means that it waits for its time, for a retry or in a snooze.
 	Delayed = State(storage.Delayed)
 	// Held means that it waits for its key or, as a follow-up, for its batch.
 	Held = State(storage.Held)

@@ -85,6 +85,29 @@ func TestAFullQueueDoesNotLiftTheLimitButAStallDoes(t *testing.T) {
 	})
 }
 
+func TestCallersDeadlinesCutTheLimitIfTheCallsUseThemUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool := newPool(t, adaptive(20, executor.Unbounded))
+		for _, took := range []time.Duration{100 * time.Millisecond, time.Hour} {
+			for range 1000 {
+				ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+				t.Cleanup(cancel)
+				must(executor.Submit(ctx, pool, func(ctx context.Context) (int, error) {
+					select {
+					case <-time.After(took):
+					case <-ctx.Done():
+					}
+					return 0, ctx.Err()
+				}))
+				time.Sleep(60 * time.Millisecond)
+			}
+		}
+		if limit := pool.Stats().Limit; limit > 5 {
+			t.Errorf("the limit is %d", limit)
+		}
+	})
+}
+
 type netTimeout struct{ error }
 
 func (netTimeout) Timeout() bool { return true }

@@ -153,14 +153,44 @@ func TestACallerRunsOnlyTheTrial(t *testing.T) {
 
 func TestATrialMayWaitForAnotherTaskOfItsPool(t *testing.T) {
 	for _, workers := range []int{1, 2} {
-		synctest.Test(t, func(t *testing.T) {
-			pool, began := openPool(t, fixed(workers, 10, executor.Abort)), time.Now()
-			ok(t, errorOf(must(executor.Submit(t.Context(), pool, func(ctx context.Context) (int, error) {
-				return must(executor.Submit(ctx, pool, returning(1))).Get(ctx)
-			}))))
-			equal(t, "took", time.Since(began), 5*time.Second)
-		})
+		for _, wait := range []func(*executor.Future[int], context.Context) (int, error){(*executor.Future[int]).Get, (*executor.Future[int]).Join} {
+			synctest.Test(t, func(t *testing.T) {
+				ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+				defer cancel()
+				pool, began := openPool(t, fixed(workers, 10, executor.Abort)), time.Now()
+				ok(t, errorOf(must(executor.Submit(ctx, pool, func(ctx context.Context) (int, error) {
+					return wait(must(executor.Submit(ctx, pool, returning(1))), ctx)
+				}))))
+				equal(t, "took", time.Since(began), 5*time.Second)
+			})
+		}
 	}
+}
+
+func TestRefusalsThatTheAdaptiveLimitCuresDoNotOpenTheBreaker(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log logbook
+		var calls, slots atomic.Int32
+		settings := withBreaker(adaptive(200, 5000), 20)
+		settings.Retry.Attempts = 3
+		pool := newPool(t, settings, log.option())
+		for _, free := range []int32{8, 0} {
+			slots.Store(free)
+			for range 2000 {
+				ok(t, pool.Execute(t.Context(), func(context.Context) error {
+					defer calls.Add(-1)
+					if calls.Add(1) > slots.Load() {
+						return executor.RetryAfter(errTask, time.Second)
+					}
+					time.Sleep(50 * time.Millisecond)
+					return nil
+				}))
+			}
+			time.Sleep(30 * time.Second)
+			equal(t, "succeeded", pool.Stats().Succeeded, 2000)
+			equal(t, "openings", len(log.atRest()), map[int32]int{0: 1}[free])
+		}
+	})
 }
 
 func TestADrainGivesUpAtOnceWhatTheNextTrialIsTooLateFor(t *testing.T) {

@@ -74,6 +74,20 @@ func TestASlowdownIsNamedForAsLongAsItLasts(t *testing.T) {
 	})
 }
 
+func TestChanceAndAWarmUpAreNoSlowdown(t *testing.T) {
+	withService(t, "core: 32", func(s *service) {
+		s.submit(40, s.takes(2*ms))
+		s.after(5 * time.Second)
+		draw := s.random(fixed(time.Hour))
+		s.send(perSecond(5), s.work(func() time.Duration { return map[bool]time.Duration{true: 500 * ms, false: 5 * ms}[draw()%20 == 0] }, nil))
+		for range 600 {
+			if got := s.after(time.Second); strings.Contains(got.Reason, "risen") {
+				s.t.Fatalf("got %+v", got.Diagnosis)
+			}
+		}
+	})
+}
+
 func TestWorkersThatOnlyWaitLeadToAdaptiveGrowth(t *testing.T) {
 	t.Parallel()
 	for settings, want := range map[string]string{
@@ -162,19 +176,38 @@ func TestAnOutageLeadsToTheBreaker(t *testing.T) {
 	}
 }
 
+func TestTasksThatEachFailOnceAreNoOutage(t *testing.T) {
+	withService(t, "core: 4, retry: 3", func(s *service) {
+		s.send(bursts(20, 30*time.Second), s.failsOnce())
+		s.watch(2*time.Minute, "breaker")
+	})
+}
+
+// call submits futures whose callers have that deadline.
+func call(s *service, gaps, took pace, deadline time.Duration) {
+	s.repeat(gaps, func() {
+		s.clients.Go(func() {
+			ctx, cancel := context.WithTimeout(s.ctx, deadline)
+			defer cancel()
+			if future, err := executor.Submit(ctx, s.pool, func(ctx context.Context) (int, error) { return 0, s.work(took, nil)(ctx) }); err == nil {
+				_, _ = future.Get(ctx) // the pool counts the outcome
+			}
+		})
+	})
+}
+
+func TestAnOutageBehindDeadlinesGetsNoWorkers(t *testing.T) {
+	withService(t, "core: 16, retry: 3", func(s *service) {
+		down := time.Now().Add(time.Minute)
+		call(s, perSecond(100), func() time.Duration {
+			return map[bool]time.Duration{true: 100 * ms, false: time.Hour}[time.Now().Before(down)]
+		}, 2*time.Second)
+		expect(s.t, s.watch(3*time.Minute, "max", "core").Diagnosis, health.Refusing, "No attempt is succeeding")
+	})
+}
+
 func TestTasksThatWaitTooLongLeadToWorkers(t *testing.T) {
 	t.Parallel()
-	call := func(s *service, gaps, took pace, deadline time.Duration) {
-		s.repeat(gaps, func() {
-			s.clients.Go(func() {
-				ctx, cancel := context.WithTimeout(s.ctx, deadline)
-				defer cancel()
-				if future, err := executor.Submit(ctx, s.pool, func(ctx context.Context) (int, error) { return 0, s.work(took, nil)(ctx) }); err == nil {
-					_, _ = future.Get(ctx) // the pool counts the outcome
-				}
-			})
-		})
-	}
 	for _, c := range []struct {
 		name, settings string
 		load           func(*service)

@@ -89,19 +89,18 @@ func (p pace) slowerThan(other pace) bool {
 func (e *exam) measurePace(usual pace) {
 	latest := e.all.Holding(recently, func(c history.Counts) bool { return c.Good >= enoughAttempts })
 	e.pace, e.usual = paceOf(latest), usual
-	// A small rise after workers were added needs all the time since to show.
-	if long := paceOf(e.all.While(func(s *history.Sample) bool { return int(s.Workers) == e.Stats.Workers })); long.slowerThan(usual) &&
-		!long.slowerThan(e.pace) && !e.pace.slowerThan(long) && float64(e.Stats.Workers) > moreWorkers*usual.workers {
-		e.pace = long
+	if float64(e.Stats.Workers) > moreWorkers*usual.workers && usual.attempts > 0 {
+		// A small rise after workers were added needs all the time since to show.
+		since := e.all.While(func(s *history.Sample) bool { return int(s.Workers) == e.Stats.Workers })
+		if long := paceOf(since); long.slowerThan(usual) && !long.slowerThan(e.pace) && !e.pace.slowerThan(long) {
+			e.pace = long
+		} else if since.Duration() < 5*lately {
+			return
+		}
 	}
-	if e.pace.slowerThan(usual) {
-		return
-	}
-	// Neither a short warm-up is usual, nor the quick tasks that deadlines have spared, nor a slowdown that is over.
-	before := e.all[:len(e.all)-len(latest)+1]
-	first, last := before.Start().Good, before.End().Good
-	lasted := before.While(func(s *history.Sample) bool { return s.Good > first }).Duration() - before.While(func(s *history.Sample) bool { return s.Good == last }).Duration()
-	if earlier := paceOf(before); earlier.attempts >= enoughAttempts && lasted >= recently/2 && before.Counts().Late == 0 && !earlier.slowerThan(usual) {
+	// Neither a warm-up is usual, nor the quick tasks that deadlines have spared, nor a slowdown that is over.
+	before := e.all[:len(e.all)-len(latest)+1].While(func(s *history.Sample) bool { return s.Good > e.all.Start().Good })
+	if earlier := paceOf(before); earlier.attempts >= enoughAttempts && before.Counts().Late == 0 && !earlier.slowerThan(usual) && !e.pace.slowerThan(usual) {
 		e.usual = earlier
 	}
 }

@@ -40,7 +40,8 @@ func (e *exam) measureLoad() load {
 	// A long window gives the most exact rate. A shorter one wins if the load has risen.
 	for _, d := range []time.Duration{history.Length, lately, recently} {
 		window := e.all.Last(d)
-		if rate := offeredRate(afterFirstOffer(window)); isSteady(window) && rate > 1.1*l.rate {
+		began := afterFirstOffer(window)
+		if rate := offeredRate(began); (isSteady(window) || d == recently && isSteady(began)) && rate > 1.1*l.rate {
 			l.rate, l.steady = rate, true
 		}
 	}

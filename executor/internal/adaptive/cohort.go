@@ -70,8 +70,7 @@ func (l *Limiter) judge(c cohort) {
 	l.swing.compare(l.last, c)
 	l.last = c
 	muchQuicker := c.times.over(l.baseline, -2) < 0.75
-	// Waiting never makes calls quicker, and a cohort with as few tasks as a probe's is as good as one.
-	if c.times.over(l.baseline, -4) < 1 || l.Limit() == l.least || !c.saturated() && c.running() <= max(4, l.probe.running) {
+	if c.times.over(l.baseline, -4) < 1 || l.isAsGoodAsAProbe(c) { // waiting never makes calls quicker
 		l.baseline.learn(c.times)
 	}
 	l.streak++
@@ -94,6 +93,11 @@ func (l *Limiter) judge(c cohort) {
 		// the dependency is slower, and the next probe will tell.
 		l.set(max(l.limit+step, min(l.limit, 0.75*l.probe.limit)))
 	}
+}
+
+// isAsGoodAsAProbe is true for a cohort with as few tasks as one, or as the first baseline, which is crude.
+func (l *Limiter) isAsGoodAsAProbe(c cohort) bool {
+	return l.Limit() == l.least || !c.saturated() && (c.running() <= max(4, l.probe.running) || l.baseline.count == firstBaseline)
 }
 
 // slowdown returns how many times as long as without waiting the cohort's calls took, less that many standard errors.

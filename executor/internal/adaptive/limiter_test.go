@@ -115,6 +115,52 @@ func TestALightLoadGetsTheWorkersThatASlowdownCallsFor(t *testing.T) {
 	}
 }
 
+func TestAHiccupLeavesNoLastingCeiling(t *testing.T) {
+	for seed := range uint64(10) {
+		for _, share := range []float64{1, 0.5} {
+			sim := simulate(scenario.Scenario{Slots: 40, RunTime: 2 * time.Second, Spread: 0.5}, seed)
+			sim.offer(20, 20*time.Minute)
+			sim.run(10 * time.Minute)
+			sim.answer = func() (scenario.Answer, time.Duration) {
+				if sim.random.Float64() < share {
+					return scenario.BackOff, 10 * ms
+				}
+				return sim.Call(sim.now)
+			}
+			sim.run(5 * time.Second)
+			sim.answer = nil
+			if sim.run(time.Minute); sim.limitDuring(time.Minute) < 20 {
+				t.Errorf("seed %d: two minutes after %v were refused, the limit is %d", seed, share, sim.replicas[0].Limit())
+			}
+		}
+	}
+}
+
+func TestRunTimesThatComeInRunsAreNotTakenForWaiting(t *testing.T) {
+	sim, calls := simulate(scenario.Scenario{Slots: 10}, 1), 0
+	sim.answer = func() (scenario.Answer, time.Duration) {
+		calls++
+		return scenario.OK, time.Duration(100+calls/100%2*200+sim.random.IntN(20)) * ms
+	}
+	sim.flood()
+	sim.run(2 * time.Minute)
+	if limit := sim.limitDuring(10 * time.Minute); limit != sim.Max() {
+		t.Errorf("the limit is %d of %d", limit, sim.Max())
+	}
+}
+
+func TestALoadThatJustFitsIsNotProbed(t *testing.T) {
+	sim := simulate(scenario.Scenario{Slots: 1000, RunTime: 100 * ms, Spread: 0.2}, 1)
+	r := sim.replicas[0]
+	r.SetBounds(1, 200)
+	sim.offer(160, 2*time.Minute)
+	sim.run(10 * time.Second)
+	r.waits = nil
+	if sim.run(2 * time.Minute); slices.Max(r.waits) > sim.RunTime/2 {
+		t.Errorf("a task waited %v", slices.Max(r.waits))
+	}
+}
+
 func TestReplicasWhoseClocksDifferShareEvenly(t *testing.T) {
 	s := scenario.Scenario{Slots: 80, RunTime: 100 * ms, Spread: 0.5, Replicas: 8}
 	sim := simulate(s, 1)

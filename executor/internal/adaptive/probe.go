@@ -36,7 +36,9 @@ func (l *Limiter) probeIfDue(now time.Time) {
 	if !l.probe.next.IsZero() {
 		l.swing.fade()
 	}
-	if !l.probe.underWay && l.last.saturated() && now.Sub(l.probe.next) < period/20 {
+	// A load that just fits would pile up during a probe, which is worth it only if calls wait.
+	needed := l.last.busy > 0.95*l.last.allowed || l.last.saturated() && l.slowdown(l.last, 1) > 1.05
+	if needed && !l.probe.underWay && now.Sub(l.probe.next) < period/20 {
 		l.halve()
 	}
 	l.probe.next = now.Add(period - now.Sub(now.Truncate(period)))

@@ -17,7 +17,7 @@ func (s *swing) compare(before, after cohort) {
 		return
 	}
 	fewer := max(1, before.running()/after.running())
-	if before.times.over(after.times, 2) > 1.25*fewer*fewer {
+	if before.times.over(after.times, 3.5) > 1.25*fewer*fewer {
 		if s.falls++; s.falls > 2 {
 			s.size = max(s.size, math.Log(before.times.over(after.times, 0)/fewer/fewer))
 		}
