@@ -13,8 +13,8 @@ import (
 // tasks stay in the queue, or in the store, and keep their attempts. The zero value is
 // no breaker; otherwise every field must be set.
 //
-// [Permanent] errors, snoozes and cancellations count neither way. Nor does an overload that an
-// [Adaptive] limit is still curing.
+// [Permanent] errors, snoozes and cancellations count neither way. Nor does the first of three
+// or more attempts, if it meets an overload that an [Adaptive] limit is still curing.
 type Breaker struct {
 	// The breaker opens once FailureRate of the last Minimum attempts have failed. Only those
 	// of the last ten minutes count, and a task that fails repeatedly counts once.
@@ -82,6 +82,12 @@ func (p *Pool) nextTrialLocked() (_ instant, certain bool) {
 	return p.breaker.NextStart()
 }
 
+// isTrialNearLocked reports whether the breaker is open, and the next trial may come before the store is next asked.
+func (p *Pool) isTrialNearLocked() bool {
+	next, certain := p.nextTrialLocked()
+	return p.isBreakerOpenLocked() && (!certain || next <= p.nowLocked().Add(1500*time.Millisecond))
+}
+
 // popTrialLocked chooses so that no one task keeps the breaker open, and so that a task with
 // few attempts left is spared.
 func (p *Pool) popTrialLocked() job {
@@ -115,8 +121,8 @@ func (r *runner) tellBreakerLocked() {
 		outcome = breaker.Succeeded
 	case r.outcome == skipped, r.outcome == snoozed, r.outcome == handedBack, r.signs.blameless:
 		outcome = breaker.Unknown
-	case r.signs.overloaded && p.limiter != nil && p.limiter.CanRelieve(time.Now()):
-		outcome = breaker.Unknown // refusals come back so much sooner than successes that a few would open it
+	case r.isLeftToTheLimitLocked():
+		outcome = breaker.Unknown
 	default:
 		task, p.breakerErr = p.numberLocked(&r.job), r.err
 	}
@@ -124,6 +130,14 @@ func (r *runner) tellBreakerLocked() {
 	p.breaker.End(r.control.ofBreaker, task, outcome, p.nowLocked())
 	p.followBreakerLocked()
 	p.logBreakerLocked(openedAt)
+}
+
+// isLeftToTheLimitLocked reports whether the attempt met an overload that a lower limit may cure.
+// Refusals come back so much sooner than successes that a few would open the breaker. But they
+// may also be the start of an outage, so the task must be able to spare the attempt.
+func (r *runner) isLeftToTheLimitLocked() bool {
+	limiter, canSpare := r.pool.limiter, r.outcome == toBeRetried && r.job.Extras.attempt() == 1 && r.retry().Attempts > 2
+	return r.signs.overloaded && canSpare && limiter != nil && limiter.CanRelieve(time.Now())
 }
 
 // numberLocked returns a number that is the same for all attempts of a task, and for no other task of the last billions.

@@ -29,28 +29,32 @@ func openPool(t *testing.T, settings executor.Settings) *executor.Pool {
 
 func TestAThousandTasksOutlastAnOutage(t *testing.T) {
 	for _, growth := range []executor.Growth{executor.Eager, executor.Adaptive} {
-		for _, timesOut := range []bool{false, true} {
+		for _, c := range []struct {
+			took     time.Duration
+			timesOut bool
+			err      error
+		}{{100 * time.Millisecond, false, errTask}, {100 * time.Millisecond, true, errTask}, {time.Second, false, executor.RetryAfter(errTask, time.Second)}} {
 			bubble(t, growth.String(), func(t *testing.T) {
 				settings := withBreaker(adaptive(50, 2000), 20)
 				settings.Growth, settings.TaskTimeout = growth, 2*time.Second
 				settings.Retry = executor.Retry{Attempts: 3, Backoff: time.Second, Multiplier: 2, Jitter: 0.2}
 				var log logbook
-				pool, down, up := newPool(t, settings, log.option()), time.Now().Add(500*time.Millisecond), time.Now().Add(10*time.Minute)
+				pool, down, up := newPool(t, settings, log.option()), time.Now().Add(5*c.took), time.Now().Add(10*time.Minute)
 				for range 1000 {
 					ok(t, pool.Execute(t.Context(), func(ctx context.Context) error {
-						time.Sleep(100 * time.Millisecond)
 						switch now := time.Now(); {
 						case now.Before(down) || now.After(up):
+							time.Sleep(c.took)
 							return nil
-						case timesOut:
+						case c.timesOut:
 							<-ctx.Done()
 						}
-						return errTask
+						return c.err
 					}))
 				}
 				ok(t, pool.Shutdown(t.Context()))
 				equal(t, "succeeded", pool.Stats().Succeeded, 1000)
-				if late := time.Since(up); late > time.Minute+7*time.Second {
+				if late := time.Since(up); late > time.Minute+50*c.took {
 					t.Errorf("the last task ended %v after the outage", late)
 				}
 				lines := log.atRest()
@@ -118,6 +122,18 @@ func TestOneBadTaskCannotKeepTheBreakerOpen(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestABlockedSubmitterGetsATrialBeforeATaskThatHasHadOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		settings := withBreaker(fixed(2, 0, executor.Block), 1)
+		settings.Retry.Attempts = 30
+		pool, began := newPool(t, settings), time.Now()
+		ok(t, pool.Execute(t.Context(), broken))
+		time.Sleep(6 * time.Second)
+		ok(t, pool.Execute(t.Context(), nothing))
+		equal(t, "started after", time.Since(began), 15*time.Second)
+	})
 }
 
 func TestAnOpenBreakerIsOneMoreHold(t *testing.T) {

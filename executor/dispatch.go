@@ -78,6 +78,9 @@ func (s *scheduler) advanceLocked() {
 	for due := s.expiryLocked(); due != never && due <= p.nowLocked(); due = s.expiryLocked() {
 		p.reporter.addLocked(p.reporter.abandonLocked(p.queue.Expire(), inspect.QueueTimeout))
 	}
+	if p.isBreakerOpenLocked() && p.admission.waiters.all.Len() > 0 {
+		p.admission.serveWaitersLocked() // they have had no trial, unlike some that are queued
+	}
 	s.dispatchLocked()
 	if p.drain.limited {
 		p.drain.giveUpHeldLocked()

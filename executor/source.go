@@ -21,7 +21,8 @@ type source struct {
 	// The pool counts as moving for a moment after Demand has seen more tasks end.
 	ended       uint64
 	movingUntil instant
-	// passedOver is true if the last attempt to start was a trial, and no stored task's.
+	// passedOver is true if the last attempt to start was a trial, and no stored task's. A closure
+	// takes each trial the moment it is due, unless a stored task is waiting beside it by then.
 	passedOver bool
 }
 
@@ -51,8 +52,7 @@ func (src *source) Demand() inside.Demand {
 	}
 	demand := inside.Demand{Interval: p.rate.interval, Burst: p.rate.burst, MaxPerKey: max(p.settings.MaxPerKey, 1)}
 	p.dropLapsedTurnsLocked()
-	// A closure takes each trial the moment it is due, unless a stored task is waiting beside it.
-	fetchAhead := src.passedOver && p.isBreakerOpenLocked()
+	fetchAhead := src.passedOver && p.isTrialNearLocked()
 	if p.holds != 0 && (p.holds != byBreaker || !fetchAhead) || p.state != Running {
 		return demand
 	}

@@ -45,11 +45,14 @@ func (l *Limiter) weighOverload(a Attempt, now time.Time, outcome Outcome) {
 	}
 }
 
-// cut takes a tenth off the tasks that were too many. The cause may be an outage or a hiccup,
-// which says nothing of the dependency's size, so a slow start soon wins back what was cut.
-// Only a ceiling that is met twice is kept for long.
+// cut takes a tenth off the tasks that were too many, or half if none has succeeded since the
+// last cut. The cause may be an outage or a hiccup, which says nothing of the dependency's size,
+// so a slow start soon wins back what was cut. Only a ceiling that is met twice is kept for long.
 func (l *Limiter) cut(now time.Time, tooMany int) {
 	o, limit := &l.overload, max(float64(l.least), min(float64(tooMany-1), math.Round(0.9*float64(tooMany))))
+	if !o.succeeded {
+		limit = float64(tooMany / 2)
+	}
 	again := o.succeeded && limit > float64(l.least) && math.Abs(limit-o.former) <= max(1, 0.2*o.former) && now.Sub(o.lifted).Seconds() < 200*l.runTime
 	switch {
 	case again:
