@@ -34,6 +34,7 @@ type pool struct {
 var contenders = []contender{
 	{name: "poolhouse", plays: "ABCDE", start: poolhouse{ctx: context.Background()}.start},
 	{name: "poolhouse, one request's context", plays: "AE", start: poolhouse{ctx: requestContext()}.start},
+	{name: "poolhouse, adaptive and breaker", plays: "A", start: poolhouse{ctx: context.Background(), controlled: true}.start},
 	{name: "poolhouse, 1024", plays: "S", start: poolhouse{bounded: true}.start},
 	{name: "poolhouse, 1024, names and metrics", plays: "S", start: poolhouse{bounded: true, observed: true}.start},
 	{name: "pond, unbounded", rival: true, plays: "SABCDE", start: startPond()},

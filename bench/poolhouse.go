@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -16,14 +17,17 @@ import (
 
 // poolhouse is a way to use our pool.
 type poolhouse struct {
-	ctx               context.Context // for the prebuilt task
-	bounded, observed bool
+	ctx                           context.Context // for the prebuilt task
+	bounded, observed, controlled bool
 }
 
 func (h poolhouse) start(workers int, j job) pool {
 	settings := unbounded(workers)
 	if h.bounded {
 		settings.QueueCapacity, settings.Policy = boundedQueue, executor.Block
+	}
+	if h.controlled {
+		settings.Growth, settings.Breaker = executor.Adaptive, executor.Breaker{FailureRate: 0.5, Minimum: 20, Wait: 5 * time.Second, MaxWait: time.Minute}
 	}
 	pools := newRegistry(1, settings)
 	unbind := must(async.Bind(pools))

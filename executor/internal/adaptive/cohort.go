@@ -109,6 +109,7 @@ func (l *Limiter) slowdown(c cohort, errors float64) float64 {
 // run time is lower by that many standard errors. The square root leaves a few tasks
 // waiting, and is what makes replicas share the dependency evenly.
 func (l *Limiter) wanted(c cohort, running, errors float64) float64 {
-	tolerated := 1.05 + 0.1*min(l.baseline.variance(), 1) // the quick calls among uneven ones exaggerate a wait
-	return running*min(tolerated/l.slowdown(c, errors), 1.25) + 0.4*math.Sqrt(running)
+	// The quick calls among uneven ones exaggerate a wait, and replicas' baselines then differ more.
+	unevenness := min(l.baseline.variance(), 1)
+	return running*min((1.05+0.05*unevenness)/l.slowdown(c, errors), 1.25) + (0.4+0.2*unevenness)*math.Sqrt(running)
 }
