@@ -4,7 +4,9 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"math/rand/v2"
 	"slices"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -54,13 +56,58 @@ func TestAdaptiveLimitPassesTheScenarios(t *testing.T) {
 	}
 }
 
+func TestAnAdaptivePoolAtHalfLoadRefusesNothingAndHardlyWaits(t *testing.T) {
+	for seed, s := range []scenario.Scenario{
+		{Slots: 4, RunTime: time.Second, Spread: 0.5}, {Slots: 40, RunTime: 100 * time.Millisecond, Spread: 0.5}, {Slots: 120, RunTime: 2 * time.Second, Spread: 0.25},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var mu sync.Mutex
+			var waits []time.Duration
+			pool, dependency, random, began := newPool(t, adaptive(s.Max(), 1000)), s.Play(uint64(seed)), rand.New(rand.NewPCG(uint64(seed), 2)), time.Now()
+			offer := func(runTimes int) []time.Duration {
+				for range runTimes * s.Slots / 2 {
+					submitted := time.Now()
+					ok(t, pool.Execute(t.Context(), func(context.Context) error {
+						mu.Lock()
+						_, took := dependency.Call(time.Since(began))
+						waits = append(waits, time.Since(submitted))
+						mu.Unlock()
+						time.Sleep(took)
+						return nil
+					}))
+					time.Sleep(time.Duration(random.ExpFloat64() * 2 * float64(s.RunTime) / float64(s.Slots)))
+				}
+				mu.Lock()
+				defer mu.Unlock()
+				sorted := slices.Sorted(slices.Values(waits))
+				waits = nil
+				return sorted
+			}
+			for _, after := range []string{"a cold start", "a quiet time"} {
+				var sum time.Duration
+				first := offer(30)
+				for _, wait := range first {
+					sum += wait
+				}
+				if mean := sum / time.Duration(len(first)); mean > s.RunTime {
+					t.Errorf("%d slots: after %s, the mean wait is %v", s.Slots, after, mean)
+				}
+				if settled := offer(300); settled[len(settled)*19/20] >= s.RunTime {
+					t.Errorf("%d slots: long after %s, a twentieth wait %v", s.Slots, after, settled[len(settled)*19/20])
+				}
+				time.Sleep(time.Hour)
+			}
+		})
+	}
+}
+
 func TestAnAdaptivePoolWithRoomGoesToMax(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		pool := newPool(t, adaptive(50, executor.Unbounded))
 		for range 10_000 {
 			ok(t, pool.Execute(t.Context(), sleeping(100*time.Millisecond)))
 		}
-		time.Sleep(time.Second)
+		time.Sleep(1050 * time.Millisecond) // between two waves of tasks
 		equal(t, "limit", pool.Stats().Limit, 50)
 
 		reconfigure(t, pool, func(s *executor.Settings) { s.Max = 1000 })
