@@ -164,7 +164,7 @@ func TestOnlyTimeOutsAndRetryAfterCutTheLimit(t *testing.T) {
 		task executor.Task
 		cuts bool
 	}{
-		"an error":          {func(context.Context) error { return errTask }, false},
+		"an error":          {failing, false},
 		"a panic":           {func(context.Context) error { panic("boom") }, false},
 		"the taskTimeout":   {func(ctx context.Context) error { <-ctx.Done(); return errTask }, true},
 		"a call's deadline": {func(context.Context) error { return fmt.Errorf("call: %w", context.DeadlineExceeded) }, true},

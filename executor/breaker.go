@@ -119,9 +119,7 @@ func (r *runner) tellBreakerLocked() {
 	switch {
 	case r.outcome == returned && r.err == nil:
 		outcome = breaker.Succeeded
-	case r.outcome == skipped, r.outcome == snoozed, r.outcome == handedBack, r.signs.blameless:
-		outcome = breaker.Unknown
-	case r.isLeftToTheLimitLocked():
+	case r.outcome == skipped, r.outcome == snoozed, r.outcome == handedBack, r.signs.blameless, r.isLeftToTheLimitLocked():
 		outcome = breaker.Unknown
 	default:
 		task, p.breakerErr = p.numberLocked(&r.job), r.err
@@ -136,8 +134,11 @@ func (r *runner) tellBreakerLocked() {
 // Refusals come back so much sooner than successes that a few would open the breaker. But they
 // may also be the start of an outage, so the task must be able to spare the attempt.
 func (r *runner) isLeftToTheLimitLocked() bool {
-	limiter, canSpare := r.pool.limiter, r.outcome == toBeRetried && r.job.Extras.attempt() == 1 && r.retry().Attempts > 2
-	return r.signs.overloaded && canSpare && limiter != nil && limiter.CanRelieve(time.Now())
+	if r.pool.limiter == nil || !r.signs.overloaded {
+		return false
+	}
+	canSpare := r.outcome == toBeRetried && r.job.Extras.attempt() == 1 && r.retry().Attempts > 2
+	return canSpare && r.pool.limiter.CanRelieve(time.Now())
 }
 
 // numberLocked returns a number that is the same for all attempts of a task, and for no other task of the last billions.

@@ -16,13 +16,11 @@ func withBreaker(settings executor.Settings, minimum int) executor.Settings {
 	return settings
 }
 
-func broken(context.Context) error { return errTask }
-
 // openPool returns a pool whose breaker has just opened.
 func openPool(t *testing.T, settings executor.Settings) *executor.Pool {
 	t.Helper()
 	pool := newPool(t, withBreaker(settings, 1))
-	ok(t, pool.Execute(t.Context(), broken, executor.Retrying(executor.Retry{Attempts: 1})))
+	ok(t, pool.Execute(t.Context(), failing, executor.Retrying(executor.Retry{Attempts: 1})))
 	equal(t, "open", statsAtRest(t, pool).BreakerOpen, true)
 	return pool
 }
@@ -71,7 +69,7 @@ func TestWhatTheBreakerCounts(t *testing.T) {
 		task  executor.Task
 		opens bool
 	}{
-		"an error":   {broken, true},
+		"an error":   {failing, true},
 		"a panic":    {func(context.Context) error { panic("boom") }, true},
 		"RetryAfter": {func(context.Context) error { return executor.RetryAfter(errTask, time.Hour) }, true},
 		"Permanent":  {func(context.Context) error { return executor.Permanent(errTask) }, false},
@@ -84,7 +82,7 @@ func TestWhatTheBreakerCounts(t *testing.T) {
 			pool := newPool(t, settings)
 			for range 2 {
 				equal(t, "open after one task", statsAtRest(t, pool).BreakerOpen, false)
-				future := must(executor.Submit(t.Context(), pool, func(ctx context.Context) (int, error) { return 0, c.task(ctx) }))
+				future := must(executor.Submit(t.Context(), pool, withFuture(c.task)))
 				synctest.Wait()
 				future.Cancel()
 			}
@@ -129,7 +127,7 @@ func TestABlockedSubmitterGetsATrialBeforeATaskThatHasHadOne(t *testing.T) {
 		settings := withBreaker(fixed(2, 0, executor.Block), 1)
 		settings.Retry.Attempts = 30
 		pool, began := newPool(t, settings), time.Now()
-		ok(t, pool.Execute(t.Context(), broken))
+		ok(t, pool.Execute(t.Context(), failing))
 		time.Sleep(6 * time.Second)
 		ok(t, pool.Execute(t.Context(), nothing))
 		equal(t, "started after", time.Since(began), 15*time.Second)
@@ -161,7 +159,7 @@ func TestACallerRunsOnlyTheTrial(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		pool, began := openPool(t, fixed(1, 0, executor.CallerRuns)), time.Now()
 		for _, want := range []time.Duration{5, 15, 35} {
-			ok(t, pool.Execute(t.Context(), broken))
+			ok(t, pool.Execute(t.Context(), failing))
 			equal(t, "start", time.Since(began), want*time.Second)
 		}
 	})
@@ -212,7 +210,7 @@ func TestRefusalsThatTheAdaptiveLimitCuresDoNotOpenTheBreaker(t *testing.T) {
 func TestADrainGivesUpAtOnceWhatTheNextTrialIsTooLateFor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		pool, began := openPool(t, fixed(1, 10, executor.Abort)), time.Now()
-		ok(t, pool.Execute(t.Context(), broken))
+		ok(t, pool.Execute(t.Context(), failing))
 		future := must(executor.Submit(t.Context(), pool, returning(1)))
 		inside.Of(pool).BeginDrain()
 		inside.Of(pool).GiveUpAfter(10*time.Second, began.Add(10*time.Second))

@@ -21,6 +21,8 @@ type control struct {
 	ofBreaker breaker.Attempt
 }
 
+func (c *control) isSet() bool { return c.limiter != nil || c.breaker != nil }
+
 func (p *Pool) isControlledLocked() bool { return p.limiter != nil || p.breaker != nil }
 
 func (p *Pool) configureControlLocked() {
@@ -100,7 +102,7 @@ type signs struct {
 // readSigns calls the error's methods, which are the user's code.
 func (r *runner) readSigns(ctx context.Context) signs {
 	cause := context.Cause(ctx)
-	_, ranPast := cause.(*taskTimeoutError) //nolint:errorlint // only the pool's own cause counts
+	ranPast := timeoutIn(cause) > 0
 	if !ranPast && r.pool.hasCancelled(r.job.Extras) {
 		return signs{cancelled: true, late: errors.Is(cause, context.DeadlineExceeded), blameless: true}
 	}
@@ -109,9 +111,8 @@ func (r *runner) readSigns(ctx context.Context) signs {
 		Timeout() bool
 	}](r.err)
 	_, backOff := errors.AsType[*retryAfterError](r.err)
-	_, permanent := errors.AsType[*inside.Permanent](r.err)
 	return signs{
 		overloaded: ranPast || backOff || mayBeOne && timeout.Timeout() || errors.Is(r.err, context.DeadlineExceeded),
-		blameless:  permanent || !ranPast && errors.Is(r.err, context.Canceled),
+		blameless:  inside.IsPermanent(r.err) || !ranPast && errors.Is(r.err, context.Canceled),
 	}
 }

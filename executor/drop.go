@@ -19,7 +19,6 @@ type abandoned struct {
 	err    error
 	why    *abandonError // nil if it was withdrawn before it was accepted
 	waited time.Duration
-	reason inspect.DropReason
 }
 
 // abandonLocked gives up an accepted job that is not in the queue. The caller must
@@ -48,7 +47,7 @@ func (r *reporter) causeLocked(reason inspect.DropReason) *abandonError {
 
 func (r *reporter) abandonForLocked(j job, why *abandonError) abandoned {
 	p := r.pool
-	a, x := abandoned{job: j, err: why, why: why, waited: waitOf(&j, p.counters.nowIfTimedLocked()), reason: why.reason}, j.Extras
+	a, x := abandoned{job: j, err: why, why: why, waited: waitOf(&j, p.counters.nowIfTimedLocked())}, j.Extras
 	switch {
 	case x.stored():
 		a.kind = inside.HandedBack
@@ -176,12 +175,12 @@ func (r *reporter) tell(a abandoned) {
 	handlerContext := func() *taskContext {
 		return handlerContext(&runnerInfo{pool: p, labels: context.Background()}, &a.job)
 	}
-	if a.reason == inspect.Cancelled && a.waited > 0 {
+	if a.waited > 0 && a.why.reason == inspect.Cancelled {
 		p.counters.noteIfLate(a.why, a.waited)
 	}
 	switch a.kind {
 	case inside.Dropped:
-		p.log.drop(a.job.Values, a.reason, a.err)
+		p.log.drop(a.job.Values, a.why.reason, a.err)
 		for _, handle := range p.hooks.onDrop {
 			ctx := handlerContext()
 			p.hooks.survive(ctx, "drop handler", func() { handle(ctx, p.infoOf(&a.job), a.err) })
@@ -190,7 +189,7 @@ func (r *reporter) tell(a abandoned) {
 		if p.counters.timed.Load() {
 			p.counters.noteFailure(a.job.Name, a.err, false, 0)
 		}
-		if a.reason == inspect.QueueTimeout && p.isOvertaken(x) { // the drain counts the retries that it gives up itself
+		if a.why.reason == inspect.QueueTimeout && p.isOvertaken(x) { // the drain counts the retries that it gives up itself
 			p.noteOvertakenFailure(a.job.Name, "no worker", a.err)
 		}
 		if !x.awaited() {

@@ -156,6 +156,14 @@ func (e *taskTimeoutError) Error() string {
 
 func (e *taskTimeoutError) Unwrap() error { return context.DeadlineExceeded }
 
+// timeoutIn returns the TaskTimeout that is the cause of an attempt's cancellation, or 0.
+func timeoutIn(cause error) time.Duration {
+	if own, ok := cause.(*taskTimeoutError); ok { //nolint:errorlint // only the pool's own cause counts
+		return own.timeout
+	}
+	return 0
+}
+
 // manyErrors is like the result of errors.Join, but its text stays short.
 type manyErrors struct{ all []error }
 

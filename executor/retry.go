@@ -112,10 +112,7 @@ func (r Retry) over(pool Retry, maxIsDefault bool) Retry {
 // next reports whether the attempt that returned err is followed by another, and
 // after what wait. It calls err's methods, which are the user's code.
 func (r Retry) next(attempt int, err error) (wait time.Duration, again bool) {
-	if attempt >= r.Attempts {
-		return 0, false
-	}
-	if _, permanent := errors.AsType[*inside.Permanent](err); permanent {
+	if attempt >= r.Attempts || inside.IsPermanent(err) {
 		return 0, false
 	}
 	if asked, ok := errors.AsType[*retryAfterError](err); ok {

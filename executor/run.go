@@ -140,7 +140,7 @@ func (r *runner) runOnCaller(ctx context.Context) {
 		r.finishLocked()
 		p.scheduleAndUnlock()
 	}()
-	if p.counters.timed.Load() || r.job.Extras.hasKey() || r.awaitedByOthers || r.control.breaker != nil { // for its stack, or to find a deadlock
+	if p.counters.timed.Load() || r.job.Extras.hasKey() || r.awaitedByOthers || r.control.ofBreaker.IsTrial() { // for its stack, or to see it wait
 		r.goroutine.Store(inspect.Goroutine())
 	}
 	r.setInfo(runnerInfo{pool: p, worker: WorkerName(ctx), labels: onlyLabelsOf(ctx), outer: enclosingTask(ctx)})
@@ -179,11 +179,14 @@ func (r *runner) judge(ctx *taskContext) {
 	if ctx.endsAtReturn() && ctx.Err() == nil {
 		ctx.returned.Store(true)
 	}
-	if r.signs = (signs{}); r.outcome == returned && r.err != nil {
+	r.signs = signs{}
+	if r.outcome == returned && r.err != nil {
 		// A nil pointer returned as an error panics in its Unwrap. It fails the task.
 		_ = try(func() {
 			r.outcome = r.outcomeOfError()
-			r.signs = r.readSigns(ctx)
+			if r.control.isSet() || p.counters.timed.Load() { // nothing else reads them
+				r.signs = r.readSigns(ctx)
+			}
 		})
 	}
 	if r.err != nil && r.outcome != snoozed && p.isOvertaken(x) {
@@ -199,11 +202,7 @@ func (r *runner) judge(ctx *taskContext) {
 		return
 	}
 	if p.counters.timed.Load() && (!r.signs.cancelled || r.signs.late) {
-		var ranPast time.Duration
-		if cause, ok := context.Cause(ctx).(*taskTimeoutError); ok { //nolint:errorlint // only the pool's own cause counts
-			ranPast = cause.timeout
-		}
-		p.counters.noteFailure(r.job.Name, r.err, r.outcome == toBeRetried, ranPast)
+		p.counters.noteFailure(r.job.Name, r.err, r.outcome == toBeRetried, timeoutIn(context.Cause(ctx)))
 	}
 	// An error is for whoever awaits the task, but a crash is for everyone.
 	switch {
@@ -262,7 +261,7 @@ func (r *runner) finishLocked() {
 		j.Extras.joinSet().running.Remove(&r.inJoinSet)
 	}
 	wasTrial := r.control.ofBreaker.IsTrial()
-	if r.control.limiter != nil || r.control.breaker != nil {
+	if r.control.isSet() {
 		r.endControlLocked()
 	}
 	if r.outcome == skipped {

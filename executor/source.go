@@ -52,19 +52,23 @@ func (src *source) Demand() inside.Demand {
 	}
 	demand := inside.Demand{Interval: p.rate.interval, Burst: p.rate.burst, MaxPerKey: max(p.settings.MaxPerKey, 1)}
 	p.dropLapsedTurnsLocked()
-	fetchAhead := src.passedOver && p.isTrialNearLocked()
-	if p.holds != 0 && (p.holds != byBreaker || !fetchAhead) || p.state != Running {
+	holds, fetchAhead := p.holds, src.passedOver && p.isTrialNearLocked()
+	if fetchAhead {
+		holds &^= byBreaker
+	}
+	if holds != 0 || p.state != Running {
 		return demand
 	}
 
-	demand.Limit = p.limitLocked()
-	demand.Tasks = max(0, demand.Limit-p.workers.active()-(p.queue.Len()-p.queue.Delayed()))
-	if demand.Trial = p.isBreakerOpenLocked(); demand.Trial {
-		demand.Tasks = 0
+	demand.Limit, demand.Trial = p.limitLocked(), p.isBreakerOpenLocked()
+	if demand.Trial {
 		if p.queue.Count(queue.Stored) == 0 && (fetchAhead || !p.queue.HasReady() && p.workers.active() < demand.Limit) {
 			demand.Tasks = 1
 		}
-	} else if demand.Tasks == 0 && p.counters.stored == 0 && p.nowLocked() < src.movingUntil && !p.rate.awaited {
+		return demand
+	}
+	demand.Tasks = max(0, demand.Limit-p.workers.active()-(p.queue.Len()-p.queue.Delayed()))
+	if demand.Tasks == 0 && p.counters.stored == 0 && p.nowLocked() < src.movingUntil && !p.rate.awaited {
 		demand.Tasks = 1 // closures fill the pool, and must not keep stored tasks out for ever
 	}
 	return demand
@@ -89,7 +93,8 @@ func (src *source) Submit(ctx context.Context, given inside.Submission) (inside.
 		x.due = p.dueAfter(time.Until(given.Due))
 	}
 	if x.stored() && given.Attempt > 1 {
-		if x.retriesMade().failed = int32(given.Attempt - 1); given.Snoozed {
+		x.retriesMade().failed = int32(given.Attempt - 1)
+		if given.Snoozed {
 			x.retries.lastErr = errSnoozed
 		}
 	}

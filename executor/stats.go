@@ -152,7 +152,7 @@ func (c *counters) countAndTime(r *runner, now instant) {
 	case r.outcome == handedBack:
 	case r.signs.late && c.lostByWaiting(waitOf(&r.job, r.startedAt), ran):
 		name.Failed, name.Excused = name.Failed+1, name.Excused+1
-		c.endings.Late, c.endings.LateSeconds = c.endings.Late+1, c.endings.LateSeconds+now.Sub(r.job.Since).Seconds()
+		c.endings.AddLate(now.Sub(r.job.Since))
 	case r.signs.cancelled && !r.signs.late:
 		name.Failed, name.Excused = name.Failed+1, name.Excused+1
 	default:
@@ -183,11 +183,13 @@ func waitOf(j *job, then instant) time.Duration {
 }
 
 func (c *counters) retryGivenUp(name string, reason inspect.DropReason) {
-	if c.failed++; c.observers == 0 {
+	c.failed++
+	if c.observers == 0 {
 		return
 	}
 	stats := c.names.entry(name)
-	if stats.Failed++; reason != inspect.Shutdown {
+	stats.Failed++
+	if reason != inspect.Shutdown {
 		stats.Excused++
 	}
 	if reason == inspect.QueueTimeout {
@@ -201,7 +203,7 @@ func (c *counters) noteIfLate(why *abandonError, waited time.Duration) {
 	if _ = try(func() { late = errors.Is(why, context.DeadlineExceeded) }); late {
 		c.pool.mu.Lock()
 		defer c.pool.mu.Unlock()
-		c.endings.Late, c.endings.LateSeconds = c.endings.Late+1, c.endings.LateSeconds+waited.Seconds()
+		c.endings.AddLate(waited)
 	}
 }
 

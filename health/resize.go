@@ -62,8 +62,9 @@ func (e *exam) resize(l load) []Advice {
 		return e.adviseSize(s, l)
 	}
 
-	noRoom := e.troubled().Counts().NoRoom() > 0
-	expiresUnexplained := e.troubled().Counts().Expired > 0 && s.why == "" && timeout == nil && !e.heldByRate()
+	counts := e.troubled().Counts()
+	noRoom := counts.NoRoom() > 0
+	expiresUnexplained := counts.Expired > 0 && s.why == "" && timeout == nil && !e.heldByRate()
 	if batch || expiresUnexplained {
 		e.sizeForHeldTasks(&s, l)
 	}

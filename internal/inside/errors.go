@@ -12,6 +12,12 @@ type Permanent struct{ Err error }
 func (e *Permanent) Error() string { return e.Err.Error() }
 func (e *Permanent) Unwrap() error { return e.Err }
 
+// IsPermanent calls err's methods, which are the user's code.
+func IsPermanent(err error) bool {
+	_, found := errors.AsType[*Permanent](err)
+	return found
+}
+
 // Snooze is the error of executor.Snooze.
 type Snooze struct{ Wait time.Duration }
 
@@ -20,7 +26,7 @@ func (e *Snooze) Error() string { return fmt.Sprintf("snoozed for %v", e.Wait) }
 // SnoozeIn reports whether a task that returns err snoozes. It calls err's methods, which are the user's code.
 func SnoozeIn(err error) (wait time.Duration, snoozes bool) {
 	snooze, found := errors.AsType[*Snooze](err)
-	if _, permanent := errors.AsType[*Permanent](err); !found || permanent {
+	if !found || IsPermanent(err) {
 		return 0, false
 	}
 	return snooze.Wait, true

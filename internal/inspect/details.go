@@ -86,6 +86,11 @@ func (e *Endings) AddGood(ran time.Duration) {
 	e.FailedInARow, e.RetryIsFutile = 0, false
 }
 
+// AddLate counts a future that had that long until its deadline.
+func (e *Endings) AddLate(had time.Duration) {
+	e.Late, e.LateSeconds = e.Late+1, e.LateSeconds+had.Seconds()
+}
+
 // The limits that keep [Details.Names] small. Longer texts are cut.
 const (
 	MaxNames       = 100

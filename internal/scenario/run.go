@@ -82,11 +82,7 @@ func (s Scenario) Run(seed uint64, newReplica func(Scenario) Replica) (o Outcome
 	return o
 }
 
-// Err is the error with which a task passes the answer on.
-func (a Answer) Err() error {
-	return errs[a]
-}
-
+// errs has the error with which a task passes each answer on.
 var errs = [...]error{Error: errors.New("500"), TimeOut: context.DeadlineExceeded, BackOff: executor.RetryAfter(errors.New("429"), 0)}
 
 type pool struct{ *executor.Pool }
@@ -124,7 +120,7 @@ func check(err error) {
 }
 
 func (p pool) Go(ctx context.Context, call func() Answer) {
-	_ = p.Execute(ctx, func(context.Context) error { return call().Err() }) // only the end of ctx fails it
+	_ = p.Execute(ctx, func(context.Context) error { return errs[call()] }) // only the end of ctx fails it
 }
 
 func (p pool) Limit() int { return p.Stats().Limit }
